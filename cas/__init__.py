@@ -1,0 +1,1 @@
+"""Provenance for AI training data."""

@@ -1,0 +1,1 @@
+"""Verification, lineage, removal, snapshots, exports and reports."""

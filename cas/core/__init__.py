@@ -1,0 +1,1 @@
+"""Encoding, ids, Merkle trees, signatures and proofs. Nothing here does I/O."""

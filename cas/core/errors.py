@@ -1,0 +1,36 @@
+"""Errors that users see. Each message names the place, the cause and the remedy."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class ProvError(Exception):
+    """The base of every expected failure; `details` joins the message in `--json` output."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, **details: object) -> None:
+        super().__init__(message)
+        self.details = details
+
+
+class RefusedError(ProvError):
+    """The request is understood, but a policy, a rule or a key's role forbids it."""
+
+
+class DamagedError(ProvError):
+    """Stored bytes are missing or differ from what was signed."""
+
+
+class InputError(ProvError):
+    """Wrong usage or unreadable input."""
+
+    exit_code = 2
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module that an optional extra provides."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(f"this needs the '{extra}' extra: pip install 'prov-cas[{extra}]'") from error

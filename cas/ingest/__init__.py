@@ -1,0 +1,1 @@
+"""Archives, tables, folders and fetching."""

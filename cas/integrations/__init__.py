@@ -1,0 +1,1 @@
+"""Adapters for datatrove, Scrapy, Ray, Hugging Face and OpenLineage."""

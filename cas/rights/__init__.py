@@ -1,0 +1,1 @@
+"""Signals, licences, grants and the gate."""

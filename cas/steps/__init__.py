@@ -1,0 +1,1 @@
+"""Cleaning steps and the runner that records their trail."""

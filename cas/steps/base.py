@@ -1,0 +1,63 @@
+"""What a step is given, and what it may answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cas.core.media import CHAT
+
+
+@dataclass(slots=True)
+class Document:
+    id: str
+    body: bytes
+    media_type: str
+    url: str | None = None
+    charset: str | None = None  # from the Content-Type header
+    metadata: dict[str, Any] = field(default_factory=dict)
+    personal: bool = False  # its source is marked as holding personal data
+    licensed: bool = False  # an open licence or a grant covers it
+
+    @property
+    def text(self) -> str:
+        """The body as text; for a chat or instruction row, its JSON."""
+        return self.body.decode(errors="replace")
+
+    @property
+    def structured(self) -> bool:
+        return self.media_type == CHAT
+
+
+@dataclass(slots=True)
+class Keep:
+    """Keep the document. With `text` or `metadata` it is replaced by a new record; several texts split it."""
+
+    text: str | list[str] | None = None
+    metadata: dict[str, Any] | None = None
+    findings: list[tuple[str, str]] = field(default_factory=list)  # (signal, value), such as ("language", "zh")
+    details: dict[str, Any] | None = None  # stored in the new record
+
+
+@dataclass(slots=True)
+class Drop:
+    reason: str  # a short fixed word, never text from the document
+    details: dict[str, Any] | None = None
+
+
+class Step:
+    """A named, versioned function of one document. Instances are sent to workers, so they must pickle."""
+
+    name: str
+    version: str
+    seconds: float = 60  # a document that takes longer has stalled
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        """The settings that affect the output, as JSON values."""
+        return {}
+
+    def prepare(self) -> None:
+        """Load libraries and models. Called before workers fork, and again in each worker."""
+
+    def __call__(self, document: Document) -> Keep | Drop:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Segments, commits, refs, the index and remotes."""
