@@ -1,0 +1,123 @@
+"""Find the few tags that matter without parsing a page: scan for literals, then read only around the hits."""
+
+import re
+import threading
+from bisect import bisect_right
+from collections.abc import Iterator
+from html import unescape
+from typing import Any, NamedTuple
+
+MAX_TAG = 4096  # bytes; a longer tag is not read
+_QUOTE = 200  # characters of evidence
+
+_TAG = re.compile(rb"""<(a|link|meta|script)[\s/]((?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^<>])*+)>""", re.IGNORECASE)
+_ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
+_MARKUP = re.compile(rb"<[^<>]*+>")
+
+
+class Scanner:
+    """Finds literals in any letter case, in one pass."""
+
+    def __init__(self, *literals: bytes) -> None:
+        self._literals = literals
+        self._local = threading.local()  # a database's scratch space serves one scan at a time
+
+    def scan(self, body: bytes) -> list[tuple[int, bytes]]:
+        """Each hit's start and literal, in the order in which they end."""
+        database = getattr(self._local, "database", None) or self._compile()
+        literals = self._literals
+        hits: list[tuple[int, bytes]] = []
+        database.scan(body, lambda index, _, end, *__: hits.append((end - len(literals[index]), literals[index])))
+        return hits
+
+    def _compile(self) -> Any:
+        import hyperscan
+
+        self._local.database = database = hyperscan.Database()
+        ids = list(range(len(self._literals)))
+        database.compile(expressions=self._literals, ids=ids, flags=hyperscan.HS_FLAG_CASELESS, literal=True)
+        return database
+
+
+_CLOSERS = {b"<!--": b"-->"} | {b"<" + name: b"</" + name for name in (b"script", b"style", b"textarea", b"template")}
+_INERT = Scanner(*_CLOSERS, *_CLOSERS.values())
+
+
+class Tag(NamedTuple):
+    name: str
+    attributes: dict[str, str]
+    start: int
+    end: int
+
+    def get(self, attribute: str) -> str:
+        return self.attributes.get(attribute, "").strip()
+
+    def words(self, attribute: str) -> list[str]:
+        return self.get(attribute).lower().split()
+
+
+def quote(text: str) -> str:
+    """Evidence as one short line without control characters."""
+    return "".join(filter(str.isprintable, " ".join(text[: 4 * _QUOTE].split())))[:_QUOTE]
+
+
+def plain(markup: bytes) -> str:
+    """The words of a piece of markup."""
+    return " ".join(unescape(_MARKUP.sub(b" ", markup).decode(errors="replace")).split())
+
+
+class Page:
+    def __init__(self, body: bytes) -> None:
+        self.body = body
+        self._edges: list[int] | None = None
+
+    @property
+    def edges(self) -> list[int]:
+        """Where comments, scripts and their like open and close, in turn."""
+        if self._edges is None:
+            self._edges = edges = []
+            closer = None
+            for start, literal in _INERT.scan(self.body):
+                end = start + len(literal)
+                if literal == closer:
+                    edges.append(end)
+                    closer = None
+                elif closer is None and literal in _CLOSERS and (literal == b"<!--" or self._ends_name(end)):
+                    edges.append(start)
+                    closer = _CLOSERS[literal]
+            if closer:
+                edges.append(len(self.body))
+        return self._edges
+
+    def _ends_name(self, position: int) -> bool:
+        return self.body[position : position + 1] in b" \t\r\n/>"
+
+    def is_live(self, tag: Tag) -> bool:
+        """Whether a browser would take the tag for one."""
+        index = bisect_right(self.edges, tag.start)
+        return index % 2 == 0 or self.edges[index - 1] == tag.start
+
+    def tags_at(self, positions: list[int]) -> Iterator[Tag]:
+        """The a, link, meta and script tags that open last before each position, once each."""
+        searched = 0
+        for position in positions:
+            start = self.body.rfind(b"<", searched, position)
+            searched = max(searched, position)
+            found = _TAG.match(self.body, start, start + MAX_TAG) if start >= 0 else None
+            if found and (position < found.end() or found[1].lower() == b"script"):
+                pairs = _ATTRIBUTE.findall(found[2].decode(errors="replace"))
+                attributes = {name.lower(): unescape("".join(values)) for name, *values in reversed(pairs)}
+                yield Tag(found[1].decode().lower(), attributes, start, found.end())
+                searched = max(searched, found.end())
+
+    def script(self, tag: Tag) -> bytes:
+        """The content of a live script tag."""
+        return self.body[tag.end : self.edges[bisect_right(self.edges, tag.start)]].rpartition(b"</")[0]
+
+    def source(self, tag: Tag) -> str:
+        return quote(self.body[tag.start : tag.end].decode(errors="replace"))
+
+    def text(self) -> str:
+        """Roughly what a reader sees."""
+        edges = [0, *self.edges, len(self.body)]
+        return plain(b" ".join(self.body[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)))
