@@ -1,13 +1,14 @@
 """What every reader yields: one document as it was found."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 
 @dataclass(slots=True)
 class Item:
     kind: str  # "fetch" (from a web archive) or "import" (a row or a file)
-    body: bytes | None  # None: a revisit, or a page that was never requested
+    body: bytes | None  # None: a revisit, a page that was never requested, or a file given as `stream`
     media_type: str  # lower case, without parameters
     row: str | int | None = None  # an import's identity in its source: its id column, else its place
     url: str | None = None
@@ -18,6 +19,10 @@ class Item:
     status: int | None = None
     status_line: str | None = None
     headers: list[tuple[str, str]] | None = None  # in order, repeats kept, cookies and authorisation left out
-    warc: dict[str, Any] | None = None  # type, id, digests, offset, ip, truncated, refers_to, not_fetched, terms
+    # type, id, offset, block_digest, payload_digest, ip, truncated, refers_to, refers_to_url, refers_to_date,
+    # profile, not_fetched, terms, evidence: each only where the record has it
+    warc: dict[str, Any] | None = None
     place: dict[str, Any] | None = None  # enough for `read_body` to find the body again; set for in-place adds
     member: tuple[bytes, int] | None = None  # a gzip member that is safe to store as it is, and the body's offset in it
+    parents: list[str] | None = None  # ids of the records that this row was made from
+    stream: Callable[[], BinaryIO] | None = None  # opens a file too large for `body`
