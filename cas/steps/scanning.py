@@ -2,8 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
+
+import orjson
+
+from cas.core.errors import InputError
+from cas.steps.base import Document
 
 _CONTEXT_BYTES = 96
 # Every replacement is one character for one, so offsets into the folded text hold for the original.
@@ -125,3 +130,34 @@ def replace(text: str, edits: Iterable[tuple[Span, str]]) -> str:
             pieces += [text[position : span.start], new]
         position = max(position, span.end)
     return "".join([*pieces, text[position:]])
+
+
+def content(document: Document) -> Any:
+    """A chat row's parsed JSON, or else the text."""
+    if not document.structured:
+        return document.text
+    try:
+        return orjson.loads(document.body)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"{document.id} is a chat row but not valid JSON ({error}): add it again as text") from error
+
+
+def map_values(value: Any, change: Callable[[str, str], str], column: str = "") -> Any:
+    """Copy nested data, passing each value as text to `change`, with the name of its column in snake case.
+
+    A number or a date keeps its type unless it is changed.
+    """
+    if isinstance(value, dict):
+        return {key: map_values(item, change, column_name(key)) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map_values(item, change, column) for item in value)
+    if value is None or isinstance(value, bool | bytes):
+        return value
+    old = str(value)
+    new = change(column, old)
+    return value if new == old else new
+
+
+@lru_cache(maxsize=1024)
+def column_name(key: object) -> str:
+    return re.sub(r"[ .-]|(?<=[a-z])(?=[A-Z])", "_", str(key).strip()).lower()
