@@ -20,7 +20,7 @@ MARKERS = {
 MAX_BYTES = 64 * 1024  # a larger page with a good status is content
 MAX_TEXT = 2000  # characters; an article about such pages is longer
 
-_TITLE = re.compile(rb"<title[^<>]{0,200}>([^<]{1,200})<", re.IGNORECASE)
+_TITLE = re.compile(rb"<title[^<>]{0,200}>([^<]{1,200})<")
 _TITLES = re.compile(
     r"(?P<challenge>just a moment|one moment, please|checking your browser|(human|bot) verification|robot check"
     r"|are you (a )?(robot|human)|verify(ing)? (that )?you are (a )?human|making sure you're not a bot"
@@ -30,13 +30,14 @@ _TITLES = re.compile(
 )
 
 
-def challenge(page: Page, status: int | None, markers: list[bytes]) -> tuple[str, str] | None:
+def challenge(page: Page, status: int | None) -> tuple[str, str] | None:
     """The vendor or kind, and the evidence. Content pages load the same vendors' scripts, so text must be scarce."""
     refused = status is not None and status >= 400
     if len(page.body) > MAX_BYTES and not refused:
         return None
-    found = _TITLE.search(page.body, 0, MAX_BYTES)
-    title = plain(found[1]) if found else ""
+    found = _TITLE.search(page.lower, 0, MAX_BYTES)
+    title = plain(page.body[found.start(1) : found.end(1)]) if found else ""
+    markers = [marker for marker in MARKERS if page.has(marker)]
     named = _TITLES.fullmatch(title.lower().partition(" | ")[0].rstrip(".!?…"))
     if not markers and not named:
         return None

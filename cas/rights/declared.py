@@ -25,6 +25,7 @@ _NOTICE = re.compile(
     r"\bunder\b|\bunter\b|licen[sc]ed|lizen[sz]iert|(?:licen[sc]e|lizenz) ?:|©|copyright|rights reserved"
     r"|rechte vorbehalten|\bsous\b|\bbajo\b|\bsob\b|\bonder\b|版权|许可|授权|ライセンス"
 )
+_FOOTER = re.compile(rb"""<footer\b|(?:id|class)=["'][\w -]{0,40}footer""")
 _OWN = re.compile(r"\b(?:content|contributions|inhalte?|texte?s?|articles?|artikel|posts)\b")
 
 
@@ -78,8 +79,8 @@ def _speaks_for_page(body: bytes, link: Tag, marked: bool) -> bool:
     before = plain(earlier.rpartition(opener)[2] if opener else earlier.partition(b">")[2]).lower()[-120:]
     label, _, later = _BLOCK.split(body[link.end : link.end + _REACH], maxsplit=1)[0].lower().partition(b"</a>")
     after = plain(later.rpartition(b"<")[0] if later.count(b"<") > later.count(b">") else later)[:60]
-    sentence = f"{before} {after.partition('. ')[0]}"
+    sentence = f"{before[-60:]} {plain(label)} {after.partition('. ')[0]}"
     if b"caption" in opener.lower() or (_CREDIT.search(sentence) and not _OWN.search(before)):
         return False
-    stands_alone = len(before) + len(after) < 20
-    return marked or stands_alone or b"<img" in label or bool(_NOTICE.search(f"{sentence} {plain(label)}"))
+    in_footer = _FOOTER.search(body, max(0, link.start - 4 * _REACH), link.start) is not None
+    return marked or in_footer or b"<img" in label or bool(_NOTICE.search(f"{before} {sentence}"))

@@ -1,11 +1,12 @@
 """Find the few tags that matter without parsing a page: scan for literals, then read only around the hits."""
 
 import re
-import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from html import unescape
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import stringzilla
 
 MAX_TAG = 4096  # bytes; a longer tag is not read
 _QUOTE = 200  # characters of evidence
@@ -13,34 +14,8 @@ _QUOTE = 200  # characters of evidence
 _TAG = re.compile(rb"""<(a|link|meta|script)[\s/]((?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^<>])*+)>""", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
 _MARKUP = re.compile(rb"<[^<>]*+>")
-
-
-class Scanner:
-    """Finds literals in any letter case, in one pass."""
-
-    def __init__(self, *literals: bytes) -> None:
-        self._literals = literals
-        self._local = threading.local()  # a database's scratch space serves one scan at a time
-
-    def scan(self, body: bytes) -> list[tuple[int, bytes]]:
-        """Each hit's start and literal, in the order in which they end."""
-        database = getattr(self._local, "database", None) or self._compile()
-        literals = self._literals
-        hits: list[tuple[int, bytes]] = []
-        database.scan(body, lambda index, _, end, *__: hits.append((end - len(literals[index]), literals[index])))
-        return hits
-
-    def _compile(self) -> Any:
-        import hyperscan
-
-        self._local.database = database = hyperscan.Database()
-        ids = list(range(len(self._literals)))
-        database.compile(expressions=self._literals, ids=ids, flags=hyperscan.HS_FLAG_CASELESS, literal=True)
-        return database
-
-
+_LOWER_CASE = bytes(range(256)).lower()
 _CLOSERS = {b"<!--": b"-->"} | {b"<" + name: b"</" + name for name in (b"script", b"style", b"textarea", b"template")}
-_INERT = Scanner(*_CLOSERS, *_CLOSERS.values())
 
 
 class Tag(NamedTuple):
@@ -69,24 +44,32 @@ def plain(markup: bytes) -> str:
 class Page:
     def __init__(self, body: bytes) -> None:
         self.body = body
+        self.lower: bytes = stringzilla.translate(body, _LOWER_CASE)
         self._edges: list[int] | None = None
+
+    def find(self, *literals: bytes) -> list[int]:
+        """Where these lower-case literals start, in any letter case, in order."""
+        positions = []
+        for literal in literals:
+            position = stringzilla.find(self.lower, literal)
+            while position >= 0:
+                positions.append(position)
+                position = stringzilla.find(self.lower, literal, position + 1)
+        return sorted(positions)
+
+    def has(self, literal: bytes) -> bool:
+        return bool(stringzilla.contains(self.lower, literal))
 
     @property
     def edges(self) -> list[int]:
         """Where comments, scripts and their like open and close, in turn."""
         if self._edges is None:
-            self._edges = edges = []
-            closer = None
-            for start, literal in _INERT.scan(self.body):
-                end = start + len(literal)
-                if literal == closer:
-                    edges.append(end)
-                    closer = None
-                elif closer is None and literal in _CLOSERS and (literal == b"<!--" or self._ends_name(end)):
-                    edges.append(start)
-                    closer = _CLOSERS[literal]
-            if closer:
-                edges.append(len(self.body))
+            self._edges, end = [], 0
+            for start, opener in sorted((at, each) for each in _CLOSERS for at in self.find(each)):
+                if start >= end and (opener == b"<!--" or self._ends_name(start + len(opener))):
+                    close = stringzilla.find(self.lower, _CLOSERS[opener], start + 2)
+                    end = close + len(_CLOSERS[opener]) if close >= 0 else len(self.body)
+                    self._edges += start, end
         return self._edges
 
     def _ends_name(self, position: int) -> bool:

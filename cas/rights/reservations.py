@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
@@ -53,10 +53,9 @@ def content_usage(field: str) -> str | None:
     import http_sf
 
     try:
-        members = http_sf.parse(field.strip().encode(errors="replace"), tltype="dictionary")
+        members: Any = http_sf.parse(field.strip().encode(errors="replace"), tltype="dictionary")
     except ValueError:
         return None
-    assert isinstance(members, dict)
     said = {label: str(value) for label, (value, _) in members.items() if isinstance(value, http_sf.Token)}
     if any(said.get(label) == "n" for label in _USAGE_LABELS):
         return RESERVED

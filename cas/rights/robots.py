@@ -10,10 +10,11 @@ from typing import NamedTuple
 MAX_BYTES = 512 * 1024  # §2.5 asks for at least 500 KiB
 
 _TOKEN = re.compile(r"[\w-]+|\*(?!\S)", re.ASCII)  # digits are not in the RFC, but AI2Bot and MJ12bot have them
+_DIGITS_ON = re.compile(r"\d.*")
 _RESPELT = re.compile(r"%[0-9A-Fa-f]{2}|[^A-Za-z0-9._~:/?@!$&()*+,;=-]")
 _UNRESERVED = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~")
 _RULES = frozenset({"allow", "disallow", "content-usage"})
-_KEYS = _RULES | {"user-agent", "content-signal", "license", "crawl-delay", "sitemap"}
+_KEYS = _RULES | {"user-agent", "content-signal", "license", "crawl-delay"}
 # §2.2.4 lets a crawler be lenient, and a misspelt refusal is still a refusal.
 _SPELLINGS = {key: key for key in _KEYS} | {
     **dict.fromkeys(("dissallow", "dissalow", "disalow", "diasllow", "disallaw"), "disallow"),
@@ -105,7 +106,6 @@ class Robots:
 
     def __init__(self, body: bytes) -> None:
         self.groups: dict[str, list[Group]] = {}
-        self.sitemaps: list[str] = []
         self._ungrouped = group = Group()
         naming = False
         lines = body[:MAX_BYTES].lstrip(b"\xef\xbb\xbf").decode("latin-1").replace("\r", "\n").split("\n")
@@ -120,11 +120,11 @@ class Robots:
             if key == "user-agent":
                 if not naming:
                     group, naming = Group(), True
-                named = self.groups.setdefault(token(value) if value else "", [])
-                if group not in named[-1:]:
-                    named.append(group)
-            elif key == "sitemap":
-                self.sitemaps.append(value)
+                whole = token(value) if value else ""
+                for agent in (whole, _DIGITS_ON.sub("", whole)):  # by the RFC's grammar a digit ends the token
+                    named = self.groups.setdefault(agent, [])
+                    if group not in named[-1:]:
+                        named.append(group)
             else:
                 group.values.setdefault(key, []).append(value)
                 naming = naming and key not in _RULES
@@ -135,13 +135,7 @@ class Robots:
 
     def rule(self, agent: str, path: str) -> Rule | None:
         """The line that decides; without one, the path is allowed."""
-        if path == "/robots.txt":
-            return None
         return strongest([rule for group in self._chosen(agent) for rule in group.matching(path)])
-
-    def allows(self, agent: str, path: str) -> bool:
-        rule = self.rule(agent, path)
-        return rule is None or rule.allow
 
     def values(self, agent: str, key: str) -> list[str]:
         """An extension's lines in the agent's groups, or else those that stand before every group."""

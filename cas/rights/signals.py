@@ -9,7 +9,7 @@ from cas.rights import challenges, reservations
 from cas.rights.declared import declared_license
 from cas.rights.embedded import embedded_signals
 from cas.rights.licenses import normalize
-from cas.rights.markup import Page, Scanner, Tag, quote
+from cas.rights.markup import Page, Tag, quote
 from cas.rights.reservations import RESERVED
 from cas.rights.robots import canonical_path, token
 
@@ -27,10 +27,7 @@ _HEADERS = frozenset({*_FIELDS, *challenges.HEADERS, "x-robots-tag", "link"})
 _DIRECTIVES = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
 _LINK = re.compile(r'<([^<>]*+)>((?:"[^"]*+"|[^,<"])*+)')
 _REL = re.compile(r';\s*+rel\s*+=\s*+("[^"]*+"|[^\s;]++)')
-_SCANNER = Scanner(
-    *(b"tdm-reservation", b"noai", b"rsl+xml", b"license", b"creativecommons.org/", b"ld+json"),
-    *challenges.MARKERS,
-)
+_LITERALS = (b"tdm-reservation", b"noai", b"rsl+xml", b"license", b"creativecommons.org/")
 
 
 class Observation(NamedTuple):
@@ -127,15 +124,15 @@ def _says_noai(field: str, media_type: str, agent: str | None) -> bool:
 
 def _from_page(url: str | None, status: int | None, body: bytes, agent: str | None) -> Iterator[Observation]:
     page = Page(body)
-    hits = _SCANNER.scan(body)
-    markers = list(dict.fromkeys(literal for _, literal in hits if literal in challenges.MARKERS))
-    if blocked := challenges.challenge(page, status, markers):
+    if blocked := challenges.challenge(page, status):
         yield Observation("challenge", *blocked)
+    hits = page.find(*_LITERALS)
     if not hits:
         return
     # Many pages have JSON-LD; it is worth reading only on those that have the key.
-    keyed = any(body.startswith(b'"license"', start - 1) for start, _ in hits)
-    tags = list(page.tags_at([start for start, literal in hits if keyed or literal != b"ld+json"]))
+    if page.has(b'"license"'):
+        hits = sorted(hits + page.find(b"ld+json"))
+    tags = list(page.tags_at(hits))
     if declared := declared_license(page, tags):
         yield Observation("license", *declared)
     for tag in tags:

@@ -23,6 +23,7 @@ DAY = 24 * 3600 * 1_000_000
 
 _EVIDENCE_PATHS = (*SITE_FILES, "/rsl.xml", "/license.xml")
 
+RobotsState = Literal["allowed", "denied", "unknown"]
 Basis = Literal["observed", "inferred"]
 Parsed = TypeVar("Parsed")
 
@@ -44,7 +45,7 @@ class Evidence(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    robots: Literal["allowed", "denied", "unknown"]
+    robots: RobotsState
     robots_basis: Basis | None
     reserved: dict[str, Basis]
     undecided: bool  # a reservation may exist that we cannot read
@@ -164,7 +165,7 @@ class Sites:
         for each in own.values():
             case.note(*each)
         links = [each.value for each in observations if each.signal == "rsl_link"]
-        state: Literal["allowed", "denied", "unknown"] = "unknown"
+        state: RobotsState = "unknown"
         basis = None
         if site in self._sites:
             if held := self._follow(case, (site, ROBOTS)):
@@ -223,9 +224,9 @@ class Sites:
             self._parsed[key] = make()
         return cast(Parsed, self._parsed[key])
 
-    def _robots(self, case: _Case, held: _Held) -> Literal["allowed", "denied", "unknown"]:
+    def _robots(self, case: _Case, held: _Held) -> RobotsState:
         status = held.capture.status
-        state: Literal["allowed", "denied", "unknown"]
+        state: RobotsState
         if status is None or _unreachable(held.capture):
             state, line = "denied", f"robots.txt was unreachable ({f'status {status}' if status else 'no response'})"
         elif status >= 400:
@@ -233,7 +234,8 @@ class Sites:
         elif not _succeeded(held.capture):
             state, line = "unknown", f"robots.txt leads to no file that is held (status {status})"
         else:
-            rule = self._parse(held, Robots).rule(self._agent, case.path)
+            exempt = case.path == ROBOTS  # RFC 9309 §2.2.2
+            rule = None if exempt else self._parse(held, Robots).rule(self._agent, case.path)
             state, line = "denied" if rule and not rule.allow else "allowed", str(rule or "no rule matches")
         case.note("robots", state, line, held)
         return state
