@@ -13,19 +13,14 @@ from cas.ingest.captures import capture
 from cas.ingest.framing import Cursor, Record, archive_format, header_pairs, next_boundary
 from cas.ingest.inputs import Input
 from cas.ingest.item import Item
-from cas.ingest.splits import Origin, PastLimit, Reading, Split, Unreadable
+from cas.ingest.splits import Origin, PastLimit, RangedSplit, Reading, Split, Unreadable
 from cas.ingest.streams import decoded, library_errors, opened
 
 
 @dataclass
-class ArchiveSplit(Split):
-    """The records that start in [start, end). Unless `exact`, the first of them has to be searched for."""
-
+class ArchiveSplit(RangedSplit):
     format: str
     codec: str | None
-    start: int
-    end: int | None  # None: a stream that can only be read from its beginning
-    exact: bool
 
     def items(self, reading: Reading) -> Iterator[Item]:
         with opened(self.file) as stream:
@@ -99,13 +94,13 @@ def plan(file: Input, head: bytes, codec: str | None, seekable: bool, divide: bo
     format, size = archive_format(head) or "warc", file.size or 0
     origin = _origin(file, head, format)
     if not seekable or codec not in (None, "gzip"):
-        yield ArchiveSplit(file, origin, size, format, codec, 0, None, True)
+        yield ArchiveSplit(file, origin, size, 0, None, True, format, codec)
         return
     most = splits.SPLIT_BYTES // (splits.COMPRESSION_RATIO if codec else 1)
     # A worker that plans for itself cannot have its boundaries checked, and plain ARC has no mark to search for.
     whole = not divide or (format == "arc" and not codec)
     for start, end in [(0, size)] if whole else splits.even_ranges(size, most):
-        yield ArchiveSplit(file, origin, end - start, format, codec, start, end, start == 0)
+        yield ArchiveSplit(file, origin, end - start, start, end, start == 0, format, codec)
 
 
 def reread(place: dict[str, Any]) -> Iterator[tuple[Any, Record]]:

@@ -26,7 +26,7 @@ _KEPT = {
     "warc-profile": "profile",
     "prov-not-fetched": "not_fetched",
 }
-_STATUS = re.compile(r"HTTP/\S+ +(\d{3})\b", re.ASCII)
+_STATUS = re.compile(r"HTTP\S* +(\d{3})\b", re.ASCII)
 _CHUNK = re.compile(rb"(?:\r?\n)?([0-9a-fA-F]{1,16})[ \t]{0,16}(?:;[^\n]{0,1024})?\r?\n")
 _MAX_CODINGS = 4
 
@@ -55,7 +55,7 @@ def capture(record: Record) -> Item | None:
         time = None
     item = Item("fetch", None, _media_type(fields.get("content-type", "")), None, url or None, time, warc=warc)
     start, codings, secrets = record.start, "", False
-    if kind in ("response", "revisit") and data.startswith(b"HTTP/", start, record.end):
+    if kind in ("response", "revisit") and data.startswith(b"HTTP", start, record.end):
         start, codings, secrets = _read_head(item, data, start, record.end)
     if kind == "revisit" or not_fetched:
         return item

@@ -16,6 +16,14 @@ def is_card(name: str, dataset: dict[str, Any] | None) -> bool:
     return dataset is not None and name in _BESIDE_CARD
 
 
+def current_snapshot(folder: str) -> str | None:
+    """In the hub's cache, a dataset's folder also holds every file's blob and older revisions."""
+    if not os.path.basename(folder).startswith("datasets--") or not os.path.isfile(ref := f"{folder}/refs/main"):
+        return None
+    with open(ref, "rb") as stream:
+        return f"{folder}/snapshots/{os.path.basename(os.fsdecode(stream.read(100).strip()))}"
+
+
 def in_folder(folder: str) -> dict[str, Any] | None:
     """The dataset whose top folder this is."""
     card = b""

@@ -52,8 +52,9 @@ def _from_words(text: str) -> datetime:
     spelled = re.sub("[年月]", "-", text).replace("日", " ")
     spelled = re.sub(r"(?:GMT|UTC)(?=[+-]\d)| \(.*\)$", "", spelled)  # dateutil would read GMT+2 as POSIX does: -2
     year_first = bool(re.match(r"\d{4}", spelled))
+    dotted = bool(re.match(r"\d\d?\.\d\d?\.\d{4}", spelled))  # written only where the day comes first
     # Whatever the text leaves open shows as a difference between two readings that lean opposite ways.
-    one = parser.parse(spelled, default=datetime(2000, 1, 1), tzinfos=_zone)
+    one = parser.parse(spelled, default=datetime(2000, 1, 1), tzinfos=_zone, dayfirst=dotted)
     other = parser.parse(spelled, default=datetime(2004, 3, 3), tzinfos=_zone, dayfirst=not year_first)
     if one != other:
         raise Unreadable(f"the date {text!r} is ambiguous: it can be {one:%Y-%m-%d} or {other:%Y-%m-%d}")

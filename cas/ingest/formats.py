@@ -67,7 +67,7 @@ def _plan(file: Input, options: ReadOptions, divide: bool, seekable: bool = True
 
 
 def _head(stream: BinaryIO) -> bytes:
-    """The beginning, with the whole first line if that is JSON. Damage is left for the reader, which knows its place."""
+    """The beginning, with the whole first line if that is JSON. Damage is left for the reader to report."""
     head = bytearray()
     with suppress(Unreadable):
         while len(head) < _HEAD and (piece := getattr(stream, "read1", stream.read)(_HEAD - len(head))):
@@ -105,7 +105,7 @@ def _format(head: bytes, suffix: str, options: ReadOptions) -> str:
         return "jsonl"
     from cas.ingest import jsonl, sheets
 
-    row = next(jsonl.lines(io.BytesIO(first), 0), (0, 0, {}))[2]
+    row: object = next(jsonl.lines(io.BytesIO(first), 0), (0, 0, {}))[2]
     return "jsonl" if isinstance(row, dict) and not sheets.unwrapped(row, options.fields) else "json"
 
 

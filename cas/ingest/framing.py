@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 from isal import igzip_lib
 
@@ -13,10 +13,12 @@ _READ = 1 << 18
 _FEED = 1 << 16  # the inflater copies whatever it was fed beyond the member's end
 _PIECE = 1 << 20
 _MAX_MEMBER = 4 << 20
+_InflateError = cast(type[Exception], igzip_lib.IsalError)
+_MAX_FOLDED = 1 << 13
 _GZIP = b"\x1f\x8b\x08"
-_WARC_LINE = re.compile(rb"WARC/\d\.\d+\r?\n")
+_WARC_LINE = re.compile(rb"WARC/\d\.\d+\r{0,2}\n")
 _ARC_LINE = re.compile(rb"(\S[^\n]*?) (\S+) (\d{12,14}) (\S+)(?: \d{3}(?: \S+){4})? (\d{1,18})\r?\n")
-_BLANK_LINE = re.compile(rb"\n\r?\n")
+_BLANK_LINE = re.compile(rb"\n\r{0,2}\n")
 _NEWLINES = re.compile(rb"[\r\n]*")
 
 
@@ -45,7 +47,7 @@ def header_pairs(lines: list[str]) -> list[tuple[str, str]]:
     for line in lines:
         name, colon, value = line.partition(":")
         if pairs and line.startswith((" ", "\t")):
-            pairs[-1] = (pairs[-1][0], f"{pairs[-1][1]} {line.strip()}"[: 1 << 16])
+            pairs[-1] = (pairs[-1][0], f"{pairs[-1][1]} {line.strip()}"[:_MAX_FOLDED])
         elif colon:
             pairs.append((name.strip(), value.strip()))
     return pairs
@@ -97,24 +99,26 @@ class Cursor:
         if not self._gzipped or self._inflater:
             self._extend(size + 16, within_member=True)
         data, start, end = self._data, self._at + header, self._at + size
-        self._check_end(data[end : end + 16])
-        self._at = end
+        self._at = end + self._check_end(data[end : end + 16], fields)
         alone = self._members == 1 and self.offset >= self._raw_start and not self._inflater
         alone = alone and not (self._dropped or inner or data[end : end + 16].strip(b"\r\n") or len(data) > end + 16)
         member = self._raw[self.offset - self._raw_start : self._fed - self._raw_start] if alone else None
         return Record(fields, None if too_large else data, start, end, self.offset, inner, member)
 
-    def _check_end(self, tail: bytes) -> None:
-        """A wrong length shows in what follows the block. Old crawlers vary in how many newlines they write."""
+    def _check_end(self, tail: bytes, fields: dict[str, str]) -> int:
+        """A wrong length shows in what follows the block. Return how many stray bytes are to be passed over."""
         rest = tail.lstrip(b"\r\n")
         if tail.startswith(b"\n" if self._arc else b"\r\n\r\n") or rest.startswith(b"WARC/"):
-            return
-        if self._arc and self._data.startswith(b"filedesc:", self._at):
-            return  # writers disagree on whether the version block's length counts its blank line
+            return 0
+        if fields.get("warc-type") == "request" and b"\r\nWARC/" in tail:
+            return tail.index(b"\r\nWARC/")  # the Wayback Machine miscounted requests, which are not kept anyway
+        if fields.get("warc-type") == "filedesc":
+            return 0  # writers disagree on whether the version block's length counts its blank line
         if rest:
             raise Unreadable("the record does not end where its length says")
-        if not self._gzipped and tail.count(b"\n") < 2:
+        if not self._gzipped and tail.count(b"\n") < (1 if fields["content-length"] == "0" else 2):
             raise Unreadable("the file is truncated: its last record is not closed")
+        return 0
 
     def _warc_header(self) -> tuple[dict[str, str], int]:
         while (end := head_end(self._data, self._at, len(self._data))) is None:
@@ -195,7 +199,7 @@ class Cursor:
         feed = memoryview(self._raw)[at : at + _FEED * inflater.needs_input]
         try:
             piece = inflater.decompress(feed, _PIECE)
-        except igzip_lib.IsalError as error:
+        except _InflateError as error:
             raise Unreadable(f"the gzip data is damaged ({error})") from error
         self._fed += len(feed)
         if inflater.eof:
@@ -220,7 +224,7 @@ def next_boundary(stream: BinaryIO, start: int, end: int, gzipped: bool, arc: bo
             head = window[begin : begin + 4096]
             try:
                 head = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP).decompress(head, 4096) if gzipped else head
-            except igzip_lib.IsalError:
+            except _InflateError:
                 continue
             if first_line.match(head):
                 return base + begin

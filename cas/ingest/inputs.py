@@ -81,6 +81,8 @@ def _walk(folder: str, prefix: str, dataset: dict[str, Any] | None, above: tuple
     real = os.path.realpath(folder)
     if real in above:  # a link back up the tree
         return
+    if snapshot := cards.current_snapshot(folder):
+        folder = snapshot
     own = cards.in_folder(folder)
     dataset = own or dataset
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -41,7 +42,7 @@ class LineSplit(TableSplit):
 
     def where(self, position: int) -> str:
         line, left = 1, position
-        with opened_decoded(self.file) as stream:
+        with suppress(Unreadable), opened_decoded(self.file) as stream:
             while left and (block := stream.read(min(left, 1 << 20))):
                 line, left = line + block.count(b"\n"), left - len(block)
         return f"line {line}"

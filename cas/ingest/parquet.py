@@ -81,7 +81,7 @@ def _rows(batch: Any, start: int, fields: Mapping[str, str]) -> Iterator[Entry]:
         body = Columns(fields).layout(tuple(names)).body
     except Unreadable:
         body = ""  # each row will say so, unless the text lies inside a column
-    if body in (column for field, column in fields.items() if field != "text"):
+    if any(column == body for field, column in fields.items() if field != "text"):
         body = ""
     try:
         with library_errors():
@@ -112,7 +112,7 @@ def _values(column: Any, is_text: bool) -> list[Any]:
 def plan(file: Input, options: ReadOptions) -> Iterator[Split]:
     with _reader(file) as reader:
         groups = [reader.metadata.row_group(number) for number in range(reader.num_row_groups)]
-        first = islice(_entries(file, [(number, 0) for number in range(len(groups))], options.fields), 1)
+        first = islice(_entries(file, [(number, 0) for number in range(len(groups))], options.fields), 1000)
         origin, mark = survey(file, first, options.fields)
         total = reader.metadata.num_rows
 

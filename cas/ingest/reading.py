@@ -9,18 +9,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cas.core.errors import InputError
 from cas.ingest import splits
 from cas.ingest.formats import plan, plan_pipe
 from cas.ingest.inputs import Input, printable, resolve
 from cas.ingest.item import Item
-from cas.ingest.splits import Origin, Reading, ReadOptions, Report, Skipped, Split, Unreadable
+from cas.ingest.splits import Origin, RangedSplit, Reading, ReadOptions, Report, Skipped, Split, Unreadable
 from cas.ingest.streams import COMPRESSED_SUFFIXES
-
-if TYPE_CHECKING:
-    from cas.ingest.archives import ArchiveSplit
 
 __all__ = ["Batch", "Input", "Origin", "ReadOptions", "Report", "Skipped", "read_batches", "read_body", "resolve"]
 
@@ -42,7 +39,7 @@ class Batch:
 class _Outcome(Generic[T]):
     results: list[tuple[Report, T]]
     error: InputError | None = None  # held back, since a split that began at a false boundary proves nothing
-    archive: "ArchiveSplit | None" = None
+    ranged: RangedSplit | None = None
     began: int | None = None
     stopped: int | None = None
 
@@ -52,21 +49,23 @@ def read_batches(
 ) -> Iterator[tuple[Report, T]]:
     """Call `work` on each batch, inside `mapper`'s workers, and yield the results in input order."""
     run = partial(_run, options, work)
-    expected = 0
+    expected = 0  # where the last split of an archive stopped
     with ExitStack() as cleanup:
         for outcome in mapper(run, _tasks(inputs, options, cleanup)):
-            split = outcome.archive
+            split = outcome.ranged
             if split and not split.exact and outcome.began != expected:
-                if expected >= split.end:  # the previous record reaches past this split
+                if expected >= (split.end or 0):  # the previous record reaches past this split
                     continue
                 (outcome,) = mapper(run, [replace(split, start=expected, exact=True)])
             if outcome.error:
                 raise outcome.error
-            if split and split.end is not None:
-                expected = outcome.stopped
+            if split and split.end:
+                # Progress follows the bytes really read, scaled because a WACZ's member is only part of its file.
+                began = split.start if split.exact else expected
+                expected = outcome.stopped or split.file.size or 0
                 for report, _ in outcome.results:
                     report.consumed = 0
-                report.consumed = (expected - outcome.began) * split.size // max(1, split.end - split.start)
+                outcome.results[-1][0].consumed = (expected - began) * split.size // (split.end - split.start)
             yield from outcome.results
 
 
@@ -110,8 +109,8 @@ def _run(options: ReadOptions, work: Callable[[Batch], T], task: Task) -> _Outco
         outcome.results = _Cutter(parts, reading).run(work)
     except InputError as error:
         outcome.error = error
-    if hasattr(task, "exact"):
-        outcome.archive, outcome.began, outcome.stopped = task, reading.began, reading.stopped  # type: ignore[assignment]
+    if isinstance(task, RangedSplit):
+        outcome.ranged, outcome.began, outcome.stopped = task, reading.began, reading.stopped
     return outcome
 
 

@@ -72,7 +72,7 @@ def _is_table(names: list[str], fields: Mapping[str, str]) -> bool:
 def _csv_header(sample: list[str], format: str, fields: Mapping[str, str]) -> tuple[str, int, list[str]]:
     """The delimiter, the lines up to the header's end, and the names.
 
-    The header is the first row that has a text column under some delimiter, so titles above it are passed over.
+    The header is the first row that has a text column under some delimiter and is wider than any titles above it.
     """
     delimiters = "\t,;|" if format == "tsv" else ",;\t|"
     found: list[tuple[int, str, list[str]]] = []
@@ -84,7 +84,13 @@ def _csv_header(sample: list[str], format: str, fields: Mapping[str, str]) -> tu
                 (reader.line_num, delimiter, [cell.strip() for cell in row]) for row in islice(reader, 20) if any(row)
             ]
             first += rows[:1]
-            found += islice((row for row in rows if _is_table(row[2], fields)), 1)
+            widest = 0
+            for row in rows:
+                width = sum(map(bool, row[2]))
+                if width > widest and _is_table(row[2], fields):
+                    found.append(row)
+                    break
+                widest = max(widest, width)
     if found:
         line, delimiter, names = min(found, key=lambda row: (row[0], -len(row[2])))
         return delimiter, line, names
@@ -119,6 +125,7 @@ def _csv_rows(text: TextIO, format: str, fields: Mapping[str, str]) -> Iterator[
         while line := _csv_line(text):
             yield line
 
+    body = Columns(fields).layout(tuple(names)).body if _is_table(names, fields) else None
     padded = skipped > 0 and f"{delimiter} " in sample[skipped - 1]
     reader = csv.reader(remaining(), delimiter=delimiter, skipinitialspace=padded, strict=True)
     while True:
@@ -143,6 +150,8 @@ def _csv_rows(text: TextIO, format: str, fields: Mapping[str, str]) -> Iterator[
                 row = Unreadable(_NOT_UTF8)
             else:
                 row = dict(zip(names, cells, strict=False))
+                if row.get(body) == "":  # CSV's only way to say null
+                    row[body] = None
         yield start, skipped + reader.line_num, row
 
 

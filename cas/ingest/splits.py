@@ -111,6 +111,15 @@ class Split:
 
 
 @dataclass
+class RangedSplit(Split):
+    """The records that start in [start, end). Unless `exact`, the first of them has to be searched for."""
+
+    start: int
+    end: int | None  # None: a stream that can only be read from its beginning
+    exact: bool
+
+
+@dataclass
 class DamagedSplit(Split):
     """Damage met while planning, which is reported in its turn."""
 

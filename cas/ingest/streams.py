@@ -49,7 +49,7 @@ def open_file(file: Input) -> BinaryIO:
         import fsspec
 
         system, path = fsspec.url_to_fs(file.path)
-        return cast(BinaryIO, system.open(path, "rb", **({"block_size": 0} if file.size is None else {})))
+        return io.BufferedReader(system.open(path, "rb", **({"block_size": 0} if file.size is None else {})))
 
 
 @contextmanager
@@ -80,7 +80,7 @@ def decoded(stream: BinaryIO, codec: str | None) -> BinaryIO:
     if codec == "gzip":
         from isal import igzip
 
-        reader = igzip.IGzipFile(fileobj=stream, mode="rb").read1
+        reader = igzip.IGzipFile(fileobj=stream, mode="rb").read1  # type: ignore[no-untyped-call]
     elif codec == "bz2":
         import bz2
 
