@@ -77,6 +77,9 @@ class Page:
 
     def is_live(self, tag: Tag) -> bool:
         """Whether a browser would take the tag for one."""
+        _, opened, enclosing = self.body[max(0, tag.start - MAX_TAG) : tag.start].rpartition(b"<")
+        if opened and b">" not in enclosing and (enclosing.count(b'"') % 2 or enclosing.count(b"'") % 2):
+            return False  # it is the value of another tag's attribute
         index = bisect_right(self.edges, tag.start)
         return index % 2 == 0 or self.edges[index - 1] == tag.start
 

@@ -135,6 +135,8 @@ class Robots:
 
     def rule(self, agent: str, path: str) -> Rule | None:
         """The line that decides; without one, the path is allowed."""
+        if path == "/robots.txt":  # §2.2.2
+            return None
         return strongest([rule for group in self._chosen(agent) for rule in group.matching(path)])
 
     def values(self, agent: str, key: str) -> list[str]:

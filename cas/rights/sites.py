@@ -234,8 +234,7 @@ class Sites:
         elif not _succeeded(held.capture):
             state, line = "unknown", f"robots.txt leads to no file that is held (status {status})"
         else:
-            exempt = case.path == ROBOTS  # RFC 9309 §2.2.2
-            rule = None if exempt else self._parse(held, Robots).rule(self._agent, case.path)
+            rule = self._parse(held, Robots).rule(self._agent, case.path)
             state, line = "denied" if rule and not rule.allow else "allowed", str(rule or "no rule matches")
         case.note("robots", state, line, held)
         return state
@@ -282,11 +281,10 @@ class Sites:
         if held := self._optional_file(case, "ai_txt", site, AI_TXT):
             path, extension = case.path.partition("?")[0], _extension(media_type)
             # Rules name kinds of media by extension, which a URL need not show.
-            paths = [path, path + extension] if "." in path.rpartition("/")[2] else [path + extension]
-            for rule in (self._parse(held, _ai_txt).rule(self._agent, each) for each in paths):
-                if rule and (not rule.allow or rule.pattern.startswith("*.")):
-                    case.note("ai_txt", reservations.PERMITTED if rule.allow else RESERVED, str(rule), held)
-                    break
+            file = self._parse(held, _ai_txt)
+            rules = [rule for each in (path, path + extension) if (rule := file.rule(self._agent, each))]
+            if rule := min(rules, key=lambda rule: (not rule.pattern.startswith("*."), rule.allow), default=None):
+                case.note("ai_txt", reservations.PERMITTED if rule.allow else RESERVED, str(rule), held)
 
     def _rsl(self, case: _Case, link: str) -> None:
         held = self._follow(case, split_url(link))

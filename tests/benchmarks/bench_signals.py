@@ -46,25 +46,20 @@ def judge_all(pages, files):
 
 
 def robots_cases():
-    from cas.rights.robots import Robots, octets, token
     from cas.rights.sites import Capture, Sites
 
     cases = [json.loads(line) for line in (DATA / "robots/cases.jsonl").read_text().splitlines()]
     for kind in sorted({case["kind"] for case in cases}):
         chosen, passed = [case for case in cases if case["kind"] == kind], 0
-        matched = 0
         for case in chosen:
             body = base64.b64decode(case["robots_txt_base64"])
             site = "/".join(case["url"].split("/")[:3])
-            # The suite leaves percent-encoding to the caller, so the matcher is given each path as written.
-            rule = Robots(body).rule(token(case["agent"]), octets(case["url"].removeprefix(site) or "/"))
-            matched += (rule is None or rule.allow) == (case["expected"] == "allowed")
             sites = Sites([Capture(f"{site}/robots.txt", 0, 200, [], body, 0)], case["agent"], [])
             if (sites.judge(case["url"], 0, "text/html").robots == "allowed") == (case["expected"] == "allowed"):
                 passed += 1
             elif VERBOSE:
                 print("  miss", kind, case["url"], repr(case["agent"]), case["expected"], body[:150])
-        print(f"robots.txt, {len(chosen)} {kind} cases: the matcher passes {matched}, whole verdicts {passed}")
+        print(f"robots.txt, {kind} cases: {passed} of {len(chosen)}")
 
 
 def family(name):
