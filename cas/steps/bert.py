@@ -4,9 +4,11 @@ The forward pass is a few lines of numpy, which spares users a deep-learning fra
 """
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unicodedata import combining, normalize
 
 import numpy as np
 import orjson
@@ -19,6 +21,7 @@ _Matrix = NDArray[np.float32]
 _FILES = ["config.json", "model.safetensors", "tokenizer_config.json", "vocab.txt"]
 _WINDOW = 224  # tokens labelled at a time
 _MARGIN = 16  # tokens of context on each side of them
+_WORD = re.compile(r"[^\W_\u3400-\u9fff]{1,100}|\S")  # each Chinese character and each mark is a word
 # DistilBERT has the same layers under other names.
 _BERT_NAMES = {
     "distilbert.": "bert.",
@@ -56,13 +59,12 @@ def _bert_name(name: str) -> str:
 
 class Tagger:
     def __init__(self, model: str) -> None:
-        tokenizers = import_extra("tokenizers", "entities")
         safetensors = import_extra("safetensors.numpy", "entities")
         self._threads = import_extra("threadpoolctl", "entities").ThreadpoolController()
         try:
             folder = _locate(model)
             config = orjson.loads((folder / "config.json").read_bytes())
-            lower = orjson.loads((folder / "tokenizer_config.json").read_bytes()).get("do_lower_case", True)
+            self._lower = orjson.loads((folder / "tokenizer_config.json").read_bytes()).get("do_lower_case", True)
             words = (folder / "vocab.txt").read_text(encoding="utf-8").split("\n")
             weights = safetensors.load_file(folder / "model.safetensors")
             self._heads: int = config[{"bert": "num_attention_heads", "distilbert": "n_heads"}[config["model_type"]]]
@@ -79,29 +81,35 @@ class Tagger:
             _bert_name(name): array.astype(np.float32, copy=False) for name, array in weights.items()
         }
         self.vocabulary = {word: number for number, word in enumerate(words)}
-        self._tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(self.vocabulary, unk_token="[UNK]"))
-        self._tokenizer.normalizer = tokenizers.normalizers.BertNormalizer(lowercase=lower)
-        self._tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
-        self._continuations = {number for word, number in self.vocabulary.items() if word.startswith("##")}
 
     def __call__(self, text: str) -> list[Span]:
         """The entities in the text, under the model's own labels, such as PER and LOC."""
-        tokens = self._tokenizer.encode(text, add_special_tokens=False)
-        ids = list(tokens.ids)
+        words = [(word.span(), self._pieces(word[0])) for word in _WORD.finditer(text)]
+        labels = list(self._label([piece for _, pieces in words for piece in pieces]))
         spans: list[Span] = []
-        inside = False
-        for token, (start, end), label in zip(ids, tokens.offsets, self._label(ids), strict=True):
-            position, _, kind = label.rpartition("-")
-            # A word takes the label of its first piece.
-            if token in self._continuations:
-                if inside:
-                    spans[-1] = spans[-1]._replace(end=end)
-                continue
-            if inside and kind == spans[-1].kind and (position not in "BS" or start == spans[-1].end):
+        inside, first_piece = False, 0
+        for (start, end), pieces in words:
+            position, _, kind = labels[first_piece].rpartition("-")
+            first_piece += len(pieces)
+            if inside and kind == spans[-1].kind and position not in ("B", "S"):
                 spans[-1] = spans[-1]._replace(end=end)
             elif inside := kind != "O":
                 spans.append(Span(kind, start, end))
         return spans
+
+    def _pieces(self, word: str) -> list[int]:
+        """WordPiece: the longest known prefix, again and again. The `tokenizers` library no longer gives offsets."""
+        if self._lower:
+            word = "".join(part for part in normalize("NFD", word.lower()) if not combining(part))
+        pieces: list[int] = []
+        while word:
+            mark = "##" if pieces else ""
+            length = next((n for n in range(len(word), 0, -1) if mark + word[:n] in self.vocabulary), 0)
+            if not length:
+                return [self.vocabulary["[UNK]"]]
+            pieces.append(self.vocabulary[mark + word[:length]])
+            word = word[length:]
+        return pieces or [self.vocabulary["[UNK]"]]
 
     def _label(self, ids: list[int]) -> Iterator[str]:
         for start in range(0, len(ids), _WINDOW):

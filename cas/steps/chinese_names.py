@@ -33,9 +33,11 @@ _BEFORE = re.compile(
     "|我叫|名叫|我是|姓名|联系人|收件人)[:： ]?$"
 )
 _AFTER = re.compile(
-    "先生|女士|小姐|老师|教授|医生|同学|说|表示|认为|告诉|介绍|指出|透露|坦言|称|摄|[,，][男女][,，]|住在|的(?:电话|手机|身份证)"
+    "先生|女士|小姐|老师|教授|医生|同学|说|表示|认为|告诉|介绍|指出|透露|坦言|称|摄|[:：]|[,，][男女][,，]|住在|的(?:电话|手机|身份证)"
 )
-_NOT_IN_A_NAME = re.compile("[^一-鿿]|[的了是在和与及说称等将把被也都就还又对从到为这那我你他她们不没很某总]|先生|女士")
+_NOT_IN_A_NAME = re.compile(
+    "[^一-鿿]|[的了是在和与及说称等将把被也都就还又对从到为这那我你他她们不没很某总]|先生|女士|博士|经理|记者|[已塔宫岛村河区县市镇卡证人堂居鹿树]$"
+)
 _NAME_TAGS = ("nr", "nrfg", "nrt")
 
 
@@ -58,14 +60,13 @@ def find(text: str) -> Iterator[Span]:
             return False
         tagged = any(tag in _NAME_TAGS for _, tag in words[first : last + 1])
         if first == last:
-            return (
-                tagged
-                and (len(name) > 2 or coined(name) or introduced(start, end))
-                or coined(name)
-                and introduced(start, end)
+            return (tagged and (len(name) > 2 or coined(name) or introduced(start, end))) or (
+                coined(name) and introduced(start, end)
             )
         if _AFTER.match(text, starts[last]):
             return False
+        if len(name) == 3 and starts[first + 1] == surname.end() and tagged and coined(words[last][0]):
+            return True
         leads = words[first][1] in _NAME_TAGS
         return (
             (introduced(start, end) and (tagged or starts[first + 1] == surname.end()))
@@ -88,8 +89,14 @@ def find(text: str) -> Iterator[Span]:
         while last > first and _DOTTED.fullmatch(words[last - 1][0]):
             last -= 1
         name = text[starts[first] : starts[last]]
+        whole = last - first > 1 or coined(name)  # the dictionary's own are mostly places and teams
         tags = {tag for _, tag in words[first:last]}
-        named = not tags.isdisjoint(_NAME_TAGS) and (len(name) > 2 or "ns" not in tags) and not name.endswith("亚")
+        named = (
+            not tags.isdisjoint(_NAME_TAGS)
+            and (len(name) > 2 or whole)
+            and "ns" not in tags
+            and not name.endswith("亚")
+        )
         return (
             last
             if len(name) > 1 and (named or _DOTTED.search(name) or introduced(starts[first], starts[last]))

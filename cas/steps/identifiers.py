@@ -13,18 +13,17 @@ from cas.steps.scanning import Hit, Rule
 DIRECT = frozenset({"email", "phone", "card", "iban", "account", "ssn", "national_id", "name", "address"})
 INDIRECT = frozenset({"ip", "device", "cookie", "username"})
 
-_compiled = cache(re.compile)
-
 _OTHER_NUMBER = (
     r"(?:\b(?:isbn(?:-?1[03])?|issn|ean|upc|gtin|doi|pmid|sku|order|invoice|tracking|serial|part|item|patent|version"
-    r"|build|ref|reference|model|usd|eur|gbp|rmb|cny)\b|订单|单号|编号|书号|货号|版本|[$€£¥￥])"
-    r"(?:number|no|id|is|[号为是 .:#]){0,8}$"
+    r"|build|ref|reference|model|usd|eur|gbp|rmb|cny)\b|备案?|订单|单号|编号|书号|货号|版本|[$€£¥￥])"
+    r"(?:number|no|id|is|[号为是 .:#]){0,8}\Z"
 )
 _UNIT = r" ?(?:[%€$£元万亿円]|美元|(?:usd|eur|euros?|dollars|km|kg|bytes|people|users|times)\b)"
 _PHONE_BEFORE = (
     r"(?:(?<![a-z])(?:(?:tele|cell)?phone[sd]?|tel|tél|tlf|ph|t[eé]l[eé](?:fon[oe]?|phone|fax)|fon|fax|mobile?|mob|cell"
     r"|handy|call(?:ed|ing|s)?|dial|ring|text(?:ed)?|sms|whatsapp|hotline|helpline|landline|contact(?:ed)?|voicemail"
-    r"|(?:my|his|her|your|our|contact) (?:\w+ )?number|reach(?:ed)?|answering|messages?|\w*(?:ruf|telefon)nummer)(?![a-z])"
+    r"|(?:my|his|her|your|our|contact) (?:\w+ )?number|reach(?:ed)?|answering|messages?|\w*(?:ruf"
+    r"|telefon)nummer)(?![a-z])"
     r"|\b(?:desk|office|home|work|direct):|电话|電話|手机|手機|传真|傳真|热线|致电|拨打|座机|联系|聯絡|тел|전화|☎)"
     r"[^\d.!?。]{0,24}\.?\W{0,3}$"
 )
@@ -42,7 +41,7 @@ _CARD_BEFORE = r"(?:card|\b(?:cc|pan|visa|amex|maestro|carte|tarjeta)\b|karte|�
 _SSN_BEFORE = r"(?:\bss(?:n\b|#)|social.security)\D{0,30}$"
 _VERSION_BEFORE = (
     r"(?:\b(?:v|ver|versions?|build|release|firmware|update|upgraded? to|section|chapter|clause|table|figure|ec|oid)"
-    r"|版本号?|§|[=<>~]=)(?: is|[为是])?[ .:]{0,3}$"
+    r"|版本号?|§|[=<>~]=)(?: is|[为是])?[ .:]{0,3}\Z"
 )
 # ISO 13616: the countries of each length.
 _IBAN_LENGTHS = {
@@ -67,6 +66,11 @@ _IBAN_LENGTHS = {
 }
 
 
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern)
+
+
 def _digits(value: str) -> str:
     return _compiled(r"\D").sub("", value)
 
@@ -78,8 +82,8 @@ def _follows(pattern: str, hit: Hit) -> bool:
 def _alone(hit: Hit) -> bool:
     """The candidate is no part of a longer number, a code or a path, and no amount or catalogue number."""
     return not (
-        _compiled(r"(?:[a-z\d]-|\d\.|[a-z]/|\d{3}\+)$").search(hit.before[-4:])
-        or _compiled(r"[-.]\d|,\d{2,3}\b(?![-. ]\d)").match(hit.after)
+        _compiled(r"(?:[a-z\d]-|\d\.|[a-z]/|\d{3}\+)\Z").search(hit.before[-4:])
+        or _compiled(r"[-.]\d").match(hit.after)
         or _compiled(_UNIT).match(hit.after)
         or _follows(_OTHER_NUMBER, hit)
     )
@@ -191,10 +195,10 @@ def _ipv4(hit: Hit) -> bool:
         return False
     if address.is_loopback or hit.value.startswith(("0.", "255.")):  # these are the same on every machine
         return False
-    if _follows(r"\d\.$", hit) or _compiled(r"\.\d").match(hit.after) or _follows(_VERSION_BEFORE, hit):
+    if _follows(r"\d\.\Z", hit) or _compiled(r"\.\d").match(hit.after) or _follows(_VERSION_BEFORE, hit):
         return False
     # Versions and section numbers have small parts, or follow a product's name and a slash or dash.
-    doubtful = max(address.packed) < 32 or hit.value.endswith(".0") or _follows(r"[a-z][/-]$", hit)
+    doubtful = max(address.packed) < 32 or hit.value.endswith(".0") or _follows(r"[a-z][/-]\Z", hit)
     return not doubtful or _follows(r"(?:(?<![a-z])(?:ip(?:v4)?|addr|address|host|server|dns)\b|地址|//)\D{0,20}$", hit)
 
 
@@ -218,7 +222,7 @@ def _username(hit: Hit) -> bool:
 
 def _handle(hit: Hit) -> bool:
     site = (
-        r"(?:twitter|instagram|telegram|tiktok|weibo|tweet|follow|handle|\b(?:rt|via|cc|by|thanks)\b|微博|推特).{0,30}$"
+        r"(?:twitter|instagram|telegram|tiktok|weibo|tweet|\b(?:follow|handle|rt|via|cc|by|thanks)\b|微博|推特).{0,30}$"
     )
     return (hit.before.endswith("(") and hit.after.startswith(")")) or (_follows(site, hit) and hit.after[:1] != "/")
 
@@ -246,12 +250,14 @@ RULES = (
     Rule(
         "national_id",
         r"(?i)(?:\b(?:passport|driver'?s?[ _]licen[cs]e|driving[ _]licen[cs]e|national[ _](?:id|insurance)|id[ _]card"
-        rf"|tax[ _]id|aadhaar|nhs)|身份证|身份證|身分證|护照|護照|驾驶证|社保卡){_IS}([a-z]{{0,3}}\d(?:[ -]?\d){{4,19}}[a-z]?)\b",
+        rf"|tax[ _]id|aadhaar|nhs)|身份证|身份證|身分證|护照|護照|驾驶证|社保卡){_IS}([a-z]{{0,3}}\d"
+        rf"(?:[ -]?\d){{4,19}}[a-z]?)\b",
         _is_code,
     ),
     Rule(
         "account",
-        rf"(?i)(?:\b(?:bank[ _]account|account[ _](?:number|no\.?))|银行[账帐][号户]|银行卡|卡号){_IS}(\d(?:[ -]?\d){{6,21}})\b",
+        rf"(?i)(?:\b(?:bank[ _]account|account[ _](?:number|no\.?))|银行[账帐][号户]|银行卡|卡号){_IS}(\d"
+        rf"(?:[ -]?\d){{6,21}})\b",
     ),
     Rule(
         "device",
@@ -269,7 +275,8 @@ RULES = (
     Rule("cookie", r"(?i)\bcookie: ?([\w.-]+=[!#-:<-~]+(?:; ?[\w.-]+=[!#-:<-~]+)*)"),
     Rule(
         "cookie",
-        r"""(?i)\b(?:[aj]?session[_-]?(?:id|token)|phpsessid|_ga|_gid|_fbp|cookie[ _]id)["']? ?[:=] ?["']?([\w.%-]{8,})""",
+        r"""(?i)\b(?:[aj]?session[_-]?(?:id|token)|phpsessid|_ga|_gid|_fbp"
+r"|cookie[ _]id)["']? ?[:=] ?["']?([\w.%-]{8,})""",
         lambda hit: _digits(hit.value),
     ),
     Rule(
@@ -280,11 +287,12 @@ RULES = (
     ),
     Rule("username", r"(?i)\bmy (?:user ?name|handle|login) is (\w[\w.-]+\w)", lambda hit: not hit.value.isalpha()),
     Rule("username", r"(?i)\bqq号?码?(?:是|为)? ?:? ?([1-9]\d{4,10})\b"),
-    Rule("username", r"\B@[A-Za-z_]\w{2,29}\b", _handle),
+    Rule("username", r"\B@[A-Za-z_][\w.]{1,28}\w\b", _handle),
     # The North American and Chinese plans are strict enough to need no word nearby.
     Rule(
         "phone",
-        rf"(?:\+1[-. ]?|\b(?:00)?1[-. ])?(?:\([2-9]\d\d\)[- ]?\d{{3}}[-. ]|\b[2-9]\d\d(?:-\d{{3}}-|\.\d{{3}}\.| \d{{3}}[- ]))"
+        rf"(?:\+1[-. ]?|\b(?:00)?1[-. ])?(?:\([2-9]\d\d\)[- ]?\d{{3}}[-. ]|\b[2-9]\d\d(?:-\d{{3}}-"
+        rf"|\.\d{{3}}\.| \d{{3}}[- ]))"
         rf"\d{{4}}{_EXTENSION}\b",
         _planned_phone,
     ),

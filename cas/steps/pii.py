@@ -11,8 +11,9 @@ from cas.steps.base import Document, Drop, Keep, Step
 from cas.steps.scanning import Scanner, Span, content, disjoint, map_values, replace
 
 _MASKED = identifiers.DIRECT | identifiers.INDIRECT
-# The model is slow, and what these columns hold is settled without it.
-_NO_NAMES = frozenset({"role", *entities.COLUMNS, *reidentify.COLUMNS})
+# The model is slow, and these columns and chat roles are settled without it.
+_NO_NAMES = frozenset({*entities.COLUMNS, *reidentify.COLUMNS})
+_ROLES = frozenset({"system", "user", "assistant", "tool", "human", "gpt"})
 _LEVELS = (("L0", identifiers.DIRECT), ("L1", identifiers.INDIRECT), ("L2", sensitive.PROTECTED))
 
 _scan_public = Scanner(identifiers.RULES + sensitive.RULES)
@@ -79,7 +80,7 @@ class _Cleaner:
             for span, (field, value) in _visible_traits(column, text, found):
                 if (general := reidentify.generalise(field, value, self.level)) != value:
                     edits.append((span, general))
-        if self.model is not None and column not in _NO_NAMES:
+        if self.model is not None and column not in _NO_NAMES and text not in _ROLES:
             found += entities.find(text, self.model)
         if not (found or edits):
             return text

@@ -20,7 +20,8 @@ Trait = tuple[str, str]  # a field, and its value in a standard form
 COLUMNS = {
     column: field
     for field, columns in {
-        "birth": "birth birth_date birthdate date_of_birth dob birthday born birth_year year_of_birth 出生日期 出生年月 生日",
+        "birth": "birth birth_date birthdate date_of_birth dob birthday born birth_year year_of_birth 出生日期 "
+        "出生年月 生日",
         "age": "age 年龄",
         "postcode": "postcode post_code postal_code postalcode zip zip_code zipcode plz 邮编 邮政编码",
         "sex": "sex gender 性别",
@@ -38,13 +39,15 @@ _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _ZH_DATE = r"\d{4}年(?:\d\d?月(?:\d\d?[日号])?)?"
 _DATE = (
-    rf"{_ZH_DATE}|\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|(?:{_DAY} (?:of )?)?{_MONTH},? (?:{_DAY},? )?\d{{4}}"
+    rf"{_ZH_DATE}|\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|(?:{_DAY} (?:of )?)?{_MONTH},? "
+    rf"(?:{_DAY},? )?\d{{4}}"
     r"|(?:19|20)\d\d(?:\d{4}|s)?\b"
 )
 _AGE = r"\d{1,3}(?:-\d{1,3})?"
 _IS = r"(?: is |是|为| ?: ?| )"
 _JOBS = (
-    "nurse|doctor|physician|surgeon|dentist|pharmacist|teacher|professor|student|engineer|programmer|developer|lawyer|judge"
+    "nurse|doctor|physician|surgeon|dentist|pharmacist|teacher|professor|student|engineer|programmer"
+    "|developer|lawyer|judge"
     "|accountant|architect|journalist|pilot|driver|farmer|chef|baker|plumber|electrician|carpenter|mechanic|firefighter"
     "|police officer|soldier|librarian|scientist|designer|manager|cashier|waiter|waitress|veterinarian|midwife"
 )
@@ -53,7 +56,11 @@ _ZH_JOBS = (
 )
 _scan = Scanner(
     (
-        Rule("birth", rf"(?i)(?:\b(?:born(?: on| in)?(?: the)?|dob|date of birth|birth ?da(?:te|y))|出生日期|出生年月|生日|生于){_IS}?({_DATE})"),
+        Rule(
+            "birth",
+            rf"(?i)(?:\b(?:born(?: on| in)?(?: the)?|dob|date of birth|birth ?da(?:te|y))|出生日期|出生年月|生日"
+            rf"|生于){_IS}?({_DATE})",
+        ),
         Rule("birth", rf"({_ZH_DATE})出?生[^产效成活]"),
         Rule("age", rf"(?i)\b({_AGE})(?:[ -]years?[ -]old\b|周?岁)"),
         Rule("age", rf"(?i)(?:\baged?|年龄){_IS}?({_AGE})\b"),
@@ -64,19 +71,28 @@ _scan = Scanner(
         ),
         Rule("postcode", r"\b[A-Z][a-z]+, [A-Z]{2} (\d[\d*]{4}(?:-\d{4})?)"),
         Rule("postcode", r"\b[A-Z][A-Z]?\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}\b"),
-        Rule("sex", r"(?i)(?:\b(?:sex|gender) ?: ?|\byears?[ -]old,? |\bI(?: am|'m) an? )(male|female|woman|man|girl|boy)\b"),
+        Rule(
+            "sex",
+            r"(?i)(?:\b(?:sex|gender) ?: ?|\byears?[ -]old,? |\bI(?: am|'m) an? )(male|female|woman|man|girl"
+            r"|boy)\b",
+        ),
         Rule("sex", r"(?:性别:? ?|,)([男女])(?:[,。 ;]|$)"),
         Rule(
             "occupation",
-            rf"(?i)\b(?:(?:work(?:s|ed|ing)?|employed) as|I am|I'm|s?he is|years?[ -]old(?: male| female)?) (?:an? )?(?:[a-z]+ )??({_JOBS})\b",
+            rf"(?i)\b(?:(?:work(?:s|ed|ing)?|employed) as|I am|I'm|s?he is|years?[ -]old(?: male| female)?) "
+            rf"(?:an? )?(?:[a-z]+ )??({_JOBS})\b",
         ),
-        Rule("occupation", r"(?i)\b(?:(?:work(?:s|ed|ing)?|employed) as an? |(?:occupation|profession|job title)(?: is|:) (?:an? )?)([a-z]{3,})"),
+        Rule(
+            "occupation",
+            r"(?i)\b(?:(?:work(?:s|ed|ing)?|employed) as an? |(?:occupation|profession|job title)(?: is|:) "
+            r"(?:an? )?)([a-z]{3,})",
+        ),
         Rule("occupation", r"职业[是为:] ?(\p{Han}{2,6})"),
         Rule("occupation", rf"(?:是一?[名位个]|担任|岁,)({_ZH_JOBS})"),
         Rule("city", r"\b(?:(?:[Ll]iv(?:es?|ing)|resides?) in|[Cc]ity:) (\p{Lu}\p{Ll}+(?: \p{Lu}\p{Ll}+)?)"),
         Rule("city", r"(?:住在|家住|现居)(\p{Han}{2,3}?市)"),
     )
-)  # fmt: skip
+)
 
 
 class Match(NamedTuple):

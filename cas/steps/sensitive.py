@@ -32,9 +32,15 @@ _DRUG = (
     r"|anti(?:depressant|retroviral|psychotic)s?|\d+ ?mg)\b"
 )
 _MONEY = r"(?:[$€£¥] ?\d|\d[\d,.]*k? ?(?:dollars|euros|pounds|USD|EUR|GBP))"
-_ZH_PERSON = r"(?:我|他|她|本人|先生|女士|[张王李赵刘陈杨黄周吴]\p{Han}\p{Han}?)(?:的?(?:父亲|母亲|爸爸?|妈妈?|妻子|丈夫|儿子|女儿))?"
+_ZH_PERSON = (
+    r"(?:我|他|她|本人|先生|女士|[张王李赵刘陈杨黄周吴]\p{Han}\p{Han}?)(?:的?(?:父亲|母亲|爸爸?|妈妈?"
+    r"|妻子|丈夫|儿子|女儿))?"
+)
 _ZH_WHEN = r"(?:[于在]?\d+年(?:\d+月)?|去年|今年|最近|上个?月|上周|目前|已经?|曾经?|也|还|,)*"
-_ZH_CONDITION = r"(?:糖尿病|癌|艾滋|乙肝|丙肝|抑郁症|焦虑症|精神分裂|白血病|高血压|心脏病|冠心病|癫痫|尿毒症|肿瘤|梅毒|结核|哮喘|HIV)"
+_ZH_CONDITION = (
+    r"(?:糖尿病|癌|艾滋|乙肝|丙肝|抑郁症|焦虑症|精神分裂|白血病|高血压|心脏病|冠心病|癫痫|尿毒症|肿瘤"
+    r"|梅毒|结核|哮喘|HIV)"
+)
 _COORDINATES = r"-?\b\d{1,3}\.\d{4,}°? ?[NS]?[, ] ?(?:(?i:lon|lng|longitude|经度)[:= ]*)?-?\d{1,3}\.\d{4,}"
 
 
@@ -73,7 +79,8 @@ RULES = (
     ),
     Rule(
         "medical",
-        rf"{_ZH_PERSON}{_ZH_WHEN}(?:被?(?:确诊|诊断|查出)[为出有了]?|患有|患上了?|得了|身患)[\p{{Han}}\d]{{0,4}}{_ZH_CONDITION}",
+        rf"{_ZH_PERSON}{_ZH_WHEN}(?:被?(?:确诊|诊断|查出)[为出有了]?|患有|患上了?|得了"
+        rf"|身患)[\p{{Han}}\d]{{0,4}}{_ZH_CONDITION}",
         _asserted,
     ),
     Rule(
@@ -91,7 +98,8 @@ RULES = (
     ),
     Rule(
         "biometric",
-        r"(?i)(?:\b(?:fingerprint|iris|retina|face|facial|voice|dna)[ _](?:template|scan|embedding|profile)|\bvoiceprint"
+        r"(?i)(?:\b(?:fingerprint|iris|retina|face|facial|voice|dna)[ _](?:template|scan|embedding|profile)"
+        r"|\bvoiceprint"
         r"|(?:指纹|虹膜|人脸|声纹)(?:模板|特征|数据))(?: id| hash)? ?[:=] ?[\[\w+/.-]*\d",
     ),
     Rule(
@@ -102,7 +110,8 @@ RULES = (
     Rule("location", _COORDINATES, _whereabouts),
     Rule(
         DISCLOSURE,
-        rf"{_PERSON}(?:{_IS} (?:an? )?(?:(?:devout|practi[sc]ing|closeted) )?(?:gay|lesbian|bisexual|transgender|homosexual"
+        rf"{_PERSON}(?:{_IS} (?:an? )?(?:(?:devout|practi[sc]ing|closeted) )?(?:gay|lesbian|bisexual"
+        rf"|transgender|homosexual"
         r"|Muslim|Jewish|atheist|undocumented|illegal immigrant|registered (?:Democrat|Republican|sex offender)"
         r"|(?:trade )?union member|raped|sexually (?:abused|assaulted))| ha(?:s|ve) a criminal record| had an abortion"
         r"| (?:attempted suicide|(?:wants?|tried|plans?) to (?:kill (?:my|him|her)self|commit suicide|end my life)))\b",
@@ -110,7 +119,8 @@ RULES = (
     ),
     Rule(
         DISCLOSURE,
-        rf"{_ZH_PERSON}(?:是一?[名个位]?(?:同性恋|双性恋|跨性别|穆斯林|基督徒)|有(?:犯罪记录|前科)|想自杀|自杀未遂|曾?[被遭](?:性侵|强奸))",
+        rf"{_ZH_PERSON}(?:是一?[名个位]?(?:同性恋|双性恋|跨性别|穆斯林|基督徒)|有(?:犯罪记录|前科)|想自杀"
+        rf"|自杀未遂|曾?[被遭](?:性侵|强奸))",
         _asserted,
     ),
     Rule(
@@ -134,12 +144,14 @@ RULES = (
 PERSONAL_RULES = (
     Rule(
         "medical",
-        r"(?i)(?:\b(?:diagnos[ie]s|medications?|medical[ _](?:history|condition)|icd_?10|blood[ _]type)|诊断|病史): ?[\pL\d]",
+        r"(?i)(?:\b(?:diagnos[ie]s|medications?|medical[ _](?:history|condition)|icd_?10|blood[ _]type)|诊断"
+        r"|病史): ?[\pL\d]",
     ),
     Rule("medical", rf"\bdiagnosed with\b|\b(?:has|suffers from) {_CONDITION}|确诊|患有", _asserted),
     Rule(
         "financial",
-        r"(?i)(?:(?:\b|_)(?:salary|income|balance|debt|credit[ _]score)|月薪|年薪|收入|余额)(?::| is|为|是) ?[$€£¥]? ?\d",
+        r"(?i)(?:(?:\b|_)(?:salary|income|balance|debt|credit[ _]score)|月薪|年薪|收入|余额)(?::| is|为"
+        r"|是) ?[$€£¥]? ?\d",
     ),
     Rule("biometric", r"(?i)(?:\b(?:fingerprint|voiceprint|genotype|face_embedding)|指纹|声纹): ?[\w-]"),
     Rule("location", rf"{_COORDINATES}|(?i:\blat(?:itude)?|纬度): ?-?\d+\.\d{{3}}"),

@@ -135,10 +135,13 @@ def names(options):
     if options.presidio:
         find = presidio_names()
     else:
-        from cas.steps import entities
+        from cas.steps.base import Document
+        from cas.steps.pii import Pii
+
+        step = Pii(k=1, model=options.model)
 
         def find(text):
-            return entities.find(text, options.model or entities.DEFAULT_MODEL)
+            return step(Document("", text.encode(), "text/plain", personal=True)).details["spans"]
 
         # The rules for Chinese names were written with the first 600 texts in view.
         sets.append(("Chinese", labelled("zh_cluener_dev.jsonl")[600:], "name"))
@@ -146,6 +149,8 @@ def names(options):
         answers, _ = timed(language, find, [row["text"] for row in rows])
         for exact in (False, True):
             score(f"{language} names", rows, answers, {label: "name"}, exact)
+        if label == "PERSON" and not options.presidio:
+            score("English addresses", rows, answers, {"STREET_ADDRESS": "address"})
 
 
 if __name__ == "__main__":
