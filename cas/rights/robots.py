@@ -81,19 +81,25 @@ class Group:
     def __init__(self) -> None:
         self.values: dict[str, list[str]] = {}
         self._patterns: list[tuple[str, str, bool]] | None = None
+        self._last: tuple[str, Rule | None] = "", None
 
-    def matching(self, path: str) -> list[Rule]:
+    def rule(self, path: str) -> Rule | None:
+        last_path, last_rule = self._last  # a page is judged for many crawlers, which often share a group
+        if path == last_path:
+            return last_rule
         if self._patterns is None:
             self._patterns = [
                 (pattern.partition("*")[0].removesuffix("$"), pattern, key == "allow")
                 for key in ("allow", "disallow")
                 for pattern in map(canonical_pattern, filter(None, self.values.get(key, ())))
             ]
-        return [
+        rule = strongest(
             Rule(pattern, allow)
             for start, pattern, allow in self._patterns
             if path.startswith(start) and matches(pattern, path)
-        ]
+        )
+        self._last = path, rule
+        return rule
 
 
 def strongest(rules: Iterable[Rule]) -> Rule | None:
@@ -137,7 +143,7 @@ class Robots:
         """The line that decides; without one, the path is allowed."""
         if path == "/robots.txt":  # §2.2.2
             return None
-        return strongest([rule for group in self._chosen(agent) for rule in group.matching(path)])
+        return strongest(filter(None, (group.rule(path) for group in self._chosen(agent))))
 
     def values(self, agent: str, key: str) -> list[str]:
         """An extension's lines in the agent's groups, or else those that stand before every group."""

@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+from loopback_site import serve
 from warcio import ArchiveIterator
 
 from cas.rights.signals import inspect
@@ -145,6 +146,17 @@ def test_broken_markup_never_raises():
 def test_c2pa(data, name, expected):
     pytest.importorskip("c2pa")
     assert said((data / f"datasets/c2pa/{name}.jpg").read_bytes(), media_type="image/jpeg") == expected
+
+
+def test_a_remote_manifest_is_not_fetched(data):
+    pytest.importorskip("c2pa")
+    image = (data / "datasets/c2pa/cloud.jpg").read_bytes()
+    [remote] = re.findall(rb'dcterms:provenance="([^"]+)"', image)
+    with serve({}) as server:
+        image = image.replace(remote, f"{server.url}/".encode().ljust(len(remote), b"m"))
+        # The trailing bytes make the file look as if it held a manifest, so the library gets to read it.
+        assert said(image + b"jumdc2pa", media_type="image/jpeg") == {"c2pa": "unknown"}
+    assert server.requests == []
 
 
 def test_an_unreadable_manifest_is_unknown():
