@@ -9,7 +9,7 @@ from typing import BinaryIO
 from cas.core.errors import InputError
 from cas.ingest.documents import DocumentSplit, media_types, uncompressed_name
 from cas.ingest.inputs import Input
-from cas.ingest.splits import MAX_BODY, DamagedSplit, Origin, ReadOptions, Split, Unreadable
+from cas.ingest.splits import MAX_LINE, DamagedSplit, Origin, ReadOptions, Split, Unreadable
 from cas.ingest.streams import compression, decoded, library_errors, open_file, opened, rejoined
 
 _HEAD = 1 << 18
@@ -73,7 +73,7 @@ def _head(stream: BinaryIO) -> bytes:
         while len(head) < _HEAD and (piece := getattr(stream, "read1", stream.read)(_HEAD - len(head))):
             head += piece
         if len(head) == _HEAD and b"{" in head[:16] and b"\n" not in head:
-            head += stream.readline(MAX_BODY)
+            head += stream.readline(MAX_LINE)
     return bytes(head)
 
 

@@ -103,9 +103,10 @@ def _remote(url: str) -> list[Input]:
             return [Input(url, _size_if_seekable(system, path), url.partition("?")[0].rpartition("/")[2])]
         if glob.has_magic(path):
             base, entries = _fixed_part(path), system.glob(path, detail=True)
+        elif system.isfile(path):
+            base, entries = os.path.dirname(path), {path: system.info(path)}
         else:
-            entries = system.find(path, detail=True)
-            base = os.path.dirname(path) if path in entries else path
+            base, entries = path, system.find(path, detail=True)
         dataset = cards.remote(system, base, on_hub=url.startswith("hf://"))
     except OSError:
         raise

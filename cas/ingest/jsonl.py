@@ -11,7 +11,7 @@ import orjson
 from cas.ingest import splits
 from cas.ingest.columns import plain
 from cas.ingest.inputs import Input
-from cas.ingest.splits import MAX_BODY, MAX_VALUES, DamagedSplit, PastLimit, ReadOptions, Split, Unreadable
+from cas.ingest.splits import MAX_LINE, MAX_VALUES, DamagedSplit, PastLimit, ReadOptions, Split, Unreadable
 from cas.ingest.streams import decoded, opened, opened_decoded
 from cas.ingest.tables import Entry, TableSplit, survey
 
@@ -72,9 +72,9 @@ class RelayedLines(TableSplit):
 def lines(stream: BinaryIO, start: int, end: int | None = None) -> Iterator[Entry]:
     readline, loads = stream.readline, orjson.loads
     try:
-        while (end is None or start < end) and (line := readline(MAX_BODY + 1)):
+        while (end is None or start < end) and (line := readline(MAX_LINE + 1)):
             size = len(line)
-            if size > MAX_BODY:
+            if size > MAX_LINE:
                 size += 0 if line.endswith(b"\n") else _finish_line(stream)
                 row = PastLimit("line_too_long")
             elif size > MAX_VALUES and line.count(b",") + line.count(b"[") > MAX_VALUES:
@@ -143,8 +143,8 @@ def relay(file: Input, head: bytes, stream: BinaryIO, options: ReadOptions, raw:
                 pieces.append(piece)
                 size += len(piece)
             more = size >= splits.SPLIT_BYTES
-            pieces.append(stream.readline(MAX_BODY + 1))
-            if len(pieces[-1]) > MAX_BODY:
+            pieces.append(stream.readline(MAX_LINE + 1))
+            if len(pieces[-1]) > MAX_LINE:
                 last = pieces.pop()
                 overlong = len(last) + (0 if last.endswith(b"\n") else _finish_line(stream))
         except Unreadable as error:

@@ -18,6 +18,7 @@ from cas.ingest.streams import library_errors, opened
 from cas.ingest.tables import Entry, TableSplit, survey
 
 _BATCH_BYTES = 1 << 20
+_BATCH_ROWS = 512
 Group = tuple[int, int]  # a row group's number, and that of its first row
 
 
@@ -57,10 +58,12 @@ def _reader(file: Input) -> Iterator[Any]:
 
 
 def _batches(reader: Any, number: int) -> Iterator[Any]:
-    group = reader.metadata.row_group(number)
-    rows = max(1, min(1024, _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)))
+    # Sizes in the footer count a repeated value once, so the batch size follows what was really decoded.
     with library_errors():
-        yield from reader.iter_batches(rows, [number], use_threads=False)
+        for batch in reader.iter_batches(1, [number], use_threads=False):
+            fitting = _BATCH_BYTES * batch.num_rows // max(1, batch.nbytes)
+            reader.reader.set_batch_size(max(1, min(_BATCH_ROWS, 8 * batch.num_rows, fitting)))
+            yield batch
 
 
 def _entries(file: Input, groups: list[Group], fields: Mapping[str, str]) -> Iterator[Entry]:

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, TextIO
 
 from cas.ingest.columns import Columns, plain
 from cas.ingest.inputs import Input
-from cas.ingest.splits import MAX_BODY, MAX_VALUES, PastLimit, ReadOptions, Split, Unreadable
+from cas.ingest.splits import MAX_LINE, MAX_VALUES, PastLimit, ReadOptions, Split, Unreadable
 from cas.ingest.streams import opened_decoded
 from cas.ingest.tables import Entry, TableSplit, survey
 
@@ -106,7 +106,7 @@ def _csv_header(sample: list[str], format: str, fields: Mapping[str, str]) -> tu
 
 
 def _csv_rows(text: TextIO, format: str, fields: Mapping[str, str]) -> Iterator[Entry]:
-    csv.field_size_limit(max(MAX_BODY, csv.field_size_limit()))
+    csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
     sample: list[str] = []
     size = 0
     while size < _SAMPLE and len(sample) < 200 and (line := _csv_line(text)):
@@ -139,7 +139,7 @@ def _csv_rows(text: TextIO, format: str, fields: Mapping[str, str]) -> Iterator[
             cause = "the file ends inside quotes" if "end of data" in str(error) else f"not valid CSV ({error})"
             row = Unreadable(cause)
             if "field limit" in cause:  # the reader would go on in the middle of the cell
-                raise Unreadable(f"a cell is longer than {MAX_BODY >> 20} MB, or its quote is never closed") from error
+                raise Unreadable(f"a cell is longer than {MAX_LINE >> 20} MB, or its quote is never closed") from error
         else:
             joined = "".join(cells)
             if not joined.strip() or (skipped and cells == header):
@@ -156,9 +156,9 @@ def _csv_rows(text: TextIO, format: str, fields: Mapping[str, str]) -> Iterator[
 
 
 def _csv_line(text: TextIO) -> str:
-    line = text.readline(MAX_BODY + 1)
-    if len(line) > MAX_BODY or (len(line) > MAX_VALUES and max(map(line.count, ",;\t|")) > MAX_VALUES):
-        raise Unreadable(f"a line is longer than {MAX_BODY >> 20} MB or has more than {MAX_VALUES:,} cells")
+    line = text.readline(MAX_LINE + 1)
+    if len(line) > MAX_LINE or (len(line) > MAX_VALUES and max(map(line.count, ",;\t|")) > MAX_VALUES):
+        raise Unreadable(f"a line is longer than {MAX_LINE >> 20} MB or has more than {MAX_VALUES:,} cells")
     return line
 
 
@@ -204,9 +204,9 @@ def _json_values(text: TextIO) -> Iterator[Any]:
             if ended:
                 cause = getattr(error, "msg", error) if held else "the file ends inside the array"
                 raise Unreadable(f"not valid JSON ({cause})") from error
-            if len(held) > MAX_BODY:
-                raise Unreadable(f"not valid JSON, or a value of more than {MAX_BODY >> 20} MB; use JSONL") from error
-            more = text.read(min(max(_SAMPLE, len(held)), MAX_BODY + 1 - len(held)))
+            if len(held) > MAX_LINE:
+                raise Unreadable(f"not valid JSON, or a value of more than {MAX_LINE >> 20} MB; use JSONL") from error
+            more = text.read(min(max(_SAMPLE, len(held)), MAX_LINE + 1 - len(held)))
             held, ended = held + more, not more
             if held.count(",") + held.count("[") > MAX_VALUES:
                 raise Unreadable(f"not valid JSON, or a row of more than {MAX_VALUES:,} values; use JSONL") from error

@@ -8,7 +8,8 @@ from cas.core.errors import InputError
 from cas.ingest.inputs import Input
 from cas.ingest.item import Item
 
-MAX_BODY = 64 << 20  # decoded; also the longest line or row
+MAX_BODY = 64 << 20  # decoded
+MAX_LINE = 32 << 20  # as a Python string, it can take four times that
 MAX_HEADER = 1 << 20
 MAX_URL = 1 << 16
 MAX_NESTING = 64

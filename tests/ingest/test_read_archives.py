@@ -48,6 +48,14 @@ def stored(data):
 PACKINGS = pytest.mark.parametrize("pack", [bytes, stored, gzip.compress])
 
 
+def warcio_body(found):
+    if found.rec_type == "revisit":
+        return None
+    if found.http_headers and found.http_headers["Content-Encoding"] == "br":  # warcio may leave Brotli alone
+        return brotli.decompress(found.raw_stream.read())
+    return found.content_stream().read()
+
+
 def test_real_archives_agree_with_warcio(data):
     compared = 0
     for name, facts in json.loads((data / "warc/expected.json").read_text())["files"].items():
@@ -61,7 +69,7 @@ def test_real_archives_agree_with_warcio(data):
             continue
         with path.open("rb") as stream:
             theirs = [
-                None if found.rec_type == "revisit" else found.content_stream().read()
+                warcio_body(found)
                 for found in ArchiveIterator(stream, arc2warc=True)
                 if found.rec_type in ("response", "resource", "revisit", "conversion")
                 and not found.rec_headers["WARC-Target-URI"].startswith(("metadata:", "urn:", "dns:"))

@@ -137,7 +137,7 @@ def test_a_bad_line_is_named_and_can_be_skipped(tmp_path, any_split_size, pack):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_rows_past_a_limit_are_counted(tmp_path, monkeypatch, any_split_size, pack):
-    monkeypatch.setattr(jsonl, "MAX_BODY", 20_000)
+    monkeypatch.setattr(jsonl, "MAX_LINE", 20_000)
     deep = [b'{"text":"x","m":%s%s}\n' % (b"[" * depth, b"]" * depth) for depth in (100, 5000)]
     rows = [{"text": "x" * 300_000}, {"text": None}, {"text": "x", "url": "u"}]
     items, reports, _ = read(tmp_path / "a.jsonl", pack(lines(ROWS) + b"".join(deep) + lines(rows)), in_place=True)
