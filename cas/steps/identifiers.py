@@ -15,7 +15,7 @@ INDIRECT = frozenset({"ip", "device", "cookie", "username"})
 
 _OTHER_NUMBER = (
     r"(?:\b(?:isbn(?:-?1[03])?|issn|ean|upc|gtin|doi|pmid|sku|order|invoice|tracking|serial|part|item|patent|version"
-    r"|build|ref|reference|model|usd|eur|gbp|rmb|cny)\b|备案?|订单|单号|编号|书号|货号|版本|[$€£¥￥])"
+    r"|build|ref|reference n[a-z]+|model|usd|eur|gbp|rmb|cny)\b|备案?|订单|单号|编号|书号|货号|版本|[$€£¥￥])"
     r"(?:number|no|id|is|[号为是 .:#]){0,8}\Z"
 )
 _UNIT = r" ?(?:[%€$£元万亿円]|美元|(?:usd|eur|euros?|dollars|km|kg|bytes|people|users|times)\b)"
@@ -32,6 +32,7 @@ _NOT_A_PHONE = (
     r"(?:(?:19|20)\d\d([-./ ])[01]?\d\1[0-3]?\d|[0-3]?\d([-./])[0-3]?\d\2(?:19|20)?\d\d)(?:$| )"  # dates
     r"|\(?(?:1[5-9]|20)\d\d\)?(?:[-/ ]+\(?(?:1[5-9]|20)\d\d\)?)+$"  # years
     r"|(?:19|20)\d\d[01]\d[0-3]\d$|[0-2]?\d\.[0-5]\d ?- ?[0-2]?\d\.[0-5]\d"  # 20240131, opening hours
+    r"|(?:[0-3]\d ){5,}\d\d$"  # days of a month, lottery numbers
     r"|\d+\.\d+$|[1-9]\d{0,2}(?:[. ]\d{3})*[. ]000$|97[89][- ]?(?:\d[- ]?){10}$"  # amounts, ISBNs
 )
 _ISSUED_CARD = (
@@ -90,7 +91,7 @@ def _alone(hit: Hit) -> bool:
 
 
 def _in_url(hit: Hit) -> bool:
-    return bool(_compiled(r"(?:/|\?\w+=)[!#-&*-;=?-~]*$").search(hit.before)) and hit.before[-1] in "/=_"
+    return bool(_compiled(r"(?:[a-z]/|\?\w+=)[!#-&*-;=?-~]*\Z").search(hit.before)) and hit.before[-1] in "/=_"
 
 
 def _luhn(digits: str) -> bool:
@@ -198,7 +199,8 @@ def _ipv4(hit: Hit) -> bool:
     if _follows(r"\d\.\Z", hit) or _compiled(r"\.\d").match(hit.after) or _follows(_VERSION_BEFORE, hit):
         return False
     # Versions and section numbers have small parts, or follow a product's name and a slash or dash.
-    doubtful = max(address.packed) < 32 or hit.value.endswith(".0") or _follows(r"[a-z][/-]\Z", hit)
+    small = max(address.packed) < 32 and not hit.value.startswith("10.0.")
+    doubtful = small or hit.value.endswith(".0") or _follows(r"[a-z][/-]\Z", hit)
     return not doubtful or _follows(r"(?:(?<![a-z])(?:ip(?:v4)?|addr|address|host|server|dns)\b|地址|//)\D{0,20}$", hit)
 
 
@@ -275,14 +277,14 @@ RULES = (
     Rule("cookie", r"(?i)\bcookie: ?([\w.-]+=[!#-:<-~]+(?:; ?[\w.-]+=[!#-:<-~]+)*)"),
     Rule(
         "cookie",
-        r"""(?i)\b(?:[aj]?session[_-]?(?:id|token)|phpsessid|_ga|_gid|_fbp"
+        r"""(?i)\b(?:[aj]?session(?:[_-]?(?:id|token))?|phpsessid|_ga|_gid|_fbp"
 r"|cookie[ _]id)["']? ?[:=] ?["']?([\w.%-]{8,})""",
         lambda hit: _digits(hit.value),
     ),
     Rule(
         "username",
         r"""(?i)(?:\b(?:user[ _]?(?:name|id)|screen[ _]?name|wechat(?: id)?|skype(?: id)?)|用户名|用戶名|微信号)"""
-        r"""["']?(?: ?: ?["']?|是|为| ?= ?["'])(\w[\w.-]+\w)""",
+        r"""["']?(?: ?: ?["']?|是|为|=| ?= ?["'])(\w[\w.-]+\w)""",
         _username,
     ),
     Rule("username", r"(?i)\bmy (?:user ?name|handle|login) is (\w[\w.-]+\w)", lambda hit: not hit.value.isalpha()),
@@ -302,6 +304,9 @@ r"|cookie[ _]id)["']? ?[:=] ?["']?([\w.%-]{8,})""",
         _planned_phone,
     ),
     Rule("phone", r"\b0(?:10|2\d|[3-9]\d\d)-[2-9]\d{6,7}(?:-\d{1,4})?\b", _planned_phone),
-    Rule("phone", r"\+[1-9]\d{7,14}\b", _any_phone),
+    Rule("phone", r"(?i)\b(?:tel|phone|vx|wx|qq)(1[3-9]\d{9})\b"),
+    # The last rule takes a whole run of digits. These two find a number that other digits follow.
+    Rule("phone", r"\+[1-9](?:(?:[-. ]?\d){10,11}|\d{7,14})\b", _any_phone),
+    Rule("phone", r"\b0[1-9]\d{1,3} (?:\d{3,4} \d{3,4}|\d{6,8})\b", _any_phone),
     Rule("phone", rf"(?:\(?\+ ?|\(|\b)\d(?:(?:[-. /]| [-/] | ?\(|\)[-. ]?)?\d){{6,}}{_EXTENSION}\b", _any_phone),
 )
