@@ -1,11 +1,16 @@
 """The `extract` step: a page's main text, as UTF-8."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
-from cas.core.errors import InputError
+from cas.core.errors import InputError, import_extra
 from cas.core.media import HTML
 from cas.steps.base import Document, Drop, Keep, Step
+
+ENGINES = ("resiliparse", "trafilatura")
+# On the web these labels mean the wider encoding (WHATWG Encoding, section 4.2); Python's codecs are literal.
+_WIDER = {"gbk": "gb18030", "big5": "big5hkscs", "shift_jis": "cp932", "euc_kr": "cp949"}
 
 
 class Extract(Step):
@@ -13,22 +18,45 @@ class Extract(Step):
     version = "1"
 
     def __init__(self, engine: str = "resiliparse") -> None:
-        if engine not in ("resiliparse", "trafilatura"):
-            raise InputError(f"extract has no engine {engine!r}: choose resiliparse or trafilatura")
+        if engine not in ENGINES:
+            raise InputError(f"extract has no engine {engine!r}: choose {' or '.join(ENGINES)}")
         self.engine = engine
 
     @property
     def parameters(self) -> Mapping[str, Any]:
         return {"engine": self.engine}
 
-    def __call__(self, document: Document) -> Keep | Drop:
-        from resiliparse.extract.html2text import extract_plain_text
-        from resiliparse.parse.encoding import bytes_to_str, detect_encoding
+    def prepare(self) -> None:
+        import_module("cas.steps.maintext")
+        if self.engine == "trafilatura":
+            import_extra("trafilatura", "trafilatura")
 
-        if document.media_type not in HTML:
-            return Keep()
-        html = bytes_to_str(
-            document.body, document.charset or detect_encoding(document.body, from_html_meta=True) or "utf-8"
-        )
-        text = extract_plain_text(html, main_content=True, alt_texts=False, list_bullets=False).strip()
+    def __call__(self, document: Document) -> Keep | Drop:
+        if document.media_type in HTML:
+            return self._page(_decode(document))
+        # Only a body that does not survive a round trip through UTF-8 is in a legacy encoding.
+        if document.media_type.startswith("text/") and document.text.encode() != document.body:
+            return Keep(text=_decode(document))
+        return Keep()
+
+    def _page(self, html: str) -> Keep | Drop:
+        from cas.steps.maintext import main_text, too_deep
+
+        if too_deep(html):
+            return Drop("too_deep")
+        if self.engine == "trafilatura":
+            text = import_extra("trafilatura", "trafilatura").extract(html, include_comments=False)
+        else:
+            text = main_text(html)
         return Keep(text=text) if text else Drop("no_text")
+
+
+def _decode(document: Document) -> str:
+    from resiliparse.parse.encoding import bytes_to_str, detect_encoding, map_encoding_to_html5
+
+    encoding = (
+        map_encoding_to_html5(document.charset or "", fallback_utf8=False)
+        or detect_encoding(document.body, from_html_meta=document.media_type in HTML)
+        or "utf-8"
+    )
+    return bytes_to_str(document.body, _WIDER.get(encoding, encoding), errors="replace", fallback_encodings=["utf-8"])

@@ -1,0 +1,56 @@
+"""The `copyright` step: send texts that reserve rights to review."""
+
+from functools import cache
+from typing import Any
+
+from cas.steps.base import Document, Keep, Step
+
+_YEAR = r"(?:19|20)\d\d\b"
+_PHRASES = (
+    r"[©ⓒⒸ]|&copy;",
+    rf"\bcopyright\s*(?:\(c\)\s*(?:{_YEAR})?|[:：]?\s*{_YEAR}|by\b)",
+    rf"\(c\)\s*{_YEAR}|\bcopr\.\s*{_YEAR}",
+    r"\ball\s+rights?\s+(?:are\s+)?reserved",
+    r"\bprotected\s+(?:by|under)\s+(?:\w+\s+)?copyright",
+    r"\b(?:may|must|shall|can)\s*not\s+be\s+(?:\w+,\s+){0,4}(?:republished|redistributed|reprinted)",
+    r"\b(?:may|must|shall)\s+(?:not\s+)?be\s+(?:reproduced|copied)[^.]{0,100}?\b(?:permission|consent)",
+    r"\b(?:reproduction|redistribution|republication|copying)\b[^.]{0,80}?\b(?:prohibited|forbidden)",
+    r"\bdo\s+not\s+(?:reproduce|redistribute|repost|republish)\s+without",
+    r"\bnon-?\s?commercial\s+(?:(?:use|purposes?)\s+)?only|\bonly\s+for\s+non-?\s?commercial",
+    r"\b(?:not\s+for|no)\s+commercial\s+(?:use|purposes)|\bfor\s+personal\s+use\s+only",
+    r"\bpersonal(?:,|\s+and)?\s+non-?commercial\s+use|\bcc[ -]by-nc\b|\battribution-noncommercial",
+    r"版[权權]所有|保留(?:所有|一切)[权權]利|著作[权權][归歸][^。\n]{1,20}?所有|版[权權]均?[归歸属屬][^。\n]{1,20}?所有",
+    r"(?:禁止|不得|[严嚴]禁|[请請]勿|[谢謝][绝絕]|不可)(?:任何形式的?|擅自|[随隨]意)?(?:[转轉][载載]|翻印|摘[编編]|商用)",
+    r"未[经經][^。\n]{0,20}?(?:授[权權]|[许許]可|允[许許]|同意)[^。\n]{0,20}?(?:[转轉][载載]|[复複][制製])",
+    r"(?:禁止|不得|[严嚴]禁|[请請]勿)用[于於作](?:任何)?商[业業]|[仅僅][供限][^。\n]{0,10}?非商[业業]|翻[印版]必究",
+    r"無断(?:転載|複製|複写)|転載禁止|무단\s*(?:전재|복제)",
+    r"alle\s+rechte\s+vorbehalten|urheberrechtlich\s+geschützt|tous\s+droits\s+réservés|alle\s+rechten\s+voorbehouden",
+    r"todos\s+los\s+derechos\s+reservados|todos\s+os\s+direitos\s+reservados|tutti\s+i\s+diritti\s+(?:sono\s+)?riservati",
+    r"riproduzione\s+riservata|wszelkie\s+prawa\s+zastrzeżone|все\s+права\s+защищены|جميع\s+الحقوق\s+محفوظة",
+)
+
+
+@cache
+def _pattern() -> Any:
+    import re2
+
+    # RE2's \s is ASCII only, and pages are full of no-break spaces.
+    return re2.compile("(?i)" + "|".join(_PHRASES).replace(r"\s", r"[\s\x{a0}\x{3000}]"))
+
+
+def reservations(text: str) -> list[tuple[int, int]]:
+    """The spans, in code points, that reserve rights."""
+    return [match.span() for match in _pattern().finditer(text)]
+
+
+class Copyright(Step):
+    name = "copyright"
+    version = "1"
+
+    def prepare(self) -> None:
+        _pattern()
+
+    def __call__(self, document: Document) -> Keep:
+        if not document.licensed and _pattern().search(document.text):
+            return Keep(findings=[("review", "copyright")])
+        return Keep()

@@ -1,0 +1,78 @@
+"""Words and runs of words, for scripts with and without spaces, with no loop in Python."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+WIDTH = 5  # words in a shingle
+_GAP, _LETTER, _WORD = 0, 1, 2
+# Fixed ranges, since unicodedata changes with the version of Python. Later entries override earlier ones.
+_RANGES = (
+    (_LETTER, 0x30, 0x39),
+    (_LETTER, 0x41, 0x5A),
+    (_LETTER, 0x61, 0x7A),
+    (_LETTER, 0xC0, 0x1FFF),
+    (_LETTER, 0x2C00, 0x2DFF),
+    (_LETTER, 0xA000, 0xD7FF),
+    (_LETTER, 0xFB00, 0xFDFF),
+    (_LETTER, 0xFE70, 0xFEFC),
+    (_LETTER, 0xFF10, 0xFF19),
+    (_LETTER, 0xFF21, 0xFF3A),
+    (_LETTER, 0xFF41, 0xFF5A),
+    (_LETTER, 0x10000, 0x1EFFF),
+    (_WORD, 0x0E00, 0x109F),  # Thai, Lao, Tibetan, Myanmar
+    (_WORD, 0x1780, 0x17FF),  # Khmer
+    (_WORD, 0x3040, 0x9FFF),  # kana, Han
+    (_WORD, 0xA000, 0xA4CF),  # Yi
+    (_WORD, 0xF900, 0xFAFF),
+    (_WORD, 0xFF66, 0xFF9F),
+    (_WORD, 0x20000, 0x20000),  # stands for every later code point: the rarer Han
+)
+_BASE = 0x9E3779B97F4A7C15
+_PIECE = 1 << 16  # characters hashed at a time, which bounds the temporary arrays
+
+
+@cache
+def _tables() -> tuple[NDArray[np.uint8], NDArray[np.uint64], NDArray[np.uint64]]:
+    kinds = np.zeros(0x20001, np.uint8)
+    for kind, first, last in _RANGES:
+        kinds[first : last + 1] = kind
+    powers, inverses = (np.full(_PIECE, base, np.uint64).cumprod() for base in (_BASE, pow(_BASE, -1, 1 << 64)))
+    return kinds, powers, inverses
+
+
+def shingles(text: str) -> tuple[NDArray[np.uint64], int, int]:
+    """A hash of each run of WIDTH words, the number of words, and the number of characters in them.
+
+    In scripts without spaces each character counts as a word. Punctuation and spacing are ignored.
+    """
+    hashes, words, letters = [], 0, 0
+    position = 0
+    while True:
+        piece_hashes, starts, piece_letters = _hash_piece(text[position : position + _PIECE])
+        hashes.append(piece_hashes)
+        if position + _PIECE >= len(text):
+            return np.concatenate(hashes), words + len(starts), letters + piece_letters
+        # Resume at the last WIDTH words, so that no shingle is lost at the seam; the final word may have been cut.
+        if len(starts) > WIDTH and (resume := int(starts[-WIDTH])) > _PIECE // 2:
+            hashes[-1] = piece_hashes[:-1]
+            words += len(starts) - WIDTH
+            letters += piece_letters - _hash_piece(text[position + resume : position + _PIECE])[2]
+            position += resume
+        else:
+            words, letters, position = words + len(starts), letters + piece_letters, position + _PIECE
+
+
+def _hash_piece(text: str) -> tuple[NDArray[np.uint64], NDArray[np.intp], int]:
+    table, powers, inverses = _tables()
+    points = np.frombuffer((" " + text).encode("utf-32-le", "surrogatepass"), "<u4")
+    kinds = table.take(points, mode="clip")
+    places = (kinds[1:] != _GAP).nonzero()[0]
+    begins = ((kinds[1:] != _LETTER) | (kinds[:-1] != _LETTER)).take(places).nonzero()[0]
+    # A polynomial hash of any stretch is a difference of prefix sums, shifted back to the origin.
+    sums = np.zeros(len(places) + 1, np.uint64)
+    (points[1:].take(places) * powers[: len(places)]).cumsum(out=sums[1:])
+    edges = np.concatenate((sums.take(begins), sums[-1:]))
+    hashes = (edges[WIDTH:] - edges[:-WIDTH]) * inverses.take(begins[: -(WIDTH - 1)])
+    return hashes, places.take(begins), len(places)
