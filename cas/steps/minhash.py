@@ -1,4 +1,4 @@
-"""A text's signature: a digest for exact matches, then the low-order MinHash values for near ones."""
+"""A text's signature: a digest for exact matches, then MinHash values for near ones."""
 
 from functools import cache
 
@@ -18,7 +18,8 @@ _BATCH = 2048  # shingles at a time, to stay in the processor's cache
 @cache
 def _multipliers() -> NDArray[np.uint32]:
     """Odd numbers, each of which permutes the 32-bit hashes. From BLAKE3, as NumPy's generators may change."""
-    return (np.frombuffer(blake3(b"prov minhash").digest(4 * SLOTS), "<u4") | np.uint32(1))[:, None]
+    numbers = np.frombuffer(blake3(b"prov minhash").digest(4 * SLOTS), "<u4")
+    return np.array(numbers | 1, np.uint32).reshape(SLOTS, 1)
 
 
 def signature(text: str) -> bytes:
@@ -35,7 +36,7 @@ def signature(text: str) -> bytes:
     least = (_multipliers() * values[:_BATCH]).min(axis=1)
     for start in range(_BATCH, len(values), _BATCH):
         np.minimum(least, (_multipliers() * values[start : start + _BATCH]).min(axis=1), out=least)
-    return digest + ((least * np.uint32(0x9E3779B1)) >> np.uint32(24)).astype(np.uint8).tobytes()
+    return digest + bytes(((least * np.uint32(0x9E3779B1)) >> np.uint32(24)).astype(np.uint8))
 
 
 def similarity(first: bytes, second: bytes) -> float:

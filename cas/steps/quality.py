@@ -9,7 +9,8 @@ from cas.core.errors import InputError
 from cas.steps.base import Document, Drop, Keep, Step
 
 UNDETERMINED = "und"
-_SAMPLE = 1000  # characters that the language is judged on
+_SAMPLE = 2000  # characters that the language is judged on
+_WIDESPREAD = frozenset({"ar", "de", "en", "es", "fr", "id", "it", "nl", "pl", "pt", "ru", "tr", "vi"})
 _NOTICE_WORDS = 150  # a longer text that holds a notice's phrase is about something else too
 _NOTICES = (
     "enable javascript",
@@ -36,8 +37,22 @@ def language(text: str) -> str:
     from resiliparse.parse.lang import detect_fast
 
     start = max(0, (len(text) - _SAMPLE) // 2)
-    code, _ = detect_fast(text[start : start + _SAMPLE])
-    return UNDETERMINED if code == "unknown" else code
+    sample = text[start : start + _SAMPLE]
+    if not any(map(str.isalpha, sample)):
+        return UNDETERMINED
+    # The detector's profiles are too coarse for scripts of thousands of characters, which name their language anyway.
+    if len(sample.encode(errors="replace")) > 1.3 * len(sample):
+        han, kana, hangul = (
+            sum(map(len, re.findall(script, sample))) for script in ("[一-鿿]+", "[ぁ-ヺ]+", "[가-힣]+")
+        )
+        if han + kana + hangul > 0.15 * len(sample):
+            return "ko" if hangul > han + kana else "ja" if kana > 0.1 * han else "zh"
+    # A short text fits several neighbouring languages about equally, and the widespread one is the likelier.
+    favour = 0.97 if len(sample) < 1000 else 1
+    matches = detect_fast(sample, n_results=6)
+    if not isinstance(matches, list) or not matches:
+        return UNDETERMINED
+    return min(matches, key=lambda match: match[1] * (favour if match[0] in _WIDESPREAD else 1))[0]
 
 
 @dataclass(kw_only=True)
