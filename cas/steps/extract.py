@@ -16,6 +16,7 @@ _WIDER = {"gbk": "gb18030", "big5": "big5hkscs", "shift_jis": "cp932", "euc_kr":
 class Extract(Step):
     name = "extract"
     version = "1"
+    reads = ("text", "markup")
 
     def __init__(self, engine: str = "resiliparse") -> None:
         if engine not in ENGINES:
@@ -40,7 +41,8 @@ class Extract(Step):
         return Keep()
 
     def _page(self, html: str) -> Keep | Drop:
-        from cas.steps.maintext import main_text, too_deep
+        from cas.steps.maintext import main_text
+        from cas.steps.nesting import too_deep
 
         if too_deep(html):
             return Drop("too_deep")

@@ -1,19 +1,16 @@
 """A page's main text: narrow to the element that holds the prose, prune the furniture in it, then filter lines."""
 
 import re
-from collections import Counter
 from functools import lru_cache
 
 from resiliparse.extract.html2text import extract_plain_text
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-MAX_DEPTH = 2048
-UNCHECKED_TAGS = 12_000  # so few cannot take long, however they nest
-
-_NEVER_TEXT = "script,style,noscript,template,svg,iframe,select,button,textarea,video,audio,noframes,rt,rp"
+_BULK = ["script", "style", "noscript", "svg", "select"]  # would distort the measuring of text
+_NEVER_TEXT = frozenset({"template", "iframe", "button", "textarea", "video", "audio", "noframes", "rt", "rp"})
 _FURNITURE_TAGS = frozenset({"nav", "aside", "footer", "dialog", "form", "figcaption"})
 _FURNITURE_ROLES = frozenset({"navigation", "banner", "contentinfo", "complementary", "dialog"})
-_CANDIDATES = ",".join(["div,section,header,ul,ol,dl,p,span,table,figure,h2,h3,h4,time", *sorted(_FURNITURE_TAGS)])
+_CONTAINERS = re.compile(r"div|section|header|[uod]l|p|span|table|figure|h[234]|time")
 _FURNITURE_NAME = re.compile(
     r"footer|sidebar|breadcrumb|cookie|consent|newsletter|related|social|sharing|share(?!d)|comment(?!ary)|kommentar"
     r"|navigation|navbar|pagination|popup|modal|advert|subscri|recommend|copyright|caption|byline|masthead|disqus"
@@ -27,11 +24,9 @@ _BODY_MARK = (
     "[itemprop=articleBody], .entry-content, .post-content, .article-content, .article-body, .article__body,"
     ".post-body, .article-text, .entry"
 )
-_TAG = re.compile(r"<(/?)([a-zA-Z][^\s/<>]*)")
-_UNNESTED = re.compile(r"p|li|d[dt]|t[drh]|option|[bh]r|img|input|meta|link|source|area|col|wbr|param|path|use")
-_BLOCKS = (
-    "p,div,li,br,tr,h1,h2,h3,h4,h5,h6,ul,ol,dd,dt,pre,blockquote,table,section,article,header,main,address,figure,"
-    "center,hr,summary,form,aside,footer,nav"
+_BLOCKS = re.compile(
+    r"p|div|li|[bht]r|h[1-6]|[uo]l|d[dt]|blockquote|table|section|article|header|main|address|figure|center|summary"
+    r"|form|aside|footer|nav"
 )
 # Noncharacters, which no text holds, carry links and layout through the collapsing of white space.
 _OPEN, _CLOSE, _BREAK, _SPACE, _TAB, _NEWLINE = map(chr, range(0xFDD0, 0xFDD6))
@@ -41,37 +36,12 @@ _LITTLE = 200  # characters of prose that are too few to show where the content 
 _LONG_LINE = 60  # bytes rather than characters, so that a Chinese sentence weighs about as much as an English one
 
 
-def too_deep(html: str) -> bool:
-    """Whether tags nest past MAX_DEPTH. Asked before parsing, whose cost is depth times length."""
-    if html.count("<") <= UNCHECKED_TAGS:
-        return False
-    depth = 0
-    unclosed: Counter[str] = Counter()
-    for closing, name in _TAG.findall(html):
-        if not closing:
-            if _nests(name):
-                unclosed[name] += 1
-                depth += 1
-                if depth > MAX_DEPTH:
-                    return True
-        elif unclosed[name]:
-            unclosed[name] -= 1
-            depth -= 1
-    return False
-
-
-@lru_cache(maxsize=256)
-def _nests(name: str) -> bool:
-    return not _UNNESTED.fullmatch(name.lower())
-
-
 def main_text(html: str) -> str:
     tree = LexborHTMLParser(html)
     if tree.body is None:
         return ""
-    for node in tree.body.css(_NEVER_TEXT):
-        node.decompose(recursive=False)
-    text = _render(_Page(tree.body).content())
+    tree.strip_tags(_BULK)
+    text = _filter_lines(_Page(tree.body).marked_text())
     if len(text) < _LITTLE:
         # So little may mean that the content was taken for furniture: ask for a second opinion.
         other = extract_plain_text(html, main_content=True, alt_texts=False, list_bullets=False).strip()
@@ -93,17 +63,28 @@ class _Page:
         self.prose: dict[int, int] = {}  # characters in each element's paragraphs
         self.total = 0
 
-    def content(self) -> LexborNode:
-        """The content's element, pruned. Most of a page lies outside it, and is never looked at."""
+    def marked_text(self) -> str:
+        """The content's text, with blocks and links marked. The rest of the page is never looked at."""
         for node in self._weigh():
-            if _is_furniture(node):
-                self._remove(node)
+            if _is_furniture(node) and not self._wraps_content(node):
+                node.decompose(recursive=False)
         self._weigh()
         root = self._narrow()
-        for node in root.css(_CANDIDATES):
-            if _is_furniture(node) and node.mem_id != root.mem_id:
-                self._remove(node)
-        return root
+        pending = list(root.iter())
+        while pending:
+            node = pending.pop()
+            tag = node.tag or ""
+            suspect, before, after = _treatment(tag)
+            if tag in _NEVER_TEXT or (suspect and _is_furniture(node) and not self._wraps_content(node)):
+                node.decompose(recursive=False)
+            elif tag == "pre":
+                node.replace_with(_BREAK + _preformatted(node) + _BREAK)
+            else:
+                pending += node.iter()
+                if before and (tag != "a" or "href" in node.attrs):
+                    node.insert_before(before)
+                    node.insert_after(after)
+        return root.text()
 
     def _weigh(self) -> list[LexborNode]:
         """Add up the prose under each element, and return those that have some, children first."""
@@ -125,15 +106,12 @@ class _Page:
         self.total = prose[self.body.mem_id]
         return holders
 
-    def _remove(self, node: LexborNode) -> None:
-        """Remove furniture, but not a wrapper of the content that only happens to be named like it."""
+    def _wraps_content(self, node: LexborNode) -> bool:
+        """Whether an element holds too much to be the furniture that it is named like."""
         share = self.prose.get(node.mem_id, 0) / max(self.total, _LITTLE)
         if node.mem_id in self.landmarks:
-            wrapper = share > 0.2 or _size(node) > self.size * 0.05
-        else:
-            wrapper = share > 0.5 or (self.total < self.size * 0.2 and _size(node) > self.size * 0.6)
-        if not wrapper:
-            node.decompose(recursive=False)
+            return share > 0.2 or _size(node) > self.size * 0.05
+        return share > 0.5 or (self.total < self.size * 0.2 and _size(node) > self.size * 0.6)
 
     def _narrow(self) -> LexborNode:
         """The smallest element that holds nearly all the prose, and a fair part of all the text."""
@@ -160,7 +138,7 @@ def _is_furniture(node: LexborNode) -> bool:
         return True
     for name, value in node.attributes.items():
         if name in ("class", "id"):
-            if value and _names_furniture(value[:200]) and not _in_code(node):
+            if value and _names_furniture(value[:200]):
                 return True
         elif (
             name == "hidden"
@@ -178,32 +156,27 @@ def _names_furniture(names: str) -> bool:
     return bool(_FURNITURE_NAME.search(names) and _FURNITURE_NAME.search(_STATE_NAME.sub("", names)))
 
 
-def _in_code(node: LexborNode) -> bool:
-    """Syntax highlighters give spans such names as "comment" and "meta"."""
-    parent = node.parent
-    for _ in range(3):
-        if parent is None or parent.tag in ("pre", "code"):
-            return parent is not None
-        parent = parent.parent
-    return False
+@lru_cache(maxsize=256)
+def _treatment(tag: str) -> tuple[bool, str, str]:
+    """Whether such an element may be furniture, and the marks that go before and after it."""
+    suspect = tag in _FURNITURE_TAGS or bool(_CONTAINERS.fullmatch(tag))
+    if tag == "a":
+        return suspect, _OPEN, _CLOSE
+    mark = _BREAK if _BLOCKS.fullmatch(tag) else " " if tag in ("td", "th") else ""
+    return suspect, mark, mark
 
 
-def _render(root: LexborNode) -> str:
+def _preformatted(node: LexborNode) -> str:
+    for line_break in node.css("br"):
+        line_break.replace_with("\n")
+    return node.text().strip("\n").replace(" ", _SPACE).replace("\t", _TAB).replace("\n", _NEWLINE)
+
+
+def _filter_lines(marked: str) -> str:
     """One line for each block, without the lines that are mostly links."""
-    for node in root.css("pre br"):
-        node.replace_with("\n")
-    for node in root.css("pre"):
-        if node.mem_id != root.mem_id:
-            code = node.text().strip("\n").replace(" ", _SPACE).replace("\t", _TAB).replace("\n", _NEWLINE)
-            node.insert_before(_BREAK + code + _BREAK)
-            node.decompose(recursive=False)
-    for selector, before, after in ((_BLOCKS, _BREAK, _BREAK), ("a[href]", _OPEN, _CLOSE), ("td,th", " ", " ")):
-        for node in root.css(selector):
-            node.insert_before(before)
-            node.insert_after(after)
     lines = []
     inside = False  # a link may span blocks
-    for line in " ".join(root.text().split()).split(_BREAK):
+    for line in " ".join(marked.split()).split(_BREAK):
         if inside or _OPEN in line:
             line = _OPEN * inside + line
             inside = line.rfind(_OPEN) > line.rfind(_CLOSE)

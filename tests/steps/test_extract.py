@@ -5,7 +5,7 @@ import pytest
 from cas.core.errors import InputError
 from cas.steps.base import Document, Drop, Keep
 from cas.steps.extract import Extract
-from cas.steps.maintext import UNCHECKED_TAGS
+from cas.steps.nesting import UNCHECKED_TAGS
 
 PROSE = [f"On day {day} the river rose again, and the ferry stayed tied to the eastern bank." for day in range(6)]
 ARTICLE = "".join(f"<p>{sentence}</p>" for sentence in PROSE)
@@ -80,9 +80,16 @@ def test_other_documents_are_unchanged():
     assert extract(b"\x89PNG\xff", "image/png") == Keep()
 
 
-@pytest.mark.parametrize("opening", ["<div>", "<ul><li>", "<b></i>", "<table><tr><td>"])
+@pytest.mark.parametrize(
+    "opening", ["<div>", "<ul><li>", "<b></i>", "<table><tr><td>", "<div><!--</div>-->", "<div a='></div>'>"]
+)
 def test_deep_nesting_is_refused(opening):
     assert extract(opening * (UNCHECKED_TAGS + 1) + "text") == Drop("too_deep")
+
+
+def test_formatting_left_open_is_refused():
+    assert extract("".join(f"<p><b id={number}>text" for number in range(300))) == Drop("too_deep")
+    assert extract("".join(f"<p><b id={number}>text</b>" for number in range(300))).text.count("text") == 300
 
 
 def test_length_is_not_depth():

@@ -1,0 +1,38 @@
+"""Spot HTML that nests too deeply, before the parser, whose cost is depth times length, is given it."""
+
+import re
+from collections import defaultdict
+
+MAX_DEPTH = 2048
+UNCHECKED_TAGS = 12_000  # so few cannot take long, however they nest
+# A parser copies every distinct unclosed formatting element into each later paragraph, so these weigh more.
+MAX_FORMATTING = 256
+_FORMATTING_TAGS = "b|i|u|s|em|tt|big|font|code|nobr|small|strong|strike"
+_FORMATTING = re.compile(rf"<(?:{_FORMATTING_TAGS})[\s/][^<>]*+", re.IGNORECASE | re.ASCII)
+# Comments, raw text and quoted values are consumed whole, since a closing tag inside them closes nothing.
+_TOKEN = re.compile(
+    r"<(?:!--.*?(?:-->|\Z)|(script|style|textarea|title)[\s>].*?(?:</\1|\Z)"
+    r"""|(/?)([a-z][^\s/>]*+)(?:[^>=]++|=\s*+(?:"[^"]*+"?|'[^']*+'?)?)*+)""",
+    re.IGNORECASE | re.DOTALL | re.ASCII,
+)
+_UNNESTED = re.compile(r"p|li|d[dt]|t[drh]|option|[bh]r|img|input|meta|link|source|area|col|wbr|param|path|use")
+
+
+def too_deep(html: str) -> bool:
+    """An estimate from the tags alone: the elements that are open at once."""
+    if html.count("<") <= UNCHECKED_TAGS and len(set(_FORMATTING.findall(html))) <= MAX_FORMATTING:
+        return False
+    depth = 0
+    unclosed: defaultdict[str, list[int]] = defaultdict(list)  # the weights of open elements, by name
+    for token in _TOKEN.finditer(html):
+        name = (token[3] or "").lower()
+        if token[2]:
+            if unclosed[name]:
+                depth -= unclosed[name].pop()
+        elif name and not _UNNESTED.fullmatch(name):
+            weight = MAX_DEPTH // MAX_FORMATTING if _FORMATTING.match(token[0]) else 1
+            unclosed[name].append(weight)
+            depth += weight
+            if depth > MAX_DEPTH:
+                return True
+    return False
