@@ -50,6 +50,7 @@ class Step:
     name: str
     version: str
     seconds: float = 60  # a document that takes longer has stalled
+    reads: tuple[str, ...] = ("text",)  # the formats that it is given, of "text", "markup" and "binary"
 
     @property
     def parameters(self) -> Mapping[str, Any]:

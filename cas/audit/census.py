@@ -1,0 +1,132 @@
+"""One pass over a snapshot's records: the keys of its trie, and tallies that outlive an erasure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from cas.core import trie
+from cas.core.encoding import Object
+from cas.core.sets import Members
+from cas.core.times import DAY, iso
+from cas.core.urls import host_suffixes, split_url
+from cas.store import graph
+from cas.store.pool import Jobs, mapper_for
+from cas.store.tries import KeyFile, spool_keys
+from cas.store.view import Part, View, members_of, read_parts
+
+TALLIED = ("source", "origin", "language", "license", "claim", "grant", "pii")
+
+Traits = tuple[tuple[str, str], ...]  # (signal, value) pairs
+
+
+@dataclass
+class Census:
+    keys: list[KeyFile] = field(default_factory=list)
+    documents: Counter[tuple[Traits, str, str | None]] = field(default_factory=Counter)  # by traits, type and month
+    bytes: Counter[tuple[Traits, str, str | None]] = field(default_factory=Counter)
+    hosts: defaultdict[str, dict[str, list[int]]] = field(default_factory=lambda: defaultdict(dict))
+    without_url: int = 0
+
+    def cells(self) -> list[Object]:
+        """The members, grouped by all that reports divide them by. A signal's values are a list."""
+        cells = []
+        for key in sorted(self.documents, key=repr):
+            traits, media_type, month = key
+            cell: Object = {
+                "type": media_type,
+                "month": month,
+                "documents": self.documents[key],
+                "bytes": self.bytes[key],
+            }
+            for signal, value in traits:
+                cell.setdefault(signal, []).append(value)
+            cells.append(cell)
+        return cells
+
+
+class _Task(NamedTuple):
+    parts: list[Part]
+    members: Members  # the rest are ancestors and duplicates, which give keys only
+    traits: list[tuple[tuple[str, str], Members]]
+
+
+class _Counted(NamedTuple):
+    keys: KeyFile
+    rows: dict[tuple[Traits, str, int | None, str | None], list[int]]  # by traits, type, day and host
+
+
+def covered_by(view: View, members: Members) -> Members:
+    """What a snapshot's trie speaks for: its members, their ancestors, and the duplicates that they stand for."""
+    line = graph.with_ancestors(view, members)
+    return line | graph.with_ancestors(view, graph.duplicates(view, line))
+
+
+def _groups(task: _Task) -> dict[Traits, Members]:
+    groups: dict[Traits, Members] = {(): task.members}
+    for trait, having in task.traits:
+        for traits, members in list(groups.items()):
+            if members.intersect(having):
+                groups[(*traits, trait)] = members & having
+                if not (rest := members - having):
+                    del groups[traits]
+                else:
+                    groups[traits] = rest
+    return groups
+
+
+def _count(folder: Path, task: _Task) -> _Counted:
+    groups = _groups(task)
+    group_of = {at: number for number, members in enumerate(groups.values()) for at in members}
+    keys, hosts = set(), set()
+    rows: dict[tuple[int, str, int | None, str | None], list[int]] = {}
+    for at, entry, _ in read_parts(task.parts):
+        record, host = entry.record, None
+        if "body" in record:
+            keys.add(trie.body_key(record["body"]))
+        if "url" in record:
+            host, normal = split_url(record["url"])
+            keys.add(trie.url_key(normal))
+            hosts.add(host)
+            host = host or ""
+        if (group := group_of.get(at)) is not None:
+            day = record["time"] // DAY if "time" in record else None
+            row = rows.setdefault((group, record.get("type", ""), day, host), [0, 0])
+            row[0] += 1
+            row[1] += record.get("size", 0)
+    keys.update(trie.domain_key(suffix) for host in hosts if host for suffix in host_suffixes(host))
+    named = list(groups)
+    return _Counted(spool_keys(folder, keys), {(named[key[0]], *key[1:]): row for key, row in rows.items()})
+
+
+def take_census(view: View, members: Members, covered: Members, folder: Path, jobs: Jobs) -> Census:
+    held = [
+        ((signal, value), of)
+        for signal in TALLIED
+        for value, of in view.values(signal).items()
+        if of.intersect(members)
+    ]
+
+    def tasks() -> Iterator[_Task]:
+        for parts in view.parts(covered):
+            some = members_of(parts) & members
+            yield _Task(parts, some, [(trait, of & some) for trait, of in held if of.intersect(some)])
+
+    census = Census()
+    months: dict[int | None, str | None] = {None: None}
+    for counted in mapper_for(jobs, len(covered))(partial(_count, folder), tasks()):
+        census.keys.append(counted.keys)
+        for (traits, media_type, day, host), (documents, size) in counted.rows.items():
+            if day not in months:
+                months[day] = iso(day * DAY)[:7]
+            census.documents[traits, media_type, months[day]] += documents
+            census.bytes[traits, media_type, months[day]] += size
+            if host is None:
+                census.without_url += documents
+            elif host:
+                row = census.hosts[traits[0][1]].setdefault(host, [0, 0])
+                row[0] += documents
+                row[1] += size
+    return census

@@ -1,0 +1,51 @@
+"""Deterministic CBOR (RFC 8949 §4.2) and the ids computed over it."""
+
+from typing import Any
+
+import cbor2
+from blake3 import blake3
+
+from cas.core.errors import DamagedError
+
+FORMAT_VERSION = 1
+MAX_DEPTH = 64
+
+Object = dict[str, Any]
+
+
+def encode(value: object) -> bytes:
+    return cbor2.dumps(value, canonical=True)
+
+
+def decode(data: bytes, what: str) -> Any:
+    """Decode bytes that may come from a stranger; `what` names them in the error."""
+    try:
+        return cbor2.loads(
+            data, max_depth=MAX_DEPTH, allow_indefinite=False, allow_duplicate_keys=False, value_sharing=False
+        )
+    except (cbor2.CBORError, ValueError, TypeError, OverflowError) as error:
+        raise DamagedError(f"{what} is not valid CBOR ({error})") from error
+
+
+def blob_id(data: bytes | memoryview) -> bytes:
+    return blake3(data).digest()
+
+
+class Hasher:
+    """BLAKE3 in `derive_key` mode: one context per type, so that no bytes can pass for another type."""
+
+    def __init__(self, kind: str) -> None:
+        self._fresh = blake3(derive_key_context=f"prov 2027-01-01 {kind}").copy
+
+    def __call__(self, data: bytes) -> bytes:
+        return self._fresh().update(data).digest()
+
+
+record_id = Hasher("record")
+node_id = Hasher("tree node")
+object_id = Hasher("object")
+commit_id = Hasher("commit")
+bucket_id = Hasher("trie bucket")
+name_id = Hasher("trie key")
+key_id = Hasher("key")
+secret_id = Hasher("secret")

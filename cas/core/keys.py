@@ -1,0 +1,99 @@
+"""The 8-byte keys under which a record is found: by the index, and by standing removal rules.
+
+Keys of URLs, hosts and subjects are keyed with the store's secret, so that a rule does not reveal its value.
+"""
+
+import unicodedata
+
+from blake3 import blake3
+
+from cas.core.encoding import Object
+from cas.core.urls import host_suffixes, split_url
+
+KEY_SIZE = 8
+PLAIN_PREFIX = 4  # the keys of ids and bodies start with this many of their own bytes, so abbreviations can be found
+_CHILD, _DUPLICATE = (bytes(byte ^ mask for byte in range(256)) for mask in (0x55, 0xAA))
+_HOSTS_REMEMBERED = 100_000
+
+
+def id_key(record_id: bytes) -> bytes:
+    return record_id[:KEY_SIZE]
+
+
+def child_key(parent: bytes) -> bytes:
+    return parent[:KEY_SIZE].translate(_CHILD)
+
+
+def duplicate_key(survivor: bytes) -> bytes:
+    """Finds the drops that a survivor stands for."""
+    return survivor[:KEY_SIZE].translate(_DUPLICATE)
+
+
+def identity(record: Object) -> bytes:
+    """What makes two captures or rows the same, given one source and vantage."""
+    where = record.get("row") if record["kind"] == "import" else record.get("time")
+    return b"%b %b" % (f"{where!r} {record.get('url')}".encode(), record.get("body", b""))
+
+
+def split_keys(keys: bytes) -> list[bytes]:
+    return [keys[start : start + KEY_SIZE] for start in range(0, len(keys), KEY_SIZE)]
+
+
+class Keys:
+    def __init__(self, secret: bytes) -> None:
+        self._fresh = blake3(key=secret).copy
+        self._hosts: dict[str, bytes] = {}
+
+    def digest(self, kind: str, value: str) -> bytes:
+        return self._fresh().update(f"{kind} {value}".encode(errors="replace")).digest()
+
+    def key(self, kind: str, value: str) -> bytes:
+        return self.digest(kind, value)[:KEY_SIZE]
+
+    def url(self, url: str) -> bytes:
+        return self.key("url", split_url(url)[1])
+
+    def body(self, digest: bytes) -> bytes:
+        """Half keyed, so that nobody can craft a body that shares another's key."""
+        return digest[:PLAIN_PREFIX] + self._fresh().update(digest).digest(KEY_SIZE - PLAIN_PREFIX)
+
+    def referral(self, url: str) -> bytes:
+        """Finds the captures that point to an opt-out file at this URL."""
+        return self.key("refers", split_url(url)[1])
+
+    def subject(self, subject: str) -> bytes:
+        """The digest that stands for a data subject in records."""
+        return self.digest("subject", unicodedata.normalize("NFKC", subject).strip().casefold())
+
+    def source(self, name: str) -> str:
+        """The id of the source with this name."""
+        return self.key("source", name).hex()
+
+    def of_record(self, record_id: bytes, record: Object) -> bytes:
+        """Every key of a record, joined. A fetch's or import's first key is that of its identity."""
+        keys: bytes
+        if parents := record.get("parents"):
+            keys = b"".join(map(child_key, parents))
+            if "survivor" in record:
+                keys += duplicate_key(record["survivor"])
+        else:
+            keys = self._fresh().update(identity(record)).digest(KEY_SIZE)
+        keys += record_id[:KEY_SIZE] + record.get("subject", b"")[:KEY_SIZE]
+        if body := record.get("body"):
+            keys += self.body(body)
+        if "refers" in record:
+            keys += b"".join(map(self.referral, record["refers"]))
+        if url := record.get("url"):
+            host, normal = split_url(url)
+            keys += self._fresh().update(b"url " + normal.encode()).digest(KEY_SIZE)
+            if host:
+                keys += self._hosts.get(host) or self._host_keys(host)
+                if record.get("role") == "opt_out":
+                    keys += self.key("site", host)
+        return keys
+
+    def _host_keys(self, host: str) -> bytes:
+        if len(self._hosts) > _HOSTS_REMEMBERED:
+            self._hosts.clear()
+        keys = self._hosts[host] = b"".join(self.key("domain", suffix) for suffix in host_suffixes(host))
+        return keys

@@ -1,0 +1,13 @@
+"""Names that users give to datasets, snapshots, runs and grants. They are signed, and so cannot be erased."""
+
+import re
+
+from cas.core.errors import InputError
+
+_NAME = re.compile(r"\w[\w.+:@/-]{0,199}")
+
+
+def check_name(kind: str, name: str) -> str:
+    if not _NAME.fullmatch(name) or ".." in name:
+        raise InputError(f"{name!r} cannot name a {kind}: use up to 200 letters, digits and . _ - + : @ /")
+    return name

@@ -1,0 +1,68 @@
+"""Sets of records. In memory a record's address is its segment's number and its position, in one 64-bit integer.
+
+Numbers follow the order of one history, so stored sets name segments by root instead.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from pyroaring import BitMap, BitMap64
+
+from cas.core.errors import DamagedError
+
+Members = BitMap64
+POSITION_BITS = 32
+POSITION_MASK = (1 << POSITION_BITS) - 1
+_ONE_BUCKET = (1).to_bytes(8, "little")
+
+
+def address(segment: int, position: int = 0) -> int:
+    return segment << POSITION_BITS | position
+
+
+def span(segment: int, count: int) -> Members:
+    members = Members()
+    members.add_range(address(segment), address(segment) + count)
+    return members
+
+
+def union(sets: Iterable[Members]) -> Members:
+    total = Members()
+    for members in sets:
+        total |= members
+    return total
+
+
+def lift(segment: int, positions: BitMap) -> Members:
+    # A portable 64-bit roaring bitmap is a count, then pairs of (high 32 bits, 32-bit bitmap).
+    if not positions:
+        return Members()
+    return Members.deserialize(_ONE_BUCKET + segment.to_bytes(4, "little") + positions.serialize())
+
+
+def by_segment(members: Members) -> Iterator[tuple[int, BitMap]]:
+    """Each segment's number and positions, in order."""
+    start, last = 0, members.max() if members else -1
+    while start <= last:
+        segment = members.next_set_bit(start) >> POSITION_BITS
+        part = members & span(segment, 1 << 16)
+        part.run_optimize()
+        yield segment, BitMap.deserialize(part.serialize()[12:])
+        start = address(segment + 1)
+
+
+def pack_set(members: Members, roots: Sequence[bytes]) -> list[list[bytes]]:
+    return [[roots[segment], positions.serialize()] for segment, positions in by_segment(members)]
+
+
+def unpack_set(stored: Any, numbers: Mapping[bytes, int], counts: Sequence[int]) -> Members:
+    members = Members()
+    try:
+        for root, bitmap in stored:
+            positions = BitMap.deserialize(bitmap)
+            if positions and positions.max() >= counts[numbers[root]]:
+                raise ValueError("a position lies past its segment's end")
+            members |= lift(numbers[root], positions)
+    except (KeyError, TypeError, ValueError) as error:
+        raise DamagedError(f"a set is malformed or names an unknown segment ({error!r})") from error
+    return members

@@ -1,0 +1,66 @@
+"""A snapshot's hash-prefix trie. A key's bucket follows from the key, so one path proves presence or absence."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import pairwise
+
+from cas.core import merkle
+from cas.core.encoding import bucket_id, name_id
+
+KEY_SIZE = 16
+MAX_DEPTH = 32
+GROUP_BITS = 8  # the file keeps the root of every 256 buckets, so a proof reads only its own group
+_RECORDS_PER_BUCKET = 32
+
+
+def url_key(normal_form: str) -> bytes:
+    return name_id(b"url " + normal_form.encode())[:KEY_SIZE]
+
+
+def domain_key(domain: str) -> bytes:
+    return name_id(b"domain " + domain.encode())[:KEY_SIZE]
+
+
+def body_key(digest: bytes) -> bytes:
+    return digest[:KEY_SIZE]
+
+
+def depth_for(records: int) -> int:
+    return min((records // _RECORDS_PER_BUCKET).bit_length(), MAX_DEPTH)
+
+
+def bucket_of(key: bytes, depth: int) -> int:
+    return int.from_bytes(key[:4]) >> (MAX_DEPTH - depth)
+
+
+def bucket_start(keys: Sequence[bytes], bucket: int, depth: int) -> int:
+    """Where a bucket begins among sorted keys."""
+    return len(keys) if bucket == 1 << depth else bisect_left(keys, (bucket << (MAX_DEPTH - depth)).to_bytes(4))
+
+
+def group_size(depth: int) -> int:
+    return 1 << min(depth, GROUP_BITS)
+
+
+def buckets(keys: Sequence[bytes], numbers: range, depth: int) -> list[bytes]:
+    """The joined keys of each of these buckets."""
+    starts = [bucket_start(keys, bucket, depth) for bucket in range(numbers.start, numbers.stop + 1)]
+    return [b"".join(keys[start:end]) for start, end in pairwise(starts)]
+
+
+def group_roots(joined: Sequence[bytes], depth: int) -> list[bytes]:
+    leaves, size = list(map(bucket_id, joined)), group_size(depth)
+    return [merkle.root(leaves[start : start + size]) for start in range(0, len(leaves), size)]
+
+
+def split(joined: bytes) -> list[bytes]:
+    return [joined[start : start + KEY_SIZE] for start in range(0, len(joined), KEY_SIZE)]
+
+
+def check_path(key: bytes, bucket: bytes, path: Sequence[bytes], depth: int, root: bytes) -> bool | None:
+    """Whether the key is in the trie; None if the bucket and path do not lead to the root."""
+    if not 0 <= depth <= MAX_DEPTH:
+        return None
+    if not merkle.check_inclusion(bucket_id(bucket), bucket_of(key, depth), 1 << depth, path, root):
+        return None
+    return key in split(bucket)

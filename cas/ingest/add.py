@@ -1,0 +1,171 @@
+"""`add`: record files in the store."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from os import fspath
+from pathlib import Path
+
+from cas.core.encoding import Object
+from cas.core.errors import InputError
+from cas.core.names import check_name
+from cas.ingest.reading import ReadOptions, read_batches, resolve
+from cas.ingest.recording import KINDS, Given, Recorded, record_batch
+from cas.ingest.signing_in import sign_in
+from cas.rights.declarations import Declarations, declare
+from cas.rights.gate import decide, next_step, remedies
+from cas.store.pool import Jobs, Progress, mapper_for
+from cas.store.staging import Workspace
+from cas.store.store import PathLike, Store
+from cas.store.transaction import Transaction
+from cas.store.view import View
+
+_VANTAGE = re.compile(r"([^:\s][^:]{0,63}):([A-Za-z]{2})")
+
+
+@dataclass
+class Added:
+    commit: str  # the head, if there was nothing to commit
+    added: int  # new records, evidence included
+    skipped: int  # already there
+    failed: int  # past a limit, and damaged ranges
+    evidence: int
+    eligible: int  # of the documents in the input
+    withheld: dict[str, int]
+    remedies: dict[str, str]
+    next: str | None
+    refused: dict[str, int]  # by the limit that they passed
+    damaged: list[Object]
+
+
+@dataclass
+class Staging:
+    """What the workers made of the input."""
+
+    batches: list[Recorded] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    refused: dict[str, int] = field(default_factory=dict)
+    damaged: list[Object] = field(default_factory=list)
+
+
+def check_given(view: View, given: Given) -> Given:
+    if given.kind is not None and given.kind not in KINDS:
+        raise InputError(f"there is no kind {given.kind!r}: choose from {', '.join(KINDS)}")
+    if given.vantage is not None:
+        if not (vantage := _VANTAGE.fullmatch(given.vantage.strip())):
+            raise InputError(f"--vantage is {given.vantage!r}: write NETWORK:COUNTRY, such as datacenter:DE")
+        given = replace(given, vantage=f"{vantage[1]}:{vantage[2].upper()}")
+    for text in (given.source, given.collector):
+        if text is not None and not (text.strip() and text.isprintable()):
+            raise InputError(f"{text!r} cannot name a source or collector: give one line of text")
+    if given.source and (held := view.ref(f"source/{view.keys.source(given.source)}")):
+        if given.kind not in (None, held["kind"]):
+            raise InputError(
+                f"the source {given.source} is of kind {held['kind']}: drop --kind, or name another source"
+            )
+        given = replace(given, kind=held["kind"])
+    return given
+
+
+def stage_inputs(
+    workspace: Workspace,
+    paths: Sequence[str],
+    given: Given,
+    options: ReadOptions,
+    jobs: Jobs = None,
+    progress: Progress | None = None,
+) -> Staging:
+    """The workers' half of `add`. It needs neither a key nor the index."""
+    inputs = resolve(paths)
+    total = None if any(each.size is None for each in inputs) else sum(each.size or 0 for each in inputs)
+    staging, refused, done = Staging(), Counter[str](), 0
+    options = replace(options, relay=options.relay and not callable(jobs))
+    for report, recorded in read_batches(inputs, options, partial(record_batch, workspace, given), mapper_for(jobs)):
+        staging.batches.append(recorded)
+        staging.files += report.files
+        staging.damaged += (each._asdict() for each in report.skipped)
+        refused.update(report.refused)
+        done += report.consumed
+        if progress:
+            progress(done, total)
+    return replace(staging, files=list(dict.fromkeys(staging.files)), refused=dict(refused))
+
+
+def commit_staged(
+    transaction: Transaction,
+    staging: Staging,
+    said: Declarations,
+    *,
+    dataset: str = "main",
+    message: str | None = None,
+    operation: str = "add",
+    jobs: Jobs = None,
+) -> Added:
+    """The coordinator's half of `add`."""
+    admission = sign_in(transaction, staging.batches, jobs)
+    evidence = admission.new & transaction.found("role")
+    documents = (admission.new | admission.known) - transaction.found("role")
+    declare(transaction, documents, said)
+    # `run` replaces members, so a dataset remembers what it has taken in, and a retry brings nothing back.
+    transaction.change_set("dataset", dataset, add=documents - transaction.members("intake", dataset))
+    transaction.change_set("intake", dataset, add=documents)
+    decision = decide(transaction, documents)
+    withheld = Counter(decision.withheld) + Counter(removed=admission.refused)
+    head = transaction.head
+    if not transaction.is_empty or staging.damaged or staging.refused:
+        files = staging.files
+        where = Path(files[0]).name if len(files) == 1 else f"{len(files):,} files"
+        message = message or f"Add {len(admission.new):,} records from {where}"
+        head = transaction.commit(operation, message, files=files, refused=staging.refused, damaged=staging.damaged)
+    return Added(
+        commit=head.hex(),
+        added=len(admission.new),
+        skipped=admission.repeated,
+        failed=sum(staging.refused.values()) + len(staging.damaged),
+        evidence=len(evidence),
+        eligible=len(decision.admitted),
+        withheld=dict(withheld),
+        remedies=remedies(transaction, decision),
+        next=next_step(transaction, decision.admitted),
+        refused=staging.refused,
+        damaged=staging.damaged,
+    )
+
+
+def add(
+    store: Store,
+    paths: PathLike | Sequence[PathLike],
+    *,
+    source: str | None = None,
+    kind: str | None = None,
+    collector: str | None = None,
+    agent: str | None = None,
+    vantage: str | None = None,
+    license: str | None = None,
+    grant: str | None = None,
+    assume_allowed: bool = False,
+    fields: Mapping[str, str] | None = None,
+    in_place: bool = False,
+    keep_going: bool = False,
+    dataset: str = "main",
+    message: str | None = None,
+    jobs: Jobs = None,
+    progress: Progress | None = None,
+) -> Added:
+    """Record archives, tables and folders. A damaged file commits nothing, unless `keep_going`."""
+    view = store.writable_view()
+    check_name("dataset", dataset)
+    given = check_given(view, Given(source, kind, collector, agent, vantage))
+    said = Declarations(license, grant, assume_allowed)
+    said.check(view)
+    options = ReadOptions(fields or {}, keep_going, in_place)
+    with store.staging() as folder:
+        staging = stage_inputs(Workspace(folder, view.secret), as_paths(paths), given, options, jobs, progress)
+        with store.transaction() as transaction:
+            return commit_staged(transaction, staging, said, dataset=dataset, message=message, jobs=jobs)
+
+
+def as_paths(paths: PathLike | Sequence[PathLike]) -> list[str]:
+    return [fspath(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])]

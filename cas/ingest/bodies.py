@@ -1,0 +1,57 @@
+"""Reading a record's body, from its pack or from the file that it was added in place from."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from blake3 import blake3
+
+from cas.core.encoding import blob_id
+from cas.core.errors import DamagedError, InputError
+from cas.store.segment import CHUNK, MAX_BLOCK, Entry, Segment
+
+_LARGEST_READ_WHOLE = MAX_BLOCK // 4
+
+
+def _changed(entry: Entry, why: object = "has changed") -> DamagedError:
+    return DamagedError(
+        f"{entry.record['place']['file']} {why} since record {entry.id.hex()[:12]} was added in place from it:"
+        " restore the file, or remove the record"
+    )
+
+
+def body_of(segment: Segment, entry: Entry) -> bytes:
+    """A checked body; empty if the record has none."""
+    if "place" not in entry.record:
+        return segment.body(entry) if "body" in entry.record else b""
+    if "body" not in entry.record:
+        return b""
+    from cas.ingest.reading import read_body
+
+    try:
+        body = read_body(entry.record["place"])
+    except (OSError, InputError) as error:
+        raise _changed(entry, f"has changed or gone ({error})") from error
+    if blob_id(body) != entry.record["body"]:
+        raise _changed(entry)
+    return body
+
+
+def chunks_of(segment: Segment, entry: Entry) -> Iterator[bytes]:
+    """A body of any size in bounded memory. A large one's damage is raised after its last chunk."""
+    if entry.record.get("size", 0) <= _LARGEST_READ_WHOLE:
+        yield body_of(segment, entry)
+    elif "place" not in entry.record:
+        yield from segment.chunks(entry)
+    else:
+        import fsspec
+
+        hasher = blake3()
+        try:
+            with fsspec.open(entry.record["place"]["file"], "rb", expand=False) as file:
+                for chunk in iter(partial(file.read, CHUNK), b""):
+                    hasher.update(chunk)
+                    yield chunk
+        except OSError as error:
+            raise _changed(entry, f"has changed or gone ({error})") from error
+        if hasher.digest() != entry.record["body"]:
+            raise _changed(entry)

@@ -1,0 +1,215 @@
+"""The worker of `add`: one batch of items becomes one segment, with the findings that a record alone settles."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import cbor2
+from blake3 import blake3
+
+from cas.core.encoding import Object, blob_id, encode, object_id
+from cas.core.media import HTML, TEXTUAL, looks_like_html
+from cas.ingest.item import Item
+from cas.ingest.reading import Batch, Origin
+from cas.rights import licenses, signals, sites
+from cas.rights.robots import token
+from cas.rights.signals import Observation
+from cas.store.segment import CHUNK
+from cas.store.staging import Label, Staged, Stager, Workspace
+
+KINDS = ("crawl", "public", "licensed", "private", "user", "synthetic", "other")
+_NO_SITES = sites.Sites((), None, ())
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the signer says of a batch. Where it is silent, the files speak."""
+
+    source: str | None = None
+    kind: str | None = None
+    collector: str | None = None
+    agent: str | None = None
+    vantage: str | None = None
+    evidence: bool = False  # keep everything as evidence, and nothing as a document
+
+
+@dataclass
+class Recorded:
+    staged: Staged | None
+    origin: Object
+    source: Object = field(default_factory=dict)  # its name and kind, and the dataset that the files describe
+
+
+class _Context(NamedTuple):
+    origin: bytes
+    agent: str | None
+    web: bool
+    evidence: bool
+    labels: tuple[Label, ...]
+
+
+def record_batch(workspace: Workspace, given: Given, batch: Batch) -> Recorded:
+    with Stager(workspace) as stager:
+        source, origin = _describe(stager, given, batch.origin)
+        identity = object_id(encode(origin))
+        labels = (("source", origin["source"], "declared"), ("origin", identity.hex(), "declared"))
+        web = batch.origin.web or source["kind"] == "crawl"
+        context = _Context(identity, origin.get("agent"), web, given.evidence, labels)
+        for item in batch.items:
+            _record(stager, context, item)
+        return Recorded(stager.stage(), origin, source)
+
+
+def _describe(stager: Stager, given: Given, found: Origin) -> tuple[Object, Object]:
+    kind = given.kind or found.kind
+    name = given.source or (found.dataset or {}).get("name") or found.corpus or kind
+    agent = given.agent or (given.collector or "").partition("/")[0] or found.agent
+    origin = {
+        "source": stager.keys.source(name),
+        "collector": given.collector or found.collector,
+        "agent": agent and token(agent),
+        "vantage": given.vantage,
+        "corpus": found.corpus,
+        "obeys_robots": found.obeys_robots or None,
+    }
+    return {"name": name, "kind": kind, "dataset": found.dataset}, {key: of for key, of in origin.items() if of}
+
+
+def _record(stager: Stager, context: _Context, item: Item) -> None:
+    body, url, media_type = item.body, item.url, item.media_type
+    if body and media_type not in HTML and looks_like_html(body):
+        media_type = "text/html"
+    role = _role(context, item) if item.kind == "fetch" else None
+    # The keys go in in canonical order, which makes the plain encoder deterministic at a fifth of the cost.
+    record: Object = {} if item.row is None else {"row": item.row}
+    if url:
+        record["url"] = url
+    size = 0
+    if item.stream:
+        record["body"], size = _store_stream(stager, item)
+    elif body is not None:
+        size = len(body)
+        record["body"] = blob_id(body) if item.place and not role else stager.add_blob(body, item.member)
+    record["kind"] = item.kind
+    if item.metadata:
+        record["meta"] = _json(item.metadata)
+    record["size"] = size
+    if item.time is not None:
+        record["time"] = item.time
+    record["type"] = media_type
+    record["origin"] = context.origin
+    if item.kind == "import" and media_type in TEXTUAL and not (item.place or item.license or item.subject):
+        labels = _plain_labels(context.labels, "text" if body is not None else "binary", context.web, bool(url))
+        stager.add(record, cbor2.dumps(record), labels)
+        return
+    observed = [] if role == "opt_out" else _observe(context, item, media_type)
+    extras = {
+        "role": role,
+        "warc": item.warc,
+        "place": None if role else item.place,
+        "status": item.status,
+        "status_line": item.status_line,
+        "headers": item.headers,
+        "license": item.license,
+        "subject": item.subject and stager.keys.subject(item.subject),
+        "signals": observed,
+        "refers": _referrals(item, role, observed),
+    }
+    record |= {key: value for key, value in extras.items() if value}
+    labels = _plain_labels(context.labels, _format(item, media_type), context.web, bool(url))
+    stager.add(record, encode(record), tuple(_labels(record, observed, labels)))
+
+
+def _json(value: object) -> str:
+    import orjson
+
+    return orjson.dumps(value).decode()
+
+
+def _store_stream(stager: Stager, item: Item) -> tuple[bytes, int]:
+    assert item.stream
+    with item.stream() as file:
+        chunks = iter(partial(file.read, CHUNK), b"")
+        if not item.place:
+            return stager.add_stream(chunks)
+        hasher, size = blake3(), 0
+        for chunk in chunks:
+            hasher.update(chunk)
+            size += len(chunk)
+        return hasher.digest(), size
+
+
+def _role(context: _Context, item: Item) -> str | None:
+    warc = item.warc or {}
+    if warc.get("terms"):
+        return "terms"
+    if warc.get("evidence") or sites.is_evidence(item.url or "", item.media_type):
+        return "opt_out"
+    return "recheck" if context.evidence else None
+
+
+def _observe(context: _Context, item: Item, media_type: str) -> list[Observation]:
+    return signals.inspect(item.url, item.status, item.headers or (), item.body or b"", media_type, context.agent)
+
+
+def _referrals(item: Item, role: str | None, observed: list[Observation]) -> list[str]:
+    if role == "opt_out":
+        return sites.referrals(sites.Capture(item.url or "", 0, item.status, item.headers or (), item.body or b"", 0))
+    return [each.value for each in observed if each.signal == "rsl_link"]
+
+
+def _format(item: Item, media_type: str) -> str:
+    """`markup` is whatever `extract` must turn into UTF-8 text first."""
+    if item.body is None:
+        return "binary" if item.stream else "none"
+    if media_type not in TEXTUAL:
+        return "markup" if media_type in HTML else "binary"
+    try:
+        item.body.decode()
+    except UnicodeError:
+        return "markup"
+    return "text"
+
+
+@lru_cache(maxsize=256)
+def _plain_labels(common: tuple[Label, ...], form: str, web: bool, has_url: bool) -> tuple[Label, ...]:
+    """A web document needs its opt-out state, and any other a licence."""
+    unknown = ("robots", "tdm") if web and has_url else ("claim",)
+    located = [("located", "yes", "observed")] if has_url else []
+    return (*common, ("format", form, "observed"), *located, *((signal, "unknown", "observed") for signal in unknown))
+
+
+def _labels(record: Object, observed: list[Observation], plain: tuple[Label, ...]) -> Iterator[Label]:
+    if "refers" in record:
+        yield "refers", "yes", "observed"
+    if "role" in record:
+        yield "role", record["role"], "observed"
+        yield from (label for label in plain if label[1] != "unknown")
+        return
+    unfetched = record.get("warc", {}).get("not_fetched")
+    if unfetched or "body" not in record:
+        yield "response", "not_fetched" if unfetched else "revisit", "observed"
+    if record.get("status", 200) != 200:
+        yield "response", "status", "observed"
+    if "license" in record:
+        yield "license", licenses.normalize(record["license"]) or "unrecognised", "observed"
+    for signal, value, _ in observed:
+        if signal == "challenge":
+            yield "response", "challenge", "observed"
+        elif signal == "license":
+            yield "license", value, "observed"
+    stated = list(tdm_labels(record, _NO_SITES.judge(record.get("url", ""), None, record["type"], observed)))
+    if unfetched == "robots_denied":
+        stated.append(("robots", "denied", "observed"))
+    stated = [label for label in stated if label[1] != "unknown"]
+    yield from stated
+    yield from (label for label in plain if all(label[0] != other[0] for other in stated))
+
+
+def tdm_labels(record: Object, verdict: sites.Verdict, signal: str = "tdm") -> Iterator[Label]:
+    """`none` takes an inspected response: a text without its headers and tags may have been reserved there."""
+    for protocol, basis in verdict.reserved.items():
+        yield signal, protocol, basis
+    if not verdict.reserved:
+        yield signal, "none" if "status" in record and not verdict.undecided else "unknown", "observed"

@@ -1,0 +1,60 @@
+"""What a signer declares of records. A declaration settles what is unknown, and never overrides evidence."""
+
+from dataclasses import dataclass
+
+from cas.core.errors import InputError, RefusedError
+from cas.core.sets import Members, union
+from cas.rights import licenses, rules
+from cas.store import graph
+from cas.store.transaction import Transaction
+from cas.store.view import View
+
+
+@dataclass(frozen=True)
+class Declarations:
+    license: str | None = None
+    grant: str | None = None
+    assume_allowed: bool = False  # the collector honoured opt-outs
+
+    def check(self, view: View) -> None:
+        if self.license is not None and licenses.normalize(self.license) is None:
+            raise InputError(
+                f"{self.license!r} is not a licence that prov knows: give an SPDX id such as CC-BY-4.0,"
+                " LicenseRef-NAME for terms of your own, or --grant"
+            )
+        if self.grant is not None and view.ref(f"grant/{self.grant}") is None:
+            raise InputError(
+                f"there is no grant {self.grant!r}: `prov grant list` shows them, `prov grant add` makes one"
+            )
+        for _, rule in rules.standing_rules(view) if self.grant else ():
+            if rule["kind"] == "grant" and rule["erase"] and self.grant in rule["names"]:
+                raise RefusedError(
+                    f"what the grant {self.grant} covers was erased, and is not stored again: use a new grant"
+                )
+
+
+def declare_finding(transaction: Transaction, signal: str, value: str, members: Members) -> None:
+    news = members - transaction.verdicts(signal).get((value, "declared"), Members())
+    transaction.find(signal, graph.handed_down(transaction, signal, {(value, "declared"): news}))
+
+
+def declare(transaction: Transaction, members: Members, said: Declarations) -> None:
+    """Apply declarations to fetches and imports, and so to all that is made from them."""
+    members = members - transaction.found("role") - graph.derived(transaction)
+    if said.license:
+        declare_finding(transaction, "claim", licenses.normalize(said.license) or said.license, members)
+    if said.grant:
+        declare_finding(transaction, "grant", said.grant, members)
+        rules.enforce(transaction, members)
+    if said.assume_allowed:
+        # Rows with URLs, in a source of no stated kind, are web pages by this declaration.
+        pages = members & transaction.found("located") & _of_kinds(transaction, "other", "public")
+        declare_finding(transaction, "claim", "unneeded", pages & transaction.found("claim", "unknown"))
+        for signal, value in (("robots", "allowed"), ("tdm", "none")):
+            unknown = (members & transaction.found(signal, "unknown")) | (pages - transaction.found(signal))
+            declare_finding(transaction, signal, value, unknown)
+
+
+def _of_kinds(view: View, *kinds: str) -> Members:
+    sources = view.values("source").items()
+    return union(members for name, members in sources if (view.ref(f"source/{name}") or {}).get("kind") in kinds)

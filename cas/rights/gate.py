@@ -1,0 +1,215 @@
+"""The gate: the one function that decides whether a record may be used."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from cas.core.sets import Members, union
+from cas.core.times import DAY, from_iso, now
+from cas.rights.licenses import Terms, terms
+from cas.rights.policy import RIGHTS, Policy
+from cas.rights.settings import DEFAULT_PURPOSE, is_commercial
+from cas.store.view import View
+
+# A withheld document is counted once, under the first of its reasons in this order.
+REMEDIES = {
+    "removed": "a removal rule covers them; `prov restore RULE` lifts one",
+    "quality": "a step dropped them; `prov log URL` shows why",
+    "duplicate": "another copy stands for each",
+    "dropped": "a step dropped them; `prov log URL` shows why",
+    "challenge": "the response is a challenge or block page; fetch them again",
+    "status": "the response's status is not 200; fetch them again",
+    "revisit": "the record points to an earlier capture; add the archive that holds it",
+    "robots_denied": "robots.txt denies them to the collector; `prov show ID` gives the evidence",
+    "not_fetched": "they were never received; fetch them again",
+    "tdm_reserved": "their rights are reserved; `prov show ID` gives the evidence",
+    "expired": "a grant's term or a retention period has ended; renew it with `prov grant add FILE`",
+    "purpose": "their grant or source does not cover this purpose; choose another with --purpose",
+    "grant": "their grant has not begun, or a link of its chain does not cover AI training; see `prov grant show`",
+    "license": "their licence does not allow this use; for non-commercial work use --purpose research",
+    "robots_unknown": "add the crawl's robots.txt captures or, if its collector honoured opt-outs,"
+    " run `prov source declare {source} --assume-allowed`",
+    "tdm_unknown": "if their collector honoured opt-outs, run `prov source declare {source} --assume-allowed`",
+    "license_unknown": "run `prov source declare {source} --license SPDX`, or with `--grant ID`",
+    "pii": "they hold sensitive personal data; only a grant that covers it admits them",
+    "review": "they await review or were rejected; run `prov review`",
+    "not_text": "they are not text; `--policy raw` admits them",
+    "unprocessed": "run `prov run {steps}`",
+}
+_DROPPED_AS = {"extract": "quality", "quality": "quality", "dedup": "duplicate", "pii": "pii"}
+
+
+class Decision(NamedTuple):
+    members: Members
+    admitted: Members
+    reasons: dict[str, Members]  # every reason that holds; the sets overlap
+    licensed: Members  # under an open licence or a grant in force
+
+    def by_first_reason(self) -> dict[str, Members]:
+        left, first = self.members, {}
+        for reason, members in self.reasons.items():
+            if counted := left & members:
+                first[reason], left = counted, left - counted
+        return first
+
+    @property
+    def withheld(self) -> dict[str, int]:
+        return {reason: len(members) for reason, members in self.by_first_reason().items()}
+
+    def reasons_for(self, address: int) -> list[str]:
+        return [reason for reason, members in self.reasons.items() if address in members]
+
+
+def decide(
+    view: View, members: Members, policy: Policy = RIGHTS, purpose: str = DEFAULT_PURPOSE, *, at: int | None = None
+) -> Decision:
+    """Judge records by their findings, standing removals, grants and reviews. Unknown is not allowed."""
+    case = _Case(view, members, policy, purpose, now() if at is None else at)
+    found: dict[str, Members] = {}
+    for reason, withheld in (*case.terms(), *case.responses(), *case.opt_outs(), *case.licenses(), *case.cleaning()):
+        found[reason] = found.get(reason, Members()) | (withheld & members)
+    reasons = {reason: found[reason] for reason in REMEDIES if found.get(reason)}
+    return Decision(members, members - union(reasons.values()), reasons, case.licensed & members)
+
+
+class _Case:
+    """`terms` comes first, since it finds the grants in force."""
+
+    def __init__(self, view: View, members: Members, policy: Policy, purpose: str, at: int) -> None:
+        self.view, self.members, self.policy, self.purpose, self.at = view, members, policy, purpose, at
+        self.commercial = is_commercial(view, purpose)
+        self.granted, self.sensitive_granted, self.licensed = Members(), Members(), Members()
+
+    def values(self, signal: str) -> Iterator[tuple[str, Members]]:
+        for value, members in self.view.values(signal).items():
+            if members.intersect(self.members):
+                yield value, members & self.members
+
+    def terms(self) -> Iterator[tuple[str, Members]]:
+        yield "removed", self.view.members("store", "removed") | self.view.erased
+        for kind in ("source", "grant"):
+            for name, covered in self.values(kind):
+                stated = self.view.ref(f"{kind}/{name}") or {}
+                if stated.get("retention_days") is not None:
+                    yield "expired", covered & added_before(self.view, self.at - stated["retention_days"] * DAY)
+                if stated.get("ends") is not None and stated["ends"] <= self.at:
+                    yield "expired", covered
+                elif stated.get("purposes") is not None and self.purpose not in stated["purposes"]:
+                    yield "purpose", covered
+                elif kind == "grant" and (not stated.get("authorises") or (stated.get("starts") or 0) > self.at):
+                    yield "grant", covered
+                elif kind == "grant":
+                    self.granted |= covered
+                    self.sensitive_granted |= covered if stated.get("sensitive") else Members()
+
+    def responses(self) -> Iterator[tuple[str, Members]]:
+        yield from self.values("response")
+        for value, members in self.values("dropped"):
+            yield _DROPPED_AS.get(value.rpartition("/")[0], "dropped"), members
+
+    def opt_outs(self) -> Iterator[tuple[str, Members]]:
+        excused = self.granted if self.policy.grants_override_opt_outs else Members()
+        found = self.view.found
+        yield "robots_denied", (found("robots", "denied") | found("robots_now", "denied")) - excused
+        if honoured := self.policy.reservations:
+            yield "tdm_reserved", (found("tdm", *honoured) | found("tdm_now", *honoured)) - excused
+        yield "robots_unknown", found("robots", "unknown") - self.granted
+        yield "tdm_unknown", found("tdm", "unknown") - self.granted
+
+    def licenses(self) -> Iterator[tuple[str, Members]]:
+        """`license` is what a document says of itself, and `claim` what a signer or a dataset's card says of it."""
+        own, claimed = dict(self.values("license")), dict(self.values("claim"))
+        unclaimed = claimed.pop("unknown", Members())
+        claimed.pop("unneeded", None)
+        stated = [(terms(name), members) for name, members in (*own.items(), *claimed.items())]
+
+        def having(test: Callable[[Terms], bool]) -> Members:
+            return union(members for known, members in stated if known and test(known))
+
+        def only(test: Callable[[Terms], bool]) -> Members:
+            return having(test) - union(members for known, members in stated if not (known and test(known)))
+
+        self.licensed = self.granted | only(lambda known: known.open)
+        if self.commercial:
+            yield "license", having(lambda known: not known.commercial) - self.granted
+        needs_licence = unclaimed - union(members for name, members in own.items() if terms(name))
+        unread = union(members for name, members in own.items() if not terms(name)) - union(claimed.values())
+        yield "license_unknown", (needs_licence | unread) - self.view.found("grant")
+        if self.policy.open_only:
+            known = union(members for _, members in stated)
+            yield "license", known - self.licensed
+            yield "license_unknown", self.members - known - self.licensed
+        if self.policy.redistributable:
+            yield "license", self.members - only(lambda known: known.redistribution)
+
+    def cleaning(self) -> Iterator[tuple[str, Members]]:
+        found = self.view.found
+        yield "pii", found("pii", "L2") - self.sensitive_granted
+        for signal in self.view.signals():
+            if signal.startswith("review:"):
+                waiting = Members() if signal == "review:sample" else found(signal, "pending")
+                if signal == "review:copyright":
+                    waiting = waiting - self.licensed
+                yield "review", waiting | found(signal, "rejected")
+        if self.policy.text_only:
+            yield "not_text", found("format", "binary") | found("role")
+            yield "unprocessed", found("format", "markup")
+        for step in self.policy.steps:
+            yield "unprocessed", self.members - been_through(self.view, step) - found("format", "binary", "none")
+            yield "not_text", found("format", "binary") - found(f"step:{step}")
+
+
+def personal(view: View) -> Members:
+    """Records whose source or grant is marked as holding personal data."""
+    return union(
+        members
+        for kind in ("source", "grant")
+        for name, members in view.values(kind).items()
+        if (view.ref(f"{kind}/{name}") or {}).get("personal")
+    )
+
+
+def been_through(view: View, step: str, *identities: str) -> Members:
+    """A `pii` pass from before a source was marked as personal did not look for names, and so does not count."""
+    done = view.found(f"step:{step}", *identities)
+    return done - (personal(view) - view.found("reidentification")) if step == "pii" and done else done
+
+
+def rejected(view: View) -> Members:
+    return union(view.found(signal, "rejected") for signal in view.signals() if signal.startswith("review:"))
+
+
+def added_before(view: View, moment: int) -> Members:
+    """Retention counts from the start of the UTC day on which a document was added."""
+    return union(members for day, members in view.values("added").items() if from_iso(day) <= moment)
+
+
+def remedies(view: View, decision: Decision, policy: Policy = RIGHTS) -> dict[str, str]:
+    """For each reason, what would settle it. Documents that are out for good add no remedies for their other faults."""
+    import shlex
+
+    advice = {}
+    first = decision.by_first_reason()
+    final = union(first.get(reason, Members()) for reason in list(REMEDIES)[: list(REMEDIES).index("expired")])
+    for reason, members in decision.reasons.items():
+        if not (open_cases := first.get(reason, Members()) | (members - final)):
+            continue
+        markup = ["extract"] if open_cases.intersect(view.found("format", "markup")) else []
+        steps = " ".join(dict.fromkeys([*markup, *policy.steps]))
+        names = [name for name, of in view.values("source").items() if of.intersect(open_cases)][:3]
+        sources = " ".join(shlex.quote(source_name(view, name)) for name in names)
+        advice[reason] = REMEDIES[reason].format(source=sources, steps=steps)
+    return advice
+
+
+def next_step(view: View, eligible: Members, purpose: str = DEFAULT_PURPOSE) -> str | None:
+    """The command that takes eligible documents toward a snapshot under the default policy."""
+    decision = decide(view, eligible, Policy(), purpose)
+    untried = decision.reasons.get("unprocessed", Members()) - view.found("failed:extract") - view.found("failed:pii")
+    if untried or not decision.admitted:
+        return remedies(view, decision, Policy()).get("unprocessed")
+    return "run `prov snapshot NAME`"
+
+
+def source_name(view: View, source: str) -> str:
+    """A name lives in a note, so that it can be erased; the source's id then stands in."""
+    return str(view.note((view.ref(f"source/{source}") or {}).get("note")).get("name", source))

@@ -1,0 +1,170 @@
+"""Standing removal rules: what one hits, what else it reaches, and how it takes hold of records that come later.
+
+A rule holds keyed digests, never its values. Its set (`rule`/ID) is what it withholds; `store`/removed is their union.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from cas.core.encoding import Object, blob_id
+from cas.core.errors import InputError
+from cas.core.keys import KEY_SIZE, id_key, split_keys
+from cas.core.sets import Members, union
+from cas.core.urls import host_suffixes, normal_domain, split_prefix, split_url
+from cas.store import graph
+from cas.store.staging import Label
+from cas.store.transaction import Transaction
+from cas.store.view import View, is_hex_id
+
+KINDS = ("url", "prefix", "domain", "record", "hash", "subject", "source", "grant")
+BY_ORIGIN = ("source", "grant")  # these reach descendants only: the same text from another lawful source stays
+_REACH_ANCESTORS = ("record", "hash", "subject")
+_EMPTY = blob_id(b"")
+
+
+class Reach(NamedTuple):
+    hits: Members
+    line: Members  # the hits, their descendants and, for some kinds, the ancestors that their text came from
+    copies: Members  # other records with the same body, and their descendants
+    survivors: Members  # dedup survivors that stand for the line, and their descendants
+    bodies: bytes  # the keys of the line's bodies, by which a later copy is known
+
+    @property
+    def members(self) -> Members:
+        return self.line | self.copies | self.survivors
+
+
+def make_rule(view: View, kind: str, values: Iterable[str]) -> Object:
+    if kind not in KINDS:
+        raise InputError(f"there is no kind of rule {kind!r}: choose from {', '.join(KINDS)}")
+    values = [value.strip() for value in values]
+    if not values or not all(values):
+        raise InputError(f"--{kind} is empty: give a value")
+    if kind == "prefix":
+        starts = sorted(set(map(split_prefix, values)))
+        keys = {view.keys.key("domain", host) for host, _ in starts}
+        prefixes = sorted([len(start), view.keys.key("prefix", start)] for _, start in starts)
+        return {"kind": kind, "keys": b"".join(sorted(keys)), "prefixes": prefixes}
+    if kind in BY_ORIGIN:
+        names = {
+            value if kind == "grant" or view.ref(f"source/{value}") else view.keys.source(value) for value in values
+        }
+        return {"kind": kind, "keys": b"", "names": sorted(names)}
+    return {"kind": kind, "keys": b"".join(sorted({_key(view, kind, value) for value in values}))}
+
+
+def _key(view: View, kind: str, value: str) -> bytes:
+    if kind == "url":
+        return view.keys.url(value)
+    if kind == "domain":
+        return view.keys.key("domain", normal_domain(value))
+    if kind == "subject":
+        return view.keys.subject(value)[:KEY_SIZE]
+    whole = len(value) == 64 and is_hex_id(value)
+    digests = [bytes.fromhex(value)] if whole else list(view.by_digest(value, "id" if kind == "record" else "body"))
+    if not digests:
+        raise InputError(f"no {kind} starts with {value}: give all 64 hex digits")
+    return id_key(digests[0]) if kind == "record" else view.keys.body(digests[0])
+
+
+def hits(view: View, rule: Object, among: Members | None = None) -> Members:
+    if rule["kind"] in BY_ORIGIN:
+        found = view.found(rule["kind"], *rule["names"]) - view.erased
+    else:
+        found = view.lookup([rule["keys"]])
+    if among is not None:
+        found = found & among
+    if rule["kind"] == "prefix":
+        test = UrlRules(view, [rule])
+        found = Members(at for at, entry in view.records(found) if test.covers(entry.record["url"]))
+    return found
+
+
+def reach(view: View, kind: str, found: Members) -> Reach:
+    line = graph.with_descendants(view, graph.with_ancestors(view, found) if kind in _REACH_ANCESTORS else found)
+    if kind in BY_ORIGIN:
+        return Reach(found, line, Members(), Members(), b"")
+    trivial = view.found("role") | view.found("response")
+    digests = {entry.record.get("body", _EMPTY) for _, entry in view.records(line - trivial)} - {_EMPTY}
+    bodies = b"".join(sorted(map(view.keys.body, digests)))
+    copies = graph.with_descendants(view, view.lookup([bodies]) - line - trivial) - line
+    standing = graph.survivors(view, line)
+    if stand_ins := view.members("store", "stand_ins"):
+        standing |= graph.parents(view, graph.duplicates(view, standing)) & stand_ins
+    survivors = graph.with_descendants(view, standing) - line - copies
+    return Reach(found, line, copies, survivors, bodies)
+
+
+def standing_rules(view: View) -> Iterator[tuple[str, Object]]:
+    for name in view.ref_names("rule"):
+        rule = view.ref(f"rule/{name}")
+        if rule and not rule.get("lifted"):
+            yield name, rule
+
+
+def withhold(transaction: Transaction, name: str, members: Members) -> None:
+    transaction.change_set("rule", name, add=members)
+    transaction.change_set("store", "removed", add=members)
+
+
+def _later_copies(view: View, rule: Object, new: Members) -> Members:
+    return (view.lookup([rule["bodies"]]) & new) - view.found("response")
+
+
+def _touching(view: View, new: Members) -> list[tuple[str, Object]]:
+    """The rules that may concern new records. One look-up clears them all in the usual case."""
+    rules = list(standing_rules(view))
+    if rules and view.lookup(rule["keys"] + rule["bodies"] for _, rule in rules).isdisjoint(new):
+        return [(name, rule) for name, rule in rules if rule["kind"] in BY_ORIGIN]
+    return rules
+
+
+def never_stored(view: View, new: Members, labels: Mapping[Label, Members]) -> Members:
+    """Those of the new records that an erasing rule covers. `labels` are their findings, not yet recorded."""
+    covered = Members()
+    for _, rule in _touching(view, new):
+        if rule["erase"]:
+            covered |= hits(view, rule, new)
+            covered |= union(labels.get((rule["kind"], name, "declared"), Members()) for name in rule.get("names", ()))
+            if rule["erase_copies"]:
+                covered |= _later_copies(view, rule, new)
+    return covered
+
+
+def enforce(transaction: Transaction, new: Members) -> None:
+    """Extend every standing rule to records that the transaction brings, or has just given a grant."""
+    for name, rule in _touching(transaction, new):
+        reached = reach(transaction, rule["kind"], hits(transaction, rule, new))
+        withhold(transaction, name, reached.members | _later_copies(transaction, rule, new))
+        if unseen := set(split_keys(reached.bodies)) - set(split_keys(rule["bodies"])):
+            transaction.set_ref(f"rule/{name}", {**rule, "bodies": rule["bodies"] + b"".join(sorted(unseen))})
+
+
+def recount(transaction: Transaction) -> None:
+    """Make `store`/removed the union of the rules' sets again, after one has shrunk."""
+    total = union(members for _, members in transaction.sets("rule"))
+    transaction.change_set("store", "removed", add=total, remove=transaction.members("store", "removed"))
+
+
+class UrlRules:
+    """Asks rules about a URL that need not be in the store."""
+
+    def __init__(self, view: View, rules: Iterable[Object]) -> None:
+        self._key = view.keys.key
+        self._keys: set[bytes] = set()
+        self._lengths: set[int] = set()
+        for rule in rules:
+            if rule["kind"] in ("url", "domain"):
+                self._keys.update(split_keys(rule["keys"]))
+            for length, key in rule.get("prefixes", ()):
+                self._keys.add(key)
+                self._lengths.add(length)
+
+    def covers(self, url: str) -> bool:
+        host, normal = split_url(url)
+        keys = [
+            self._key("url", normal),
+            *(self._key("domain", suffix) for suffix in (host_suffixes(host) if host else ())),
+            *(self._key("prefix", normal[:length]) for length in self._lengths if length <= len(normal)),
+        ]
+        return not self._keys.isdisjoint(keys)

@@ -1,0 +1,74 @@
+"""The `dedup` step: exact and near copies are dropped, each naming the survivor that stands for it."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cas.core.encoding import Object
+from cas.core.sets import Members
+from cas.ingest.bodies import body_of
+from cas.steps import minhash
+from cas.steps.base import Drop, Step
+from cas.steps.clusters import find_duplicates
+from cas.steps.outputs import Outputs, OutputWriter
+from cas.store.files import unique_name
+from cas.store.pool import Mapper
+from cas.store.staging import Workspace
+from cas.store.view import Part, View, members_of, read_parts
+
+_Copies = tuple[list[Part], list[tuple[bytes, float]]]  # duplicates, and each one's survivor and similarity
+
+
+class Dedup(Step):
+    """It compares documents with each other, so the runner calls `over` in place of a function of one."""
+
+    name = "dedup"
+    version = "1"
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        return {"method": "minhash"}
+
+    def over(
+        self, view: View, fresh: Members, settled: Members, workspace: Workspace, step: Object, mapper: Mapper
+    ) -> Iterator[Outputs]:
+        """`settled` survived an earlier run, and so comes first."""
+        signatures = list(mapper(partial(_sign, workspace.folder), [*view.parts(settled), *view.parts(fresh)]))
+        addresses = settled.to_array() + fresh.to_array()
+        copies, kept, similarity = array("Q"), array("Q"), array("d")
+        scratch = workspace.folder / unique_name()
+        scratch.mkdir()
+        for duplicate, survivor, alike in find_duplicates(signatures, scratch, len(settled), mapper):
+            copies.append(addresses[duplicate])
+            kept.append(addresses[survivor])
+            similarity.append(round(alike, 3))
+
+        def tasks() -> Iterator[_Copies]:
+            for parts in view.parts(Members(copies)):
+                some = members_of(parts)
+                start = bisect_left(copies, some.min())
+                rows = slice(start, start + len(some))
+                survivors = Members(kept[rows])
+                ids = dict(zip(survivors, view.ids(survivors), strict=True))
+                yield parts, [(ids[at], alike) for at, alike in zip(kept[rows], similarity[rows], strict=True)]
+
+        yield Outputs(unchanged=fresh - Members(copies))
+        yield from mapper(partial(_drop, workspace, step), tasks())
+
+
+def _sign(folder: Path, parts: list[Part]) -> Path:
+    path = folder / unique_name()
+    with path.open("xb") as file:
+        for _, entry, segment in read_parts(parts):
+            file.write(minhash.signature(body_of(segment, entry).decode(errors="replace")))
+    return path
+
+
+def _drop(workspace: Workspace, step: Object, task: _Copies) -> Outputs:
+    with OutputWriter(workspace, step) as writer:
+        for (at, entry, _), (survivor, alike) in zip(read_parts(task[0]), task[1], strict=True):
+            writer.drop((at, entry), Drop("duplicate", {"similarity": alike}), survivor)
+    return writer.outputs

@@ -1,0 +1,63 @@
+"""Running a step so that a document that crashes or stalls it costs only that document."""
+
+import mmap
+import signal
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from cas.core.sets import Members
+from cas.store.pool import Worker, WorkerDiedError
+
+Result = TypeVar("Result")
+
+
+class Watch:
+    """Tells the supervisor which document is in hand, and has the system end the process if it takes too long."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._shared = memoryview(mmap.mmap(-1, 8)).cast("q")
+        self.rest()
+
+    def begin(self, address: int) -> None:
+        self._shared[0] = address
+        signal.setitimer(signal.ITIMER_REAL, self._seconds)
+
+    def rest(self) -> None:
+        self._shared[0] = -1
+
+    def stop(self) -> None:
+        self.rest()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+    @property
+    def culprit(self) -> int | None:
+        return None if self._shared[0] < 0 else self._shared[0]
+
+
+def supervise(
+    work: Callable[[Members, Watch], Result], members: Members, seconds: float, casualties: list[int]
+) -> Iterator[Result]:
+    """Do the work in a child process. If it dies, do the documents before the culprit and those after it anew."""
+    waiting = [members]
+    while waiting:
+        some, watch = waiting.pop(), Watch(seconds)
+
+        def attempt(_: object, some: Members = some, watch: Watch = watch) -> Result:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)  # a handler could not interrupt native code
+            return work(some, watch)
+
+        worker = Worker(attempt)
+        try:
+            worker.send(None)
+            result, error = worker.receive()
+        finally:
+            worker.stop()
+        if isinstance(error, WorkerDiedError) and watch.culprit is not None:
+            casualties.append(watch.culprit)
+            rank = some.rank(watch.culprit)
+            waiting += filter(None, (some[rank:] if rank < len(some) else None, some[: rank - 1] if rank > 1 else None))
+        elif error:
+            raise error
+        else:
+            yield result

@@ -1,0 +1,82 @@
+"""Durable writes and locks. Everything that the store keeps reaches the disk through this module."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+
+def unique_name() -> str:
+    return os.urandom(12).hex()
+
+
+def sync_file(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_new(path: Path, data: bytes, mode: int = 0o666) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(data)
+        sync_file(file)
+
+
+def replace_file(path: Path, data: bytes, scratch: Path | None = None, mode: int = 0o666) -> None:
+    """Put `data` at `path` whole or not at all. `scratch` is a folder on the same file system."""
+    draft = (scratch or path.parent) / f".{unique_name()}"
+    try:
+        write_new(draft, data, mode)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Hold an exclusive lock that the system releases if the process dies. BlockingIOError if it is taken."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        try:
+            yield
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # forked workers share the descriptor, so closing is not enough
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def staging_folder(parent: Path) -> Iterator[Path]:
+    """A folder for unfinished files, locked while its writer lives so that `sweep_staging` spares it."""
+    parent.mkdir(exist_ok=True)
+    folder = parent / unique_name()
+    with ExitStack() as stack:
+        with locked(parent / "lock"):  # keeps a sweep from seeing a folder that is made but not yet locked
+            folder.mkdir()
+            stack.enter_context(locked(folder / "lock"))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
+
+
+def sweep_staging(parent: Path) -> int:
+    """Delete what dead writers left behind, and return the number of folders."""
+    swept = 0
+    parent.mkdir(exist_ok=True)
+    with locked(parent / "lock"):
+        for folder in parent.iterdir():
+            with suppress(BlockingIOError, FileNotFoundError, NotADirectoryError), locked(folder / "lock", wait=False):
+                shutil.rmtree(folder, ignore_errors=True)
+                swept += 1
+    return swept

@@ -1,0 +1,91 @@
+"""A store's files, read without the index. Everything is checked against the id that names it."""
+
+import os
+from collections.abc import Callable, Container, Iterator
+from pathlib import Path
+
+from cas.core.commits import Commit, parse_commit
+from cas.core.encoding import Object, blob_id, commit_id, decode, object_id, secret_id
+from cas.core.errors import DamagedError, RefusedError
+from cas.store.state import State
+
+FOLDERS = ("segments", "tries", "objects", "blobs", "commits")  # in the order of writing
+ID_OF: dict[str, Callable[[bytes], bytes]] = {"objects": object_id, "blobs": blob_id, "commits": commit_id}
+NO_BODIES = "no-bodies"
+MAX_FILE = 1 << 30
+
+
+def parse_head(data: bytes, where: str) -> bytes:
+    if len(data) != 65 or data[:64].strip(b"0123456789abcdef") or data[64:] != b"\n":
+        raise DamagedError(f"{where} does not hold a commit id: restore it from a backup or a clone")
+    return bytes.fromhex(data.decode())
+
+
+def format_head(head: bytes) -> bytes:
+    return f"{head.hex()}\n".encode()
+
+
+def files_of(commit: Commit) -> Iterator[str]:
+    """The files that a commit brought, in the order of writing."""
+    yield from (f"segments/{root.hex()}" for root, _ in commit.content.get("segments", ()))
+    for folder in ("tries", "objects", "blobs"):
+        yield from (f"{folder}/{identity.hex()}" for identity in commit.content.get(folder, ()))
+    yield f"commits/{commit.id.hex()}"
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def read_file(self, name: str) -> bytes:
+        try:
+            with open(self.path / name, "rb") as file:
+                if os.fstat(file.fileno()).st_size > MAX_FILE:
+                    raise DamagedError(f"{name} is past the limit of {MAX_FILE} bytes")
+                return file.read()
+        except FileNotFoundError:
+            raise DamagedError(f"{name} is missing") from None
+
+    def read(self, folder: str, identity: bytes) -> bytes:
+        data = self.read_file(f"{folder}/{identity.hex()}")
+        if ID_OF[folder](data) != identity:
+            raise DamagedError(f"{folder}/{identity.hex()} does not match its id")
+        return data
+
+    def head(self) -> bytes:
+        return parse_head(self.read_file("HEAD"), "HEAD")
+
+    def has_bodies(self) -> bool:
+        """False in a clone that was made without them."""
+        return not (self.path / NO_BODIES).exists()
+
+    def require_bodies(self) -> None:
+        if not self.has_bodies():
+            raise RefusedError("this clone holds no bodies: use the store that it came from, or clone it whole")
+
+    def secret(self, state: State) -> bytes:
+        secret = self.read_file("secret")
+        if secret_id(secret) != state.secret_id:
+            raise DamagedError("secret does not match the first commit: restore it from a backup or a clone")
+        return secret
+
+    def commit(self, identity: bytes) -> Commit:
+        return parse_commit(self.read("commits", identity))
+
+    def object(self, identity: bytes) -> Object:
+        value = decode(self.read("objects", identity), f"objects/{identity.hex()}")
+        if not isinstance(value, dict):
+            raise DamagedError(f"objects/{identity.hex()} is not a map")
+        return value
+
+    def history(self, head: bytes, known: Container[bytes] = ()) -> Iterator[Commit]:
+        """Commits along first parents, newest first, stopping before one that is known."""
+        at: bytes | None = head
+        while at is not None and at not in known:
+            commit = self.commit(at)
+            yield commit
+            at = commit.parent
+
+    def fold(self, state: State, commit: Commit) -> None:
+        changes, erasure = (commit.content.get(field) for field in ("changes", "erasure"))
+        state.apply(commit, changes and self.object(changes), erasure and self.object(erasure))

@@ -1,0 +1,74 @@
+"""Walking between records: to parents, to children, and along dedup's edges, which are not parents."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from cas.core.keys import child_key, duplicate_key, id_key
+from cas.core.sets import Members, union
+from cas.store.state import Verdict
+from cas.store.view import View
+
+_AT_ONCE = 500_000  # bounds the keys held in memory
+
+
+def derived(view: View) -> Members:
+    """Every record that has parents."""
+    return view.members("store", "derived")
+
+
+def _follow(view: View, members: Members, keys: Callable[[Members], Iterable[bytes]]) -> Members:
+    pieces = (members[start : start + _AT_ONCE] for start in range(0, len(members), _AT_ONCE))
+    return union(view.lookup(keys(piece)) for piece in ([members] if len(members) <= _AT_ONCE else pieces))
+
+
+def children(view: View, members: Members) -> Members:
+    if not derived(view):
+        return Members()
+    return _follow(view, members, lambda some: map(child_key, view.ids(some)))
+
+
+def parents(view: View, members: Members) -> Members:
+    def keys(some: Members) -> Iterable[bytes]:
+        return (id_key(parent) for _, entry in view.records(some) for parent in entry.record["parents"])
+
+    return _follow(view, members & derived(view), keys)
+
+
+def duplicates(view: View, survivors: Members) -> Members:
+    """The drops that these records stand for."""
+    if not view.found("dropped"):
+        return Members()
+    return _follow(view, survivors, lambda some: map(duplicate_key, view.ids(some)))
+
+
+def survivors(view: View, drops: Members) -> Members:
+    """The records that stand for these drops."""
+
+    def keys(some: Members) -> Iterable[bytes]:
+        return (id_key(entry.record["survivor"]) for _, entry in view.records(some) if "survivor" in entry.record)
+
+    return _follow(view, drops & view.found("dropped"), keys)
+
+
+def _closure(view: View, members: Members, step: Callable[[View, Members], Members]) -> Members:
+    found, frontier = members, members
+    while frontier := step(view, frontier) - found:
+        found = found | frontier
+    return found
+
+
+def with_descendants(view: View, members: Members) -> Members:
+    return _closure(view, members, children)
+
+
+def with_ancestors(view: View, members: Members) -> Members:
+    return _closure(view, members, parents)
+
+
+def handed_down(view: View, signal: str, verdicts: Mapping[Verdict, Members]) -> dict[Verdict, Members]:
+    """Extend verdicts to descendants. A merged document also keeps what it had, for its other parents' sake."""
+    extended = {verdict: with_descendants(view, members) for verdict, members in verdicts.items() if members}
+    merged = (union(extended.values()) - union(verdicts.values())) & view.found("merged")
+    if merged:
+        for verdict, members in view.verdicts(signal).items():
+            extended[verdict] = extended.get(verdict, Members()) | (members & merged)
+    return extended

@@ -1,0 +1,112 @@
+"""What a user keeps outside any store: private keys, trusted roots, and the last head seen of each store."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cas.core.commits import Authority, has_role
+from cas.core.encoding import blob_id
+from cas.core.errors import InputError, RefusedError
+from cas.core.signing import fingerprint
+from cas.store.files import replace_file
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+SHORTEST_FINGERPRINT = 32  # hex digits; a shorter prefix could be forged
+
+
+def home() -> Path:
+    if chosen := os.environ.get("PROV_HOME"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "prov"
+
+
+def _write(folder: str, name: str, data: bytes) -> None:
+    home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    (home() / folder).mkdir(mode=0o700, exist_ok=True)
+    replace_file(home() / folder / name, data, mode=0o600)
+
+
+def key_path(key: str) -> Path:
+    return home() / "keys" / f"{key}.pem"
+
+
+def _passphrase() -> bytes | None:
+    return os.environ.get("PROV_PASSPHRASE", "").encode() or None
+
+
+def create_key() -> "Ed25519PrivateKey":
+    """Make and keep a key, encrypted if PROV_PASSPHRASE is set."""
+    from cryptography.hazmat.primitives import serialization as formats
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    key, passphrase = Ed25519PrivateKey.generate(), _passphrase()
+    encryption = formats.BestAvailableEncryption(passphrase) if passphrase else formats.NoEncryption()
+    name = key_path(fingerprint(key.public_key().public_bytes_raw())).name
+    _write("keys", name, key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, encryption))
+    return key
+
+
+def load_key(key: str) -> "Ed25519PrivateKey":
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    pem = key_path(key).read_bytes()
+    encrypted = b"ENCRYPTED" in pem
+    try:
+        private = load_pem_private_key(pem, _passphrase() if encrypted else None)
+    except (TypeError, ValueError) as error:
+        remedy = "set PROV_PASSPHRASE to its passphrase" if encrypted else "restore it from a backup"
+        raise RefusedError(f"cannot open the key {key_path(key)}: {remedy}") from error
+    if not isinstance(private, Ed25519PrivateKey):
+        raise RefusedError(f"{key_path(key)} is not an Ed25519 key: restore it from a backup")
+    return private
+
+
+def choose_signer(authority: Authority, role: str) -> str:
+    """The fingerprint of the least powerful key here that holds a role; PROV_KEY narrows the choice."""
+    wanted = os.environ.get("PROV_KEY", "")
+    for key, entry in sorted(authority.keys.items(), key=lambda item: "root" in item[1]["roles"]):
+        if key.startswith(wanted) and has_role(entry, role) and key_path(key).exists():
+            return key
+    raise RefusedError(
+        f"{home() / 'keys'} holds no key with the {role} role in this store: set PROV_HOME to the folder that does,"
+        " or run `prov key new` and have the root key's holder run `prov key add`"
+    )
+
+
+def parse_fingerprint(text: str) -> str:
+    text = text.strip().lower()
+    if not SHORTEST_FINGERPRINT <= len(text) <= 64 or text.strip("0123456789abcdef"):
+        raise InputError(f"{text!r} is not a fingerprint: give at least its first {SHORTEST_FINGERPRINT} hex digits")
+    return text
+
+
+def trust(root: str) -> None:
+    _write("trusted", parse_fingerprint(root), b"")
+
+
+def is_trusted(authority: Authority, only: str | None = None) -> bool:
+    """Whether a root key of this history is the one given or, with none given, one that the user trusts."""
+    folder = home() / "trusted"
+    trusted = [parse_fingerprint(only)] if only is not None else os.listdir(folder) if folder.is_dir() else []
+    return any(root.startswith(key) for root in authority.roots for key in trusted if len(key) >= SHORTEST_FINGERPRINT)
+
+
+def _seen_name(location: str) -> str:
+    return blob_id(os.fsencode(location)).hex()
+
+
+def last_seen(location: str) -> bytes | None:
+    """Heads are remembered by place, since clones of one store rightly differ."""
+    try:
+        return (home() / "seen" / _seen_name(location)).read_bytes()
+    except OSError:
+        return None
+
+
+def remember(location: str, head: bytes) -> None:
+    with suppress(OSError):  # a reader with no writable home can still read
+        _write("seen", _seen_name(location), head)

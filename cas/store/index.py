@@ -1,0 +1,165 @@
+"""The index: a local LMDB cache of the state and of every record's keys. Deleting it loses nothing.
+
+Keys are kept as sorted runs, 256 shards of them, and a shard's runs are merged by size. So a write costs the same in
+a store of any size, where one LMDB entry a key would touch every page.
+"""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import cbor2
+import lmdb
+
+from cas.core.encoding import blob_id, decode
+from cas.core.errors import DamagedError
+from cas.core.sets import Members
+from cas.store.runs import Run, is_bulk, shard_bounds, shard_of
+from cas.store.state import State
+
+_MAP_SIZE = 1 << 40  # address space only; a fixed size spares processes from agreeing on a new one
+_FAN_IN = 8
+_LARGEST_MERGED = 1 << 19  # entries; bounds the memory that a merge takes
+_SUMMARY, _INDEXED, _SET, _RUN = b"h", b"i", b"s", b"r"
+
+_open: "weakref.WeakValueDictionary[tuple[int, int, int], Any]" = weakref.WeakValueDictionary()
+_opening = threading.Lock()
+os.register_at_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_opening.release)
+
+
+def _file_identity(folder: Path) -> tuple[int, int, int]:
+    status = os.stat(folder / "data.mdb")
+    return os.getpid(), status.st_dev, status.st_ino
+
+
+def open_environment(folder: Path) -> Any:
+    """LMDB allows one handle to a file in each process."""
+    with _opening:
+        if not (folder / "data.mdb").exists() or (environment := _open.get(_file_identity(folder))) is None:
+            for identity, inherited in list(_open.items()):
+                if identity[0] != os.getpid():  # a handle does not survive a fork
+                    inherited.close()
+                    del _open[identity]
+            environment = lmdb.open(str(folder), map_size=_MAP_SIZE, metasync=False, mode=0o777, max_readers=1024)
+            _open[_file_identity(folder)] = environment
+        return environment
+
+
+def _seal(value: object) -> bytes:
+    data = cbor2.dumps(value)
+    return blob_id(data) + data
+
+
+def _unseal(sealed: memoryview) -> Any:
+    """A flipped bit in a cached set could release a removed document, so state carries a checksum."""
+    if blob_id(sealed[32:]) != sealed[:32]:
+        raise DamagedError("index/ holds state that does not match its checksum")
+    return decode(bytes(sealed[32:]), "index/")
+
+
+def _scan(transaction: Any, prefix: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    cursor = transaction.cursor()
+    if cursor.set_range(prefix):
+        for key, value in cursor:
+            if key[: len(prefix)] != prefix:
+                return
+            yield bytes(key), value
+
+
+def _runs(transaction: Any, shard: int) -> list[tuple[bytes, Run]]:
+    return [(key, Run(value)) for key, value in _scan(transaction, _RUN + bytes([shard]))]
+
+
+class IndexReader:
+    """The index as it was at one moment."""
+
+    def __init__(self, environment: Any) -> None:
+        self.environment = environment
+        self._transaction = environment.begin(buffers=True)
+
+    def load(self, state: State) -> None:
+        if (sealed := self._transaction.get(_SUMMARY)) is None:
+            return
+        summary, set_count = _unseal(sealed)
+        groups: dict[str, dict[str, Members | bytes]] = {}
+        for _, value in _scan(self._transaction, _SET):
+            group, name, members = _unseal(value)
+            groups.setdefault(group, {})[name] = members
+        if sum(map(len, groups.values())) != set_count:
+            raise DamagedError("index/ lacks some of its sets")
+        state.restore(summary, groups)
+
+    def indexed(self) -> tuple[int, bytes]:
+        """How many segments have their keys here, and the root of the last. It can run ahead of the state."""
+        sealed = self._transaction.get(_INDEXED)
+        count, root = (0, b"") if sealed is None else _unseal(sealed)
+        return count, root
+
+    def runs(self, shard: int) -> list[Run]:
+        return [run for _, run in _runs(self._transaction, shard)]
+
+    def matches(self, wanted: Sequence[int]) -> Iterator[tuple[int, Sequence[int]]]:
+        for shard, start, end in shard_bounds(wanted):
+            for run in self.runs(shard):
+                yield from run.matches(wanted[start:end], bulk=is_bulk(wanted))
+
+    def between(self, low: int, high: int) -> Iterator[Sequence[int]]:
+        for shard in range(shard_of(low), shard_of(high) + 1):
+            for run in self.runs(shard):
+                yield run.between(low, high)
+
+
+class IndexWriter:
+    """For the holder of the store's lock. Each method is one LMDB transaction."""
+
+    def __init__(self, environment: Any) -> None:
+        self._environment = environment
+        environment.reader_check()  # a killed reader would pin old pages
+
+    def clear(self) -> None:
+        with self._environment.begin(write=True) as transaction:
+            transaction.drop(self._environment.open_db(txn=transaction), delete=False)
+
+    def append(self, run: Run, segments: int, last_root: bytes) -> None:
+        with self._environment.begin(write=True, buffers=True) as transaction:
+            transaction.put(_INDEXED, _seal([segments, last_root]))
+            for shard, part in run.shards():
+                self._place(transaction, shard, segments, part)
+
+    @staticmethod
+    def _place(transaction: Any, shard: int, sequence: int, run: Run) -> None:
+        def tier(each: Run) -> int:
+            return len(each).bit_length() // 3
+
+        while len(run) < _LARGEST_MERGED:
+            peers = [(key, other) for key, other in _runs(transaction, shard) if tier(other) == tier(run)]
+            if len(peers) < _FAN_IN - 1:
+                break
+            run = Run.merging([*(other for _, other in peers), run])
+            for key, _ in peers:
+                transaction.delete(key)
+        transaction.put(_RUN + bytes([shard]) + sequence.to_bytes(4), run.data)
+
+    def save(self, state: State, forgotten: Sequence[int] = ()) -> None:
+        """Store the state, and drop the entries of erased records, given their sorted keys."""
+        with self._environment.begin(write=True, buffers=True) as transaction:
+            for shard, keys in groupby(forgotten, shard_of):
+                wanted = list(keys)
+                touched = [
+                    (key, run.without(state.erased))
+                    for key, run in _runs(transaction, shard)
+                    if any(run.matches(wanted, bulk=False))
+                ]
+                for key, run in touched:
+                    transaction.put(key, run.data)
+            for group, name in state.changed:
+                members = state.members(group, name)
+                members.run_optimize()
+                key = _SET + blob_id(cbor2.dumps([group, name]))[:16]
+                transaction.put(key, _seal([group, name, members.serialize()]))
+            transaction.put(_SUMMARY, _seal([state.summary(), sum(map(len, state.groups.values()))]))
+        state.changed.clear()

@@ -1,0 +1,128 @@
+"""Runs: sorted arrays of (key, address), the unit that the index stores and searches.
+
+numpy is used only where the work outweighs the time that importing it takes.
+"""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+from cas.core.sets import Members
+
+_SHARD_SHIFT = 56
+_BULK = 50_000
+
+Buffer = bytes | memoryview
+
+
+class KeyTable(NamedTuple):
+    """The keys of one segment's records, as `Keys.of_record` gives them, and the position that each belongs to."""
+
+    keys: bytes
+    positions: bytes  # 32 bits each
+
+
+def as_numbers(keys: bytes) -> "array[int]":
+    """Keys are big-endian, so that an abbreviated id is a range. The supported machines are little-endian."""
+    numbers = array("Q", keys)
+    numbers.byteswap()
+    return numbers
+
+
+def addresses_of(segment: int, table: KeyTable) -> "array[int]":
+    halves = array("I", [0, segment]) * (len(table.positions) // 4)
+    halves[::2] = array("I", table.positions)
+    return array("Q", halves.tobytes())
+
+
+def shard_of(key: int) -> int:
+    return key >> _SHARD_SHIFT
+
+
+def shard_bounds(keys: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Each shard that sorted keys fall in, with its start and end."""
+    start = 0
+    while start < len(keys):
+        shard = shard_of(keys[start])
+        end = bisect_left(keys, (shard + 1) << _SHARD_SHIFT, start)
+        yield shard, start, end
+        start = end
+
+
+def sort_keys(keys: "array[int]") -> Sequence[int]:
+    if len(keys) < _BULK:
+        return array("Q", sorted(set(keys)))
+    import numpy as np
+
+    ordered = np.sort(np.frombuffer(keys, np.uint64))
+    return array("Q", ordered[np.append(True, ordered[1:] != ordered[:-1])].tobytes())
+
+
+class Run:
+    """Stored as all keys, then all addresses, 64 bits each."""
+
+    def __init__(self, data: Buffer) -> None:
+        numbers = memoryview(data).cast("Q")
+        self.data = data
+        self.keys, self.addresses = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @classmethod
+    def sorting(cls, keys: Buffer, addresses: Buffer) -> "Run":
+        if len(keys) < 8 * _BULK:
+            numbers, places = array("Q", bytes(keys)), array("Q", bytes(addresses))
+            order = sorted(range(len(numbers)), key=numbers.__getitem__)
+            return cls(array("Q", [*map(numbers.__getitem__, order), *map(places.__getitem__, order)]).tobytes())
+        import numpy as np
+
+        columns = np.frombuffer(keys, np.uint64), np.frombuffer(addresses, np.uint64)
+        ranks, joined = np.argsort(columns[0]), np.empty((2, len(columns[0])), np.uint64)
+        for row, column in zip(joined, columns, strict=True):
+            np.take(column, ranks, out=row, mode="clip")  # the mode that needs no buffer
+        return cls(joined.data.cast("B"))
+
+    @classmethod
+    def of_tables(cls, tables: Iterable[tuple[int, KeyTable]]) -> "Run":
+        keys, addresses = array("Q"), array("Q")
+        for segment, table in tables:
+            keys += as_numbers(table.keys)
+            addresses += addresses_of(segment, table)
+        return cls.sorting(memoryview(keys).cast("B"), memoryview(addresses).cast("B"))
+
+    @classmethod
+    def merging(cls, runs: Sequence["Run"]) -> "Run":
+        return cls.sorting(b"".join(run.keys for run in runs), b"".join(run.addresses for run in runs))
+
+    def shards(self) -> Iterator[tuple[int, "Run"]]:
+        for shard, start, end in shard_bounds(self.keys):
+            yield shard, Run(b"".join((self.keys[start:end], self.addresses[start:end])))
+
+    def without(self, gone: Members) -> "Run":
+        kept = [place not in gone for place in self.addresses]
+        return Run(array("Q", [*compress(self.keys, kept), *compress(self.addresses, kept)]).tobytes())
+
+    def between(self, low: int, high: int) -> Sequence[int]:
+        """The addresses whose keys lie from `low` to `high`, both included."""
+        start = bisect_left(self.keys, low)
+        return self.addresses[start : bisect_right(self.keys, high, start)]
+
+    def matches(self, wanted: Sequence[int], *, bulk: bool) -> Iterator[tuple[int, Sequence[int]]]:
+        """Each of the sorted keys that this run holds, with its addresses."""
+        if not self.keys:
+            return
+        if bulk:
+            import numpy as np
+
+            held, needles = np.frombuffer(self.keys, np.uint64), np.asarray(wanted, np.uint64)
+            wanted = needles[held.take(held.searchsorted(needles), mode="clip") == needles].tolist()
+        for key in wanted:
+            if found := self.between(key, key):
+                yield key, found
+
+
+def is_bulk(wanted: Sequence[int]) -> bool:
+    return len(wanted) >= _BULK // 5

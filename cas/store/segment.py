@@ -1,0 +1,375 @@
+"""Segment files: a pack of blobs, then the records, their ids and a table. docs/format.md gives the bytes.
+
+Every read is checked against the segment's root. The table holds the root of each group of 256 records, and those
+roots are inner nodes of the segment's tree, so one record costs one group's hashes.
+"""
+
+import os
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, Self
+
+import zstandard
+from blake3 import blake3
+
+from cas.core import merkle
+from cas.core.encoding import Object, blob_id, decode, encode, record_id
+from cas.core.errors import DamagedError
+from cas.store.files import sync_file, unique_name
+
+MAGIC = b"provseg1"
+FOOTER = struct.Struct("<I32s8s")  # the table's length, the BLAKE3 of all bytes before the footer, MAGIC
+GROUP = 256
+MAX_RECORDS = 1 << 16
+BLOCK_TARGET = 128 << 10
+MAX_BLOCK = 256 << 20  # a larger blob has a block to itself, and is read as a stream
+CHUNK = 4 << 20
+ZSTD, GZIP = 0, 1
+LEVEL = 1
+
+Place = tuple[int, int]  # a blob's block, and its offset there
+NOWHERE: Place = (-1, 0)
+
+
+class Entry(NamedTuple):
+    position: int
+    id: bytes
+    data: bytes
+    record: Object
+    place: Place
+
+
+class SegmentWriter:
+    """Writes one segment into a staging folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / unique_name()
+        self.ids: list[bytes] = []
+        self._file = self.path.open("xb", buffering=1 << 18)
+        self._checksum = blake3()
+        self._written = 0
+        self._compressor = zstandard.ZstdCompressor(level=LEVEL)
+        self._blocks: list[list[int]] = []
+        self._places: dict[bytes, Place] = {}
+        self._open_block = -1
+        self._waiting: list[bytes] = []
+        self._waiting_size = 0
+        self._group: list[Any] = []
+        self._groups: list[tuple[bytes, int]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def add_blob(self, body: bytes, member: tuple[bytes, int] | None = None) -> bytes:
+        """Store a body once. `member` is a gzip member that already holds it, and its offset there."""
+        digest = blake3(body).digest()
+        if digest in self._places:
+            return digest
+        if member:
+            self._places[digest] = len(self._blocks), member[1]
+            size = int.from_bytes(member[0][-4:], "little")
+            self._blocks.append([*self._write(member[0]), size, GZIP])
+            return digest
+        if self._waiting_size + len(body) > 2 * BLOCK_TARGET:
+            self._close_block()
+        if not self._waiting:
+            self._open_block = len(self._blocks)
+            self._blocks.append([])
+        self._places[digest] = self._open_block, self._waiting_size
+        self._waiting.append(body)
+        self._waiting_size += len(body)
+        if self._waiting_size >= BLOCK_TARGET:
+            self._close_block()
+        return digest
+
+    def add_stream(self, chunks: Iterable[bytes]) -> tuple[bytes, int]:
+        """Store a body that is too large to hold; returns its digest and size."""
+        hasher, start, size = blake3(), self._written, 0
+        stream = zstandard.ZstdCompressor(level=LEVEL).compressobj()
+        for chunk in chunks:
+            hasher.update(chunk)
+            size += len(chunk)
+            self._write(stream.compress(chunk))
+        self._write(stream.flush())
+        self._places[hasher.digest()] = len(self._blocks), 0
+        self._blocks.append([start, self._written - start, size, ZSTD])
+        return hasher.digest(), size
+
+    def add_record(self, data: bytes, body: bytes | None) -> bytes:
+        """Append an encoded record, after its blob; returns its id."""
+        identity = record_id(data)
+        self._append(identity, data, self._places.get(body, NOWHERE) if body else NOWHERE)
+        return identity
+
+    def add_erased(self, identity: bytes) -> None:
+        self._append(identity, None, NOWHERE)
+
+    def copy_blob(self, source: "Segment", entry: Entry) -> None:
+        """Copy only the body: the rest of a gzip member belongs to the record that brought it."""
+        if entry.place == NOWHERE or entry.record["body"] in self._places:
+            return
+        if entry.record["size"] > CHUNK:
+            self.add_stream(source.chunks(entry))
+        else:
+            self.add_blob(source.body(entry))
+
+    def finish(self) -> bytes:
+        """Complete and sync the file; returns the root."""
+        if len(self.ids) > MAX_RECORDS:
+            raise ValueError(f"a segment holds at most {MAX_RECORDS} records")
+        self._close_block()
+        self._close_group()
+        roots = [merkle.root(self.ids[start : start + GROUP]) for start in range(0, len(self.ids), GROUP)]
+        groups = [[*self._write(data), size, root] for (data, size), root in zip(self._groups, roots, strict=True)]
+        ids_at = self._write(b"".join(self.ids))[0]
+        table = encode({"count": len(self.ids), "blocks": self._blocks, "groups": groups, "ids": ids_at})
+        self._write(table)
+        self._file.write(FOOTER.pack(len(table), self._checksum.digest(), MAGIC))
+        sync_file(self._file)
+        return merkle.root(roots)
+
+    def _append(self, identity: bytes, data: bytes | None, place: Place) -> None:
+        self.ids.append(identity)
+        self._group += (data, *place)
+        if len(self._group) == 3 * GROUP:
+            self._close_group()
+
+    def _write(self, data: bytes) -> tuple[int, int]:
+        self._file.write(data)
+        self._checksum.update(data)
+        self._written += len(data)
+        return self._written - len(data), len(data)
+
+    def _close_block(self) -> None:
+        if self._waiting:
+            packed = self._compressor.compress(b"".join(self._waiting))
+            self._blocks[self._open_block] = [*self._write(packed), self._waiting_size, ZSTD]
+            self._waiting, self._waiting_size = [], 0
+
+    def _close_group(self) -> None:
+        if self._group:
+            data = encode(self._group)
+            self._groups.append((self._compressor.compress(data), len(data)))
+            self._group = []
+
+
+def _is_extent(value: Any, last: type) -> bool:
+    return (
+        isinstance(value, list)
+        and len(value) == 4
+        and type(value[0]) is type(value[1]) is type(value[2]) is int
+        and min(value[:3]) >= 0
+        and type(value[3]) is last
+    )
+
+
+class Segment:
+    """Reads one segment file. Not for sharing between threads."""
+
+    def __init__(self, path: Path, root: bytes, count: int) -> None:
+        self.root, self.count = root, count
+        self._decompressor = zstandard.ZstdDecompressor()
+        self._group: tuple[int, list[bytes], list[Any]] = -1, [], []
+        self._block: tuple[int, bytes] = -1, b""
+        try:
+            self._file: BinaryIO = path.open("rb", buffering=0)
+        except FileNotFoundError:
+            raise self._damage("is missing") from None
+        try:
+            self._read_table()
+        except BaseException:
+            self._file.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def _damage(self, what: str) -> DamagedError:
+        return DamagedError(f"segments/{self.root.hex()} {what}")
+
+    def _read(self, start: int, length: int) -> bytes:
+        if start < 0 or start + length > self._size:
+            raise self._damage("is cut short")
+        return os.pread(self._file.fileno(), length, start)
+
+    def _read_table(self) -> None:
+        self._size = os.fstat(self._file.fileno()).st_size
+        length, self._checksum, magic = FOOTER.unpack(self._read(self._size - FOOTER.size, FOOTER.size))
+        if magic != MAGIC:
+            raise self._damage("has a damaged footer")
+        match decode(self._read(self._size - FOOTER.size - length, length), f"segments/{self.root.hex()}'s table"):
+            case {"count": self.count, "blocks": list(blocks), "groups": list(groups), "ids": int(ids_at)} if (
+                len(groups) == -(-self.count // GROUP)
+                and all(_is_extent(group, bytes) for group in groups)
+                and merkle.root([group[3] for group in groups]) == self.root
+            ):
+                self._blocks, self._groups, self._ids_at = blocks, groups, ids_at
+            case _:
+                raise self._damage("has a table that does not match its signed root")
+
+    @property
+    def block_count(self) -> int:
+        return len(self._blocks)
+
+    def check_bytes(self) -> None:
+        """Catch any change to the file, also where it alters nothing that is read."""
+        hasher, end = blake3(), self._size - FOOTER.size
+        for start in range(0, end, 1 << 18):
+            hasher.update(self._read(start, min(1 << 18, end - start)))
+        if hasher.digest() != self._checksum:
+            raise self._damage("does not match its checksum")
+
+    def _unpack(self, start: int, length: int, size: int, codec: int, what: str) -> bytes:
+        if size > MAX_BLOCK:
+            raise self._damage(f"has {what} past the limit of {MAX_BLOCK} bytes")
+        packed = self._read(start, length)
+        try:
+            if codec == GZIP:
+                from isal import igzip_lib
+
+                data = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP).decompress(packed, size + 1)
+            elif zstandard.frame_content_size(packed) in (size, -1):
+                data = self._decompressor.decompress(packed, max_output_size=size)
+            else:
+                raise ValueError("wrong size")
+        except Exception as error:  # each codec has its own family of errors
+            raise self._damage(f"has {what} that does not decompress ({error})") from error
+        return data
+
+    def group_ids(self, group: int) -> list[bytes]:
+        joined = self._read(self._ids_at + group * GROUP * 32, min(GROUP, self.count - group * GROUP) * 32)
+        ids = [joined[start : start + 32] for start in range(0, len(joined), 32)]
+        if merkle.root(ids) != self._groups[group][3]:
+            raise self._damage(f"has ids from position {group * GROUP} on that do not match its signed root")
+        return ids
+
+    def ids(self, positions: Iterable[int]) -> Iterator[bytes]:
+        loaded, ids = -1, [b""]
+        for position in positions:
+            if position // GROUP != loaded:
+                loaded = position // GROUP
+                ids = self.group_ids(loaded)
+            yield ids[position % GROUP]
+
+    def _load_group(self, group: int) -> None:
+        ids = self.group_ids(group)
+        what = f"records from position {group * GROUP} on"
+        start, length, size, _ = self._groups[group]
+        fields = decode(self._unpack(start, length, size, ZSTD, what), f"segments/{self.root.hex()}: a group")
+        if not isinstance(fields, list) or len(fields) != 3 * len(ids):
+            raise self._damage(f"has malformed {what}")
+        self._group = group, ids, fields
+
+    def find(self, position: int) -> Entry | None:
+        """The record at a position; None where there is only an id. Whether that is an erasure, history says."""
+        group, slot = divmod(position, GROUP)
+        if group != self._group[0]:
+            self._load_group(group)
+        _, ids, fields = self._group
+        data, block, offset = fields[3 * slot : 3 * slot + 3]
+        if data is None:
+            return None
+        if type(data) is not bytes or record_id(data) != ids[slot]:
+            raise self._damage(f"has a record at position {position} that does not match its id")
+        record = decode(data, "a record")
+        if type(record) is not dict or "kind" not in record or "origin" not in record:
+            raise self._damage(f"has a malformed record at position {position}")
+        return Entry(position, ids[slot], data, record, (block, offset))
+
+    def entry(self, position: int) -> Entry:
+        entry = self.find(position)
+        if entry is None:
+            raise self._damage(f"lacks the record at position {position}")
+        return entry
+
+    def entries(self, positions: Iterable[int]) -> Iterator[Entry]:
+        return map(self.entry, positions)
+
+    def _extent(self, entry: Entry) -> list[int]:
+        block, offset = entry.place
+        if type(block) is type(offset) is int and 0 <= block < len(self._blocks) and offset >= 0:
+            extent: list[int] = self._blocks[block]
+            if _is_extent(extent, int):
+                return extent
+        raise self._damage(f"lacks the body of record {entry.id.hex()[:12]}")
+
+    def _wrong_body(self, entry: Entry) -> DamagedError:
+        return self._damage(f"has a body for record {entry.id.hex()[:12]} that does not match its digest")
+
+    def view(self, entry: Entry) -> memoryview:
+        """A checked body, without a copy."""
+        block, offset = entry.place
+        if block != self._block[0] or block == -1 or type(offset) is not int:
+            start, length, size, codec = self._extent(entry)
+            self._block = block, self._unpack(start, length, size, codec, "a block")
+        body = memoryview(self._block[1])[offset : offset + entry.record["size"]]
+        if blob_id(body) != entry.record["body"]:
+            raise self._wrong_body(entry)
+        return body
+
+    def body(self, entry: Entry) -> bytes:
+        return bytes(self.view(entry)) if entry.record["size"] <= CHUNK else b"".join(self.chunks(entry))
+
+    def chunks(self, entry: Entry) -> Iterator[bytes]:
+        """A body of any size in bounded memory. A large one's damage is raised after its last chunk."""
+        start, length, size, codec = self._extent(entry)
+        if codec == GZIP or size != entry.record["size"] or size <= CHUNK:
+            yield bytes(self.view(entry))
+            return
+        hasher, left = blake3(), size
+        try:
+            with self._decompressor.stream_reader(_Window(self._read, start, length)) as stream:  # type: ignore[arg-type]
+                while left and (chunk := stream.read(min(CHUNK, left))):
+                    hasher.update(chunk)
+                    left -= len(chunk)
+                    yield chunk
+        except zstandard.ZstdError as error:
+            raise self._wrong_body(entry) from error
+        if hasher.digest() != entry.record["body"]:
+            raise self._wrong_body(entry)
+
+
+class _Window:
+    """A range of a file, as a stream."""
+
+    def __init__(self, read_at: Callable[[int, int], bytes], start: int, length: int) -> None:
+        self._read_at, self._at, self._end = read_at, start, start + length
+
+    def read(self, size: int) -> bytes:
+        data = self._read_at(self._at, min(size, self._end - self._at))
+        self._at += len(data)
+        return data
+
+
+class SegmentFile(NamedTuple):
+    """All that a worker needs to open a segment."""
+
+    path: Path
+    root: bytes
+    length: int  # in records
+
+    def open(self) -> Segment:
+        return Segment(*self)
+
+
+def copy_segment(file: SegmentFile, folder: Path, erased: Iterable[int] = (), *, bodies: bool = True) -> Path:
+    """Write a segment with the same root, but with only the ids of `erased`, and no blob that only they name."""
+    gone = set(erased)
+    with file.open() as source, SegmentWriter(folder) as writer:
+        for position, identity in enumerate(source.ids(range(source.count))):
+            if position in gone:
+                writer.add_erased(identity)
+                continue
+            entry = source.entry(position)
+            if bodies:
+                writer.copy_blob(source, entry)
+            writer.add_record(entry.data, entry.record.get("body"))
+        writer.finish()
+    return writer.path

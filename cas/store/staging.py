@@ -1,0 +1,103 @@
+"""A worker's output: a finished segment and its keys, waiting to be signed in."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pyroaring import BitMap
+
+from cas.core.encoding import Object
+from cas.core.keys import KEY_SIZE, Keys
+from cas.store.runs import KeyTable
+from cas.store.segment import SegmentFile, SegmentWriter
+
+Label = tuple[str, str, str]  # a finding's signal, value and basis
+
+
+class Workspace(NamedTuple):
+    """All that a worker is given of the store. It holds no private key."""
+
+    folder: Path
+    secret: bytes
+
+
+class KeyCollector:
+    def __init__(self, secret: bytes) -> None:
+        self.keys = Keys(secret)
+        self._joined: list[bytes] = []
+        self._positions: list[int] = []
+
+    def add(self, position: int, identity: bytes, record: Object) -> None:
+        keys = self.keys.of_record(identity, record)
+        self._joined.append(keys)
+        self._positions += [position] * (len(keys) // KEY_SIZE)
+
+    def table(self) -> KeyTable:
+        return KeyTable(b"".join(self._joined), array("I", self._positions).tobytes())
+
+    def first_keys(self) -> bytes:
+        return b"".join([keys[:KEY_SIZE] for keys in self._joined])
+
+
+def read_keys(file: SegmentFile, positions: Iterable[int], secret: bytes) -> KeyTable:
+    collector = KeyCollector(secret)
+    with file.open() as segment:
+        for entry in segment.entries(positions):
+            collector.add(entry.position, entry.id, entry.record)
+    return collector.table()
+
+
+@dataclass
+class Staged:
+    file: SegmentFile
+    labels: dict[Label, BitMap]
+
+    def keys(self) -> tuple[KeyTable, bytes]:
+        """The key table and each record's first key. They wait on disk, so the coordinator's memory is bounded."""
+        spooled = self.file.path.with_suffix(".keys").read_bytes()
+        first = self.file.length * KEY_SIZE
+        split = first + (len(spooled) - first) // (KEY_SIZE + 4) * KEY_SIZE
+        return KeyTable(spooled[first:split], spooled[split:]), spooled[:first]
+
+
+class Stager(SegmentWriter):
+    """A segment writer that also gathers keys and first findings."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace.folder)
+        self._collector = KeyCollector(workspace.secret)
+        self._labels: defaultdict[tuple[Label, ...], list[int]] = defaultdict(list)
+        self.keys = self._collector.keys
+
+    def add(self, record: Object, data: bytes, labels: tuple[Label, ...]) -> bytes:
+        position = len(self.ids)
+        identity = self.add_record(data, record.get("body"))
+        self._collector.add(position, identity, record)
+        self._labels[labels].append(position)
+        return identity
+
+    def stage(self) -> Staged | None:
+        """None if no record was added."""
+        if not self.ids:
+            return None
+        root = self.finish()
+        self.path.with_suffix(".keys").write_bytes(b"".join((self._collector.first_keys(), *self._collector.table())))
+        labels: defaultdict[Label, BitMap] = defaultdict(BitMap)
+        for together, positions in self._labels.items():
+            for label in together:
+                labels[label].update(positions)
+        return Staged(SegmentFile(self.path, root, len(self.ids)), dict(labels))
+
+
+def restage(workspace: Workspace, task: tuple[Staged, BitMap]) -> Staged | None:
+    """Write a staged segment again without some of its records."""
+    staged, unwanted = task
+    with staged.file.open() as source, Stager(workspace) as stager:
+        for entry in source.entries(BitMap(range(source.count)) - unwanted):
+            stager.copy_blob(source, entry)
+            labels = tuple(label for label, positions in staged.labels.items() if entry.position in positions)
+            stager.add(entry.record, entry.data, labels)
+        return stager.stage()

@@ -1,0 +1,186 @@
+"""The state of a store: the fold of its commits. Nothing here does I/O."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from cas.core.commits import NO_AUTHORITY, Authority, Commit
+from cas.core.encoding import Object
+from cas.core.errors import DamagedError
+from cas.core.sets import POSITION_BITS, Members, span, union, unpack_set
+from cas.store.segment import MAX_RECORDS
+
+BASES = ("observed", "inferred", "declared")
+FINDING = "finding:"  # the prefix of a signal's group of sets
+_WRITE_ONCE = ("snapshot", "export")
+
+Verdict = tuple[str, str]  # a finding's value and basis
+
+
+class Ref(NamedTuple):
+    object: bytes
+    commit: int  # the position in history of the commit that last set it
+
+
+class State:
+    """Sets are kept by group and name: `dataset`/main, `snapshot`/v1, `finding:robots`/observed/allowed.
+
+    A set that is handed out is never changed afterwards, and callers must not change it either.
+    """
+
+    def __init__(self) -> None:
+        self.commits: list[bytes] = []
+        self.authority = NO_AUTHORITY
+        self.secret_id = b""
+        self.roots: list[bytes] = []
+        self.counts: list[int] = []
+        self.segment_commits: list[int] = []
+        self.refs: dict[str, Ref] = {}
+        self.blobs: list[bytes] = []  # loose blobs that are not erased
+        self.replaced: dict[bytes, bytes | None] = {}  # erased loose blobs, and their redacted copies
+        self.groups: dict[str, dict[str, Members | bytes]] = {}  # a set is parsed when it is first used
+        self.changed: set[tuple[str, str]] = set()
+
+    @property
+    def head(self) -> bytes:
+        return self.commits[-1]
+
+    @cached_property
+    def numbers(self) -> dict[bytes, int]:
+        return {root: number for number, root in enumerate(self.roots)}
+
+    def members(self, group: str, name: str) -> Members:
+        found = self.groups.get(group, {}).get(name)
+        if isinstance(found, bytes):
+            found = self.groups[group][name] = Members.deserialize(found)
+        return Members() if found is None else found
+
+    def sets(self, group: str) -> Iterator[tuple[str, Members]]:
+        for name in sorted(self.groups.get(group, ())):
+            yield name, self.members(group, name)
+
+    @property
+    def erased(self) -> Members:
+        return self.members("store", "erased")
+
+    def everything(self) -> Members:
+        """Every record that is not erased."""
+        return union(span(number, count) for number, count in enumerate(self.counts)) - self.erased
+
+    def signals(self) -> list[str]:
+        return sorted(group.removeprefix(FINDING) for group in self.groups if group.startswith(FINDING))
+
+    def verdicts(self, signal: str) -> dict[Verdict, Members]:
+        found = {}
+        for name, members in self.sets(FINDING + signal):
+            basis, value = name.split("/", 1)
+            found[value, basis] = members
+        return found
+
+    def values(self, signal: str) -> dict[str, Members]:
+        """The records that now have each value of a signal, whatever the basis."""
+        found: dict[str, Members] = {}
+        for (value, _), members in self.verdicts(signal).items():
+            found[value] = found[value] | members if value in found else members
+        return found
+
+    def found(self, signal: str, *values: str) -> Members:
+        """The records that have one of these values; with none given, any value."""
+        return union(members for value, members in self.values(signal).items() if not values or value in values)
+
+    def commit_of(self, address: int) -> bytes:
+        return self.commits[self.segment_commits[address >> POSITION_BITS]]
+
+    def unpack(self, stored: Any) -> Members:
+        return unpack_set(stored, self.numbers, self.counts)
+
+    def apply(self, commit: Commit, changes: Object | None, erasure: Object | None) -> None:
+        """Fold in the next commit, given the objects that it names. Its signature and role are checked."""
+        authority = self.authority.admit(commit)
+        try:
+            for root, count in commit.content.get("segments", ()):
+                self._add_segment(root, count)
+            for change in changes["changes"] if changes else ():
+                self._replay(change)
+            if erasure:
+                self._erase(self.unpack(erasure["set"]), dict(erasure["blobs"]))
+            self._close(commit, authority)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise DamagedError(f"{commit.name} makes a change that is malformed or not allowed ({error!r})") from error
+
+    def _replay(self, change: Object) -> None:
+        match change:
+            case {"signal": str(signal), "verdicts": list(verdicts)}:
+                self._find(signal, {(each["value"], each["basis"]): self.unpack(each["set"]) for each in verdicts})
+            case {"group": str(group), "name": str(name), "add": added, "remove": removed}:
+                self._change_set(group, name, self.unpack(added), self.unpack(removed))
+            case _:
+                raise ValueError("unknown kind of change")
+
+    def _add_segment(self, root: bytes, count: int) -> int:
+        if root in self.numbers or not 0 < count <= MAX_RECORDS:
+            raise ValueError("a segment is empty, too large or named twice")
+        self.numbers[root] = len(self.roots)
+        self.roots.append(root)
+        self.counts.append(count)
+        self.segment_commits.append(len(self.commits))
+        return len(self.roots) - 1
+
+    def _put(self, group: str, name: str, members: Members) -> None:
+        self.groups.setdefault(group, {})[name] = members
+        self.changed.add((group, name))
+
+    def _change_set(self, group: str, name: str, added: Members, removed: Members) -> None:
+        frozen = group in _WRITE_ONCE and name in self.groups.get(group, ())
+        if frozen or group.startswith(FINDING) or (group, name) == ("store", "erased"):
+            raise ValueError(f"the set {group}/{name} cannot be changed in this way")
+        self._put(group, name, (self.members(group, name) - removed) | added)
+
+    def _find(self, signal: str, verdicts: dict[Verdict, Members]) -> None:
+        """A finding replaces what earlier ones said of the same signal for the same records."""
+        group, judged = FINDING + signal, union(verdicts.values())
+        for name, members in list(self.sets(group)):
+            if members.intersect(judged):
+                self._put(group, name, members - judged)
+        for (value, basis), members in verdicts.items():
+            if basis not in BASES or not isinstance(value, str):
+                raise ValueError("a verdict has an unknown basis or no value")
+            self._put(group, f"{basis}/{value}", self.members(group, f"{basis}/{value}") | members)
+
+    def _erase(self, members: Members, blobs: dict[bytes, bytes | None]) -> None:
+        self._put("store", "erased", self.erased | members)
+        self.replaced.update(blobs)
+        self.blobs = [blob for blob in self.blobs if blob not in blobs]
+
+    def _close(self, commit: Commit, authority: Authority) -> None:
+        for name, target in commit.content.get("refs", {}).items():
+            if name.partition("/")[0] in _WRITE_ONCE and name in self.refs:
+                raise ValueError(f"{name} never moves")
+            self.refs[name] = Ref(target, len(self.commits))
+        for blob in commit.content.get("blobs", ()):
+            self.replaced.pop(blob, None)
+            self.blobs.append(blob)
+        self.secret_id = self.secret_id or commit.content["secret"]
+        self.authority = authority
+        self.commits.append(commit.id)
+
+    def summary(self) -> Object:
+        """All but the sets, as CBOR values."""
+        return {
+            "commits": self.commits,
+            "authority": list(self.authority),
+            "secret_id": self.secret_id,
+            "roots": self.roots,
+            "counts": self.counts,
+            "segment_commits": self.segment_commits,
+            "refs": {name: list(ref) for name, ref in self.refs.items()},
+            "blobs": self.blobs,
+            "replaced": self.replaced,
+        }
+
+    def restore(self, summary: Object, groups: dict[str, dict[str, Members | bytes]]) -> None:
+        for name, value in summary.items():
+            setattr(self, name, value)
+        self.authority = Authority(*summary["authority"])
+        self.refs = {name: Ref(*ref) for name, ref in summary["refs"].items()}
+        self.groups = groups

@@ -1,0 +1,165 @@
+"""Making, finding and opening a store."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cas.core.encoding import FORMAT_VERSION, secret_id
+from cas.core.errors import InputError, RefusedError
+from cas.core.signing import fingerprint
+from cas.store import home
+from cas.store.cache import current
+from cas.store.files import locked, staging_folder, sweep_staging, sync_folder, unique_name, write_new
+from cas.store.folder import FOLDERS, Folder
+from cas.store.state import State
+from cas.store.view import View
+
+if TYPE_CHECKING:
+    from cas.store.transaction import Transaction
+
+STORE_NAME = ".prov"
+PathLike = str | os.PathLike[str]
+
+
+class TrustWarning(UserWarning):
+    """A store is being read although it may not be the one that the user means."""
+
+
+def _locate(path: PathLike | None) -> Path:
+    chosen = path if path is not None else os.environ.get("PROV_DIR") or None
+    if chosen is not None:
+        candidates = [Path(chosen) / STORE_NAME, Path(chosen)]
+    else:
+        candidates = [folder / STORE_NAME for folder in (Path.cwd(), *Path.cwd().parents)]
+    for candidate in candidates:
+        if (candidate / "commits").is_dir():
+            return candidate.resolve()
+    where = f"at {chosen}" if chosen is not None else "in this folder or any above it"
+    raise InputError(f"there is no store {where}: run `prov init`, or set PROV_DIR")
+
+
+def doubt_about(state: State, seen: bytes | None, trusted: str | None = None) -> str | None:
+    """Why this history should not be relied on, if there is a reason."""
+    if not home.is_trusted(state.authority, trusted):
+        return (
+            f"the store is signed by the root key {state.authority.roots[-1]}, which "
+            + ("is not the one you gave" if trusted else "you have not trusted")
+            + ". Get the fingerprint from the store's owner, then use `prov trust FINGERPRINT` or `verify --trust`"
+        )
+    if seen is not None and seen not in state.commits:
+        return (
+            f"the head {state.head.hex()[:12]} does not descend from {seen.hex()[:12]}, the last one you saw here:"
+            " the history was rolled back or replaced, which can hide removals. Restore the newer store or, if this"
+            " is intended, run `prov trust --head`"
+        )
+    return None
+
+
+class Store:
+    """A store on disk. With no path: PROV_DIR, else `.prov` in the current folder or one above it."""
+
+    def __init__(self, path: PathLike | None = None) -> None:
+        self.path = _locate(path)
+        self.folder = Folder(self.path)
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    def view(self) -> View:
+        """The store as it is now."""
+        seen = home.last_seen(str(self.path))  # before the head, which another writer may move meanwhile
+        view = current(View, self.folder)
+        if doubt := doubt_about(view, seen):
+            warnings.warn(doubt, TrustWarning, stacklevel=2)
+        elif seen != view.head:
+            home.remember(str(self.path), view.head)
+        return view
+
+    def writable_view(self, role: str = "writer") -> View:
+        """A view, after checking that a commit could follow: to fail before long work, not after it."""
+        seen = home.last_seen(str(self.path))
+        view = current(View, self.folder)
+        if doubt := doubt_about(view, seen):
+            raise RefusedError(doubt)
+        home.choose_signer(view.authority, role)
+        return view
+
+    def staging(self) -> AbstractContextManager[Path]:
+        """A folder for workers' output, deleted at the end."""
+        return staging_folder(self.path / "staging")
+
+    @contextmanager
+    def transaction(self) -> Iterator["Transaction"]:
+        """Lock the store and view its head. Nothing changes unless `commit` is called."""
+        from cas.store.transaction import ERASING, Transaction, destroy_erased
+
+        with locked(self.path / "lock"):
+            sweep_staging(self.path / "staging")
+            transaction = current(Transaction, self.folder, holding_lock=True)
+            if doubt := doubt_about(transaction, home.last_seen(str(self.path))):
+                raise RefusedError(doubt)
+            with self.staging() as transaction.scratch:
+                if (self.path / ERASING).exists():
+                    destroy_erased(transaction, self.folder, transaction.scratch, transaction.erased)
+                yield transaction
+
+
+def trust(root: str) -> None:
+    """Trust the stores that this root key signs, for this user."""
+    home.trust(root)
+
+
+def accept_head(store: Store) -> str:
+    """Accept the store's present head, although it does not descend from the last one seen."""
+    head = current(View, store.folder).head
+    home.remember(str(store.path), head)
+    return head.hex()
+
+
+@contextmanager
+def new_store_folder(target: Path, *, shared: bool = False) -> Iterator[Path]:
+    """An empty layout beside `target`, which takes its place only if the block succeeds."""
+    import shutil
+
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise RefusedError(f"{target} already exists: use it, or choose another folder")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f"{target.name}.{unique_name()}")
+    draft.mkdir(mode=0o777 if shared else 0o700)
+    try:
+        for name in (*FOLDERS, "staging"):
+            (draft / name).mkdir()
+        yield draft
+        sync_folder(draft)
+        os.rename(draft, target)
+        sync_folder(target.parent)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    home.remember(str(target), Folder(target).head())
+
+
+def init(folder: PathLike | None = None, *, name: str | None = None, shared: bool = False) -> Store:
+    """Make `.prov` in a folder (or PROV_DIR itself), and a root key outside it that this user trusts.
+
+    The store is private to its owner; with `shared`, the umask decides. `name` is the signer's, in the log.
+    """
+    from cas.store.index import IndexReader, open_environment
+    from cas.store.transaction import Transaction
+
+    chosen = os.environ.get("PROV_DIR") if folder is None else None
+    target = (Path(chosen) if chosen else Path(folder or ".") / STORE_NAME).resolve()
+    if home.home().resolve().is_relative_to(target):
+        raise InputError(f"keys must live outside the store: set PROV_HOME to a folder that is not under {target}")
+    with new_store_folder(target, shared=shared) as draft:
+        public, secret = home.create_key().public_key().public_bytes_raw(), os.urandom(32)
+        home.trust(fingerprint(public))
+        write_new(draft / "secret", secret)
+        first = Transaction(Folder(draft), IndexReader(open_environment(draft / "index")))
+        first.scratch = draft / "staging"
+        root = {"public": public, "name": name or os.environ.get("USER") or "root", "roles": ["root"]}
+        first.fields = {"format": FORMAT_VERSION, "secret": secret_id(secret), "keys": [root]}
+        first.commit("init", "Create the store", signer=fingerprint(public))
+    return Store(target)

@@ -1,0 +1,173 @@
+"""A store at one head: its state, its records, and look-ups through the index."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+from pyroaring import BitMap
+
+from cas.core.encoding import Object
+from cas.core.errors import InputError, RefusedError
+from cas.core.keys import KEY_SIZE, PLAIN_PREFIX, Keys
+from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, by_segment, lift, union
+from cas.store.folder import Folder
+from cas.store.index import IndexReader
+from cas.store.runs import as_numbers, sort_keys
+from cas.store.segment import Entry, Segment, SegmentFile
+from cas.store.state import State
+
+SHORTEST_ID = 4  # hex digits
+_TASKS, _SMALLEST_TASK, _LARGEST_TASK = 16, 32, 16_384
+
+
+class Part(NamedTuple):
+    """Some records of one segment, which a worker can read without the store."""
+
+    number: int
+    file: SegmentFile
+    positions: BitMap
+
+
+def read_parts(parts: Iterable[Part]) -> Iterator[tuple[int, Entry, Segment]]:
+    """Each record's address and entry, and the open segment that holds its body."""
+    for number, file, positions in parts:
+        base = address(number)
+        with file.open() as segment:
+            for position in positions:
+                yield base + position, segment.entry(position), segment
+
+
+def members_of(parts: Iterable[Part]) -> Members:
+    return union(lift(part.number, part.positions) for part in parts)
+
+
+def is_hex_id(text: str) -> bool:
+    return SHORTEST_ID <= len(text) <= 64 and not text.lower().strip("0123456789abcdef")
+
+
+class View(State):
+    """It does not follow later commits. Use one per thread, and take a new one for each piece of work."""
+
+    def __init__(self, folder: Folder, index: IndexReader) -> None:
+        super().__init__()
+        self.folder, self.index = folder, index
+        self._objects: dict[bytes, Object] = {}
+        index.load(self)
+
+    @cached_property
+    def secret(self) -> bytes:
+        return self.folder.secret(self)
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys(self.secret)
+
+    def object(self, identity: bytes) -> Object:
+        if identity not in self._objects:
+            self._objects[identity] = self.folder.object(identity)
+        return self._objects[identity]
+
+    def ref(self, name: str) -> Object | None:
+        return self.object(self.refs[name].object) if name in self.refs else None
+
+    def ref_names(self, kind: str) -> list[str]:
+        """The names under `kind/`, oldest first."""
+        return [name[len(kind) + 1 :] for name in self.refs if name.startswith(f"{kind}/")]
+
+    def blob(self, identity: bytes) -> bytes | None:
+        """A loose blob, or the redacted copy that an erasure left; None if it left none."""
+        current: bytes | None = identity
+        for _ in range(len(self.replaced)):
+            if current not in self.replaced:
+                break
+            current = self.replaced[current]
+        return None if current is None else self.folder.read("blobs", current)
+
+    def note(self, identity: bytes | None) -> Object:
+        """A note holds the words of a commit or object that may be personal. Empty if absent or erased."""
+        data = self.blob(identity) if identity else None
+        note: Object = json.loads(data) if data else {}
+        note.pop("salt", None)
+        return note
+
+    def dataset(self, name: str) -> Members:
+        names = sorted({"main", *self.groups.get("dataset", ())})
+        if name not in names:
+            raise InputError(f"there is no dataset {name!r}: choose from {', '.join(names)}")
+        return self.members("dataset", name)
+
+    def segment(self, number: int) -> SegmentFile:
+        root = self.roots[number]
+        return SegmentFile(self.folder.path / "segments" / root.hex(), root, self.counts[number])
+
+    def parts(self, members: Members, size: int | None = None) -> Iterator[list[Part]]:
+        """Cut a set into tasks for workers, of `size` records each; by default, enough tasks to share out."""
+        live = members - self.erased
+        size = size or min(max(len(live) // _TASKS, _SMALLEST_TASK), _LARGEST_TASK)
+        task: list[Part] = []
+        room = size
+        for number, positions in by_segment(live):
+            while positions:
+                taken, positions = (
+                    (positions[:room], positions[room:]) if room < len(positions) else (positions, BitMap())
+                )
+                task.append(Part(number, self.segment(number), taken))
+                room -= len(taken)
+                if not room:
+                    yield task
+                    task, room = [], size
+        if task:
+            yield task
+
+    def records(self, members: Members) -> Iterator[tuple[int, Entry]]:
+        """Addresses and records, in order. Erased ones are left out."""
+        for task in self.parts(members, _LARGEST_TASK):
+            for at, entry, _ in read_parts(task):
+                yield at, entry
+
+    def record(self, at: int) -> Entry:
+        if at in self.erased:
+            raise RefusedError("that record was erased")
+        with self.segment(at >> POSITION_BITS).open() as segment:
+            return segment.entry(at & POSITION_MASK)
+
+    def ids(self, members: Members) -> Iterator[bytes]:
+        """Record ids in order of address. Erased records keep theirs."""
+        for number, positions in by_segment(members):
+            with self.segment(number).open() as segment:
+                yield from segment.ids(positions)
+
+    def matches(self, wanted: Sequence[int]) -> Iterator[tuple[int, Sequence[int]]]:
+        """Sorted keys that some record has, each with addresses. A key may come more than once."""
+        return self.index.matches(wanted)
+
+    def lookup(self, keys: Iterable[bytes]) -> Members:
+        """The records that have any of these keys. An element may hold several keys, joined."""
+        wanted = sort_keys(as_numbers(b"".join(keys)))
+        return Members(chain.from_iterable(found for _, found in self.matches(wanted))) - self.erased
+
+    def by_digest(self, text: str, field: str) -> dict[bytes, Members]:
+        """Records whose `id` or `body` starts with these hex digits, by that digest."""
+        if not is_hex_id(text):
+            raise InputError(f"{text!r} is not an id: give {SHORTEST_ID} to 64 hex digits")
+        text = text.lower()
+        low, high = (int(text[: 2 * PLAIN_PREFIX].ljust(2 * KEY_SIZE, fill), 16) for fill in "0f")
+        found: dict[bytes, Members] = {}
+        for at, entry in self.records(Members(chain.from_iterable(self.index.between(low, high)))):
+            digest = entry.id if field == "id" else entry.record.get("body", b"")
+            if digest.hex().startswith(text):
+                found.setdefault(digest, Members()).add(at)
+        if len(found) > 1:
+            examples = ", ".join(digest.hex()[: len(text) + 8] for digest in sorted(found)[:5])
+            raise InputError(f"{text} is ambiguous ({examples}): give more digits")
+        return found
+
+    def resolve(self, text: str) -> int:
+        """The address of the record with this id, which may be abbreviated."""
+        for members in self.by_digest(text, "id").values():
+            return members.min()
+        if any(identity.hex().startswith(text.lower()) for identity in self.ids(self.erased)):
+            raise RefusedError(f"record {text} was erased", erased=True)
+        raise InputError(f"no record has the id {text}: `prov ls --all` lists them")

@@ -1,0 +1,138 @@
+"""What the commands share: options, output for people and for scripts, and the progress bar."""
+
+import dataclasses
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from cas.store.pool import Jobs, Progress
+
+Result = TypeVar("Result")
+
+SHORT_ID = 12
+JSON = "prov.json"  # the key in the context's `meta`
+# Control characters and direction overrides in users' text could rewrite what a terminal shows.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def _note_json(context: click.Context, _: click.Parameter, given: bool) -> None:
+    context.meta[JSON] = given or context.meta.get(JSON, False)
+
+
+json_option = click.option(
+    "--json", is_flag=True, expose_value=False, callback=_note_json, help="Print one JSON object, and nothing else."
+)
+dataset_option = click.option("--dataset", default="main", show_default=True, metavar="NAME", help="The dataset.")
+purpose_option = click.option("--purpose", default="pretraining", show_default=True, help="What the data is for.")
+message_option = click.option("-m", "--message", help="The commit's message.")
+
+
+def jobs_options(command: Callable[..., None]) -> Callable[..., None]:
+    """`--jobs` and `--ray`; pass both to `workers`."""
+    command = click.option("--ray", metavar="ADDRESS", help="Run the workers on this Ray cluster.")(command)
+    return click.option("-j", "--jobs", type=click.IntRange(1), help="Worker processes.  [default: all cores]")(command)
+
+
+@contextmanager
+def workers(jobs: int | None, ray: str | None) -> Iterator["Jobs"]:
+    if ray is None:
+        yield jobs
+        return
+    from cas.integrations.ray import cluster
+
+    with cluster(ray, jobs) as mapper:
+        yield mapper
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get(JSON))
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {field.name.removesuffix("_"): getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, default=_plain)
+
+
+def safe(text: object) -> str:
+    """One line that a terminal shows as it is."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def say(lines: str | Iterable[str], *, err: bool = False) -> None:
+    stream = sys.stderr if err else sys.stdout
+    for line in [lines] if isinstance(lines, str) else lines:
+        stream.write(safe(line) + "\n")
+
+
+def emit(result: Result, render: Callable[[Result], str | Iterable[str]], *, ok: bool = True) -> None:
+    """Print a result as JSON or as lines, and exit with 1 unless `ok`."""
+    if wants_json():
+        sys.stdout.write(to_json(result) + "\n")
+    else:
+        say(render(result))
+    if not ok:
+        raise click.exceptions.Exit(1)
+
+
+def short(identity: str | None) -> str:
+    return (identity or "")[:SHORT_ID]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(number: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if number < 1000:
+            return f"{number:.0f} bytes" if unit == "bytes" else f"{number:.1f} {unit}"
+        number /= 1000
+    return f"{number:,.1f} TB"
+
+
+def withheld_lines(withheld: Mapping[str, int], remedies: Mapping[str, str]) -> Iterator[str]:
+    if withheld:
+        yield f"Withheld: {sum(withheld.values()):,}"
+    for reason, number in withheld.items():
+        yield f"  {number:>9,}  {reason}" + (f": {remedies[reason]}" if reason in remedies else "")
+
+
+def pairs(option: str, given: Iterable[str]) -> dict[str, str]:
+    split = [each.partition("=") for each in given]
+    for name, equals, _ in split:
+        if not equals:
+            raise click.UsageError(f"{option} {name}: write NAME=VALUE")
+    return {name: value for name, _, value in split}
+
+
+@contextmanager
+def progress_bar(label: str, unit: Callable[[int], str] = "{:,}".format) -> Iterator["Progress | None"]:
+    """Drawn on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    started = time.monotonic()
+
+    def draw(done: int, total: int | None) -> None:
+        share = min(1, done / total) if total else 0
+        bar = f"[{'#' * round(24 * share):-<24}] {share:4.0%} " if total else ""
+        sys.stderr.write(f"\r{label} {bar}{unit(done)}, {time.monotonic() - started:.0f} s\x1b[K")
+        sys.stderr.flush()
+
+    try:
+        draw(0, None)
+        yield draw
+    finally:
+        sys.stderr.write("\r\x1b[K")

@@ -1,0 +1,98 @@
+"""Commands that look at a store and its records."""
+
+import sys
+from collections.abc import Iterator
+
+import click
+
+import cas
+
+from . import common
+from .common import count, emit, json_option, short
+
+
+def _status_lines(status: "cas.Status") -> Iterator[str]:
+    yield f"On dataset {status.dataset}, at {short(status.head)}"
+    yield f"{count(status.documents, 'document')}, {status.eligible:,} eligible"
+    yield from common.withheld_lines(status.withheld, status.remedies)
+    if status.snapshots:
+        yield f"Snapshots: {', '.join(status.snapshots[-10:])}"
+    if status.erased:
+        yield f"Erased: {count(status.erased, 'record')}"
+    yield from (f"Warning: {warning}" for warning in status.warnings)
+    if status.next:
+        yield f"Next: {status.next}"
+
+
+@click.command()
+@common.dataset_option
+@common.purpose_option
+@json_option
+def status(dataset: str, purpose: str) -> None:
+    """Show what is eligible, what is withheld and why, and what to do next."""
+    emit(cas.status(cas.Store(), dataset=dataset, purpose=purpose), _status_lines)
+
+
+def _shown_lines(shown: "cas.Shown") -> Iterator[str]:
+    def with_basis(signal: str, value: str | None) -> str | None:
+        bases = dict.fromkeys(each["basis"] for each in shown.findings if each["signal"] in signal.split())
+        return f"{value} ({', '.join(bases)})" if value not in (None, "unknown") and bases else value
+
+    details, step = dict(shown.details), shown.step
+    evidence, headers, copies = (details.pop(key, ()) for key in ("evidence", "headers", "stands_for"))
+    fields = {
+        "URL": shown.url,
+        "Fetched": shown.fetched_at,
+        "Status": shown.status,
+        "Body": shown.body and f"{shown.body} ({common.size(shown.size)}, {shown.type})",
+        "Source": shown.source,
+        "Collector": shown.collector,
+        "Vantage": shown.vantage,
+        "Robots": with_basis("robots", shown.robots),
+        "TDM": with_basis("tdm", shown.tdm),
+        "Licence": shown.license,
+        "Step": step and f"{step['name']} {step['version']} {common.to_json(step['parameters'])}",
+        "Parents": ", ".join(map(short, shown.parents)),
+        "Dropped": shown.reason,
+        "Survivor": short(shown.survivor),
+        "Eligible": "yes" if shown.eligible else f"no: {', '.join(shown.reasons)}",
+        "Snapshots": ", ".join(shown.snapshots),
+        "Commit": short(shown.commit),
+        **{
+            key.replace("_", " ").capitalize(): value if isinstance(value, str) else common.to_json(value)
+            for key, value in details.items()
+        },
+    }
+    yield f"{shown.kind} {shown.id}"
+    yield from (f"{name + ':':13}{value}" for name, value in fields.items() if value)
+    sections = {
+        "Findings": [f"{each['signal']}: {each['value'][:40]} ({each['basis']})" for each in shown.findings],
+        "Evidence": [
+            f"{e['signal']} {e['value']}: {e['quote']}  [{short(e['record'])} {e['url'] or ''}]" for e in evidence
+        ],
+        "Stands for": [f"{short(each['id'])} {each['url'] or ''} ({each['source']})" for each in copies],
+        "Headers": [f"{name}: {value}" for name, value in headers],
+    }
+    for title, lines in sections.items():
+        if lines:
+            yield from ("", title, *(f"  {line}" for line in lines))
+
+
+@click.command()
+@click.argument("record", metavar="ID")
+@json_option
+def show(record: str) -> None:
+    """Show a record, its findings and their evidence. The ID can be abbreviated."""
+    emit(cas.show(cas.Store(), record), _shown_lines)
+
+
+@click.command()
+@click.argument("identity", metavar="ID")
+@json_option
+def cat(identity: str) -> None:
+    """Print a body, by its record's id or its own digest."""
+    chunks = cas.cat_chunks(cas.Store(), identity)
+    if sys.stdout.isatty():  # a crawled page must not drive the terminal
+        common.say(b"".join(chunks).decode(errors="replace").splitlines())
+    else:
+        sys.stdout.buffer.writelines(chunks)

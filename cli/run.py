@@ -1,0 +1,71 @@
+"""`prov run`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+import cas
+
+from . import common
+from .common import emit, short
+
+
+def step_lines(step: "cas.StepResult") -> Iterator[str]:
+    dropped = sum(step.dropped.values())
+    yield (
+        f"[{short(step.commit)}] {step.name}: {step.in_:,} in, {step.kept:,} kept ({step.changed:,} changed),"
+        f" {dropped:,} dropped, {step.failed:,} failed"
+    )
+    yield from (f"  {number:>9,}  dropped: {reason}" for reason, number in step.dropped.items())
+    yield from (f"  {number:>9,}  failed: {error}" for error, number in step.errors.items())
+
+
+def _ran_lines(ran: "cas.Ran") -> Iterator[str]:
+    for step in ran.steps:
+        yield from step_lines(step)
+    if ran.next:
+        yield f"Next: {ran.next}"
+
+
+def _parameters(steps: tuple[str, ...], settings: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    parameters: dict[str, dict[str, Any]] = {}
+    for key, text in common.pairs("--set", settings).items():
+        step, _, name = key.rpartition(".")
+        if step not in steps:
+            raise click.UsageError(f"--set {key}: write STEP.NAME=VALUE, for one of the steps that you run")
+        try:
+            value = json.loads(text)
+        except ValueError:
+            value = text
+        parameters.setdefault(step, {})[name] = value
+    return parameters
+
+
+@click.command()
+@click.argument("steps", metavar="STEP...", nargs=-1, required=True)
+@click.option(
+    "--set", "settings", multiple=True, metavar="STEP.NAME=VALUE", help="A parameter; the value is JSON or text."
+)
+@common.dataset_option
+@common.purpose_option
+@common.message_option
+@common.jobs_options
+@common.json_option
+def run(steps: tuple[str, ...], settings: tuple[str, ...], jobs: int | None, ray: str | None, **options: Any) -> None:
+    """Clean documents, and keep the trail of each.
+
+    A STEP is extract, quality, copyright, pii, dedup, or your own module:function. It works on the documents that
+    pass the gate and have not been through it.
+
+    \b
+    prov run extract quality copyright pii dedup
+    prov run extract --set extract.engine=trafilatura
+    """
+    store, parameters = cas.Store(), _parameters(steps, settings)
+    with common.workers(jobs, ray) as pool, common.progress_bar("Running") as progress, redirect_stdout(sys.stderr):
+        ran = cas.run(store, steps, parameters=parameters, jobs=pool, progress=progress, **options)
+    emit(ran, _ran_lines)

@@ -1,0 +1,45 @@
+"""Commands that set up a store and what its user trusts."""
+
+import click
+
+import cas
+
+from .common import emit, json_option, short
+
+
+@click.command()
+@click.argument("folder", required=False)
+@click.option("--name", help="The signer's name in the log.  [default: your user name]")
+@click.option("--shared", is_flag=True, help="Let the umask decide who can read the store.  [default: only you]")
+@json_option
+def init(folder: str | None, name: str | None, shared: bool) -> None:
+    """Create a store, and a signing key outside it.
+
+    The store is `.prov` in FOLDER (default: here), or PROV_DIR. The key goes in PROV_HOME or your config folder,
+    encrypted if PROV_PASSPHRASE is set. Back it up, and give its fingerprint to whoever will verify the store.
+    """
+    status = cas.status(cas.init(folder, name=name, shared=shared))
+    emit(
+        {"store": status.store, "key": status.key, "id": status.head},
+        lambda _: [f"Created a store in {status.store}", f"Root key: {status.key}", "Next: prov add PATH"],
+    )
+
+
+@click.command()
+@click.argument("fingerprint", required=False)
+@click.option("--head", is_flag=True, help="Accept this store's head, although it is not what you last saw.")
+@json_option
+def trust(fingerprint: str | None, head: bool) -> None:
+    """Trust a root key, or accept a store that was rolled back on purpose.
+
+    Get the FINGERPRINT from the store's owner, not from the store.
+    """
+    if fingerprint is None and not head:
+        raise click.UsageError("give a FINGERPRINT, or --head")
+    lines = []
+    if fingerprint is not None:
+        cas.trust(fingerprint)
+        lines.append(f"Trusting {fingerprint}")
+    accepted = cas.accept_head(cas.Store()) if head else None
+    lines += [f"Accepted the head {short(accepted)}"] if head else []
+    emit({"key": fingerprint, "head": accepted}, lambda _: lines)
