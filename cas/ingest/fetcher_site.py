@@ -38,7 +38,7 @@ class Site:
 
     def _forget(self) -> None:
         self._since = now()
-        self._files = Sites((), self._agent, ())
+        self._files = Sites((), self._agent, [self._agent])
         self._read: set[str] = set()
         self._licenses: list[str] = []
         self._failure: NotFetched | None = None

@@ -12,6 +12,7 @@ MAX_BYTES = 512 * 1024  # §2.5 asks for at least 500 KiB
 _TOKEN = re.compile(r"[\w-]+|\*(?!\S)", re.ASCII)  # digits are not in the RFC, but AI2Bot and MJ12bot have them
 _DIGITS_ON = re.compile(r"\d.*")
 _RESPELT = re.compile(r"%[0-9A-Fa-f]{2}|[^A-Za-z0-9._~:/?@!$&()*+,;=-]")
+_ESCAPE, _NOT_ASCII = re.compile(r"%[0-9A-Fa-f]{2}"), re.compile(r"[^!-~]")
 _UNRESERVED = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~")
 _RULES = frozenset({"allow", "disallow", "content-usage"})
 _KEYS = _RULES | {"user-agent", "content-signal", "license", "crawl-delay"}
@@ -49,6 +50,21 @@ def canonical_pattern(pattern: str) -> str:
     return pattern[:-1].replace("$", "%24") + pattern[-1:]
 
 
+def _as_sent(text: str) -> str:
+    """Octets with only the case of their escapes evened out."""
+    return _ESCAPE.sub(lambda found: found[0].upper(), text)
+
+
+def _spelt_alike(pattern: str, url: str) -> bool:
+    """Whether a pattern with escapes matches the URL as it was recorded.
+
+    §2.2.2 equates `%62` with `b`, but the parser that site owners test their files with does not. Where only the
+    RFC's reading lets an Allow line through, the refusal stands.
+    """
+    written = _as_sent(_NOT_ASCII.sub(_respell, pattern))
+    return "%" not in written or matches(written, _as_sent(octets("/" + "".join(url.split("/", 3)[3:]))))
+
+
 def matches(pattern: str, path: str) -> bool:
     """Match from the start. The leftmost place for each piece is never worse, so nothing backtracks."""
     anchored = pattern.endswith("$")
@@ -80,25 +96,28 @@ class Group:
 
     def __init__(self) -> None:
         self.values: dict[str, list[str]] = {}
-        self._patterns: list[tuple[str, str, bool]] | None = None
-        self._last: tuple[str, Rule | None] = "", None
+        self._patterns: list[tuple[str, str, str, bool]] | None = None
+        self._last: tuple[tuple[str, str], Rule | None] = ("", ""), None
 
-    def rule(self, path: str) -> Rule | None:
+    def rule(self, path: str, url: str) -> Rule | None:
         last_path, last_rule = self._last  # a page is judged for many crawlers, which often share a group
-        if path == last_path:
+        if (path, url) == last_path:
             return last_rule
         if self._patterns is None:
             self._patterns = [
-                (pattern.partition("*")[0].removesuffix("$"), pattern, key == "allow")
+                (pattern.partition("*")[0].removesuffix("$"), pattern, written, key == "allow")
                 for key in ("allow", "disallow")
-                for pattern in map(canonical_pattern, filter(None, self.values.get(key, ())))
+                for written in filter(None, self.values.get(key, ()))
+                for pattern in [canonical_pattern(written)]
             ]
         rule = strongest(
             Rule(pattern, allow)
-            for start, pattern, allow in self._patterns
-            if path.startswith(start) and matches(pattern, path)
+            for start, pattern, written, allow in self._patterns
+            if path.startswith(start)
+            and matches(pattern, path)
+            and not (allow and url and not _spelt_alike(written, url))
         )
-        self._last = path, rule
+        self._last = (path, url), rule
         return rule
 
 
@@ -139,11 +158,11 @@ class Robots:
     def _chosen(self, agent: str) -> list[Group]:
         return self.groups.get(agent) or self.groups.get("*", [])
 
-    def rule(self, agent: str, path: str) -> Rule | None:
+    def rule(self, agent: str, path: str, url: str = "") -> Rule | None:
         """The line that decides; without one, the path is allowed."""
         if path == "/robots.txt":  # §2.2.2
             return None
-        return strongest(filter(None, (group.rule(path) for group in self._chosen(agent))))
+        return strongest(filter(None, (group.rule(path, url) for group in self._chosen(agent))))
 
     def values(self, agent: str, key: str) -> list[str]:
         """An extension's lines in the agent's groups, or else those that stand before every group."""

@@ -114,8 +114,8 @@ class _Held(NamedTuple):
 class _Case:
     """One page being judged, and what has been found so far."""
 
-    def __init__(self, path: str, time: int | None, latest: bool) -> None:
-        self.path, self.time, self.latest = path, time, latest
+    def __init__(self, path: str, time: int | None, latest: bool, url: str = "") -> None:
+        self.path, self.time, self.latest, self.url = path, time, latest, url
         self.evidence: list[Evidence] = []
         self.reserved: dict[str, Basis] = {}
         self.undecided = False
@@ -134,6 +134,10 @@ class Sites:
     def __init__(self, captures: Iterable[Capture], agent: str | None, crawlers: Sequence[str]) -> None:
         self._agent = token(agent)
         self._crawlers = {token(name): name for name in crawlers}
+        if self._agent not in self._crawlers and any(map(str.isdigit, self._agent)):
+            # RFC 9309 §2.2.1 has no token with digits, so the `*` group governs. A group that spells the name out is
+            # still the site's refusal, and counts as a reservation.
+            self._crawlers[self._agent], self._agent = self._agent, "*"
         self._captures: dict[tuple[str, str], list[Capture]] = {}
         self._sites: set[str] = set()
         self._parsed: dict[tuple[int, object], Any] = {}
@@ -160,7 +164,7 @@ class Sites:
         if not self._captures and not observations:
             return Verdict("unknown", None, {}, False, [])
         site, path = (self._captures and split_url(url)) or ("", "/")
-        case = _Case(path, time, latest)
+        case = _Case(path, time, latest, url)
         own = {each.signal: each for each in observations if each.signal in PROTOCOLS}
         for each in own.values():
             case.note(*each)
@@ -234,7 +238,7 @@ class Sites:
         elif not _succeeded(held.capture):
             state, line = "unknown", f"robots.txt leads to no file that is held (status {status})"
         else:
-            rule = self._parse(held, Robots).rule(self._agent, case.path)
+            rule = self._parse(held, Robots).rule(self._agent, case.path, case.url)
             state, line = "denied" if rule and not rule.allow else "allowed", str(rule or "no rule matches")
         case.note("robots", state, line, held)
         return state
@@ -247,7 +251,7 @@ class Sites:
             if statements and (stated := narrowest(statements, case.path)):
                 case.note(protocol, stated.value, stated.quote, held)
         for crawler in named:
-            if (rule := robots.rule(crawler, case.path)) and not rule.allow:
+            if (rule := robots.rule(crawler, case.path, case.url)) and not rule.allow:
                 case.note("ai_crawler", RESERVED, f"User-agent: {self._crawlers[crawler]}, {rule}", held)
                 break
 

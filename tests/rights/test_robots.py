@@ -26,18 +26,8 @@ def cases(data):
     ]
 
 
-MISSES = [
-    # §2.2.2: escapes of unreserved characters are decoded, so `Allow: /foo/bar/%62%61%7A` covers this path.
-    ("/foo/bar/baz", "FooBot"),
-    # §2.2.1: a token has no digits, so the RFC says nothing of this agent. The suite has it ignore the group that
-    # names it; we obey, as real crawlers such as AI2Bot do.
-    ("/foo/bar", "AB42bot"),
-    ("/", "AB42bot"),
-    # §2.2.2: a URL's non-ASCII octets are percent-encoded before comparison. The suite leaves that to the caller.
-    *[("/foo/bar/ツ", "FooBot")] * 2,
-    # §2.2.2: /robots.txt is implicitly allowed. The suite is older than that rule.
-    *[("/robots.txt", agent) for agent in ("asdfbot", "BarBot", "AB", "XYZ")],
-]
+# §2.2.2: /robots.txt is implicitly allowed. The suite is older than that rule.
+MISSES = [("/robots.txt", agent) for agent in ("asdfbot", "BarBot", "AB", "XYZ")]
 
 
 def path_of(url):
@@ -70,6 +60,20 @@ def test_the_standard_cases_pass_but_where_the_rfc_differs(cases):
 )
 def test_rules(lines, path, expected):
     assert allowed(lines.replace(";", "\r\n").encode(), f"https://example.org{path}") == expected
+
+
+def test_an_allow_line_counts_only_as_it_is_spelt():
+    body = "User-agent: *\nDisallow: /\nAllow: /ツ\nAllow: /%62".encode()
+    assert allowed(body, "https://example.org/%e3%83%84")
+    assert allowed(body, "https://example.org/%62")
+    assert not allowed(body, "https://example.org/b")
+
+
+@pytest.mark.parametrize(("crawlers", "robots"), [(["AI2Bot"], "denied"), ([], "allowed")])
+def test_a_group_that_names_a_collector_with_digits_always_withholds(crawlers, robots):
+    capture = Capture("https://example.org/robots.txt", 0, 200, [], b"User-agent: AI2Bot\nDisallow: /", 0)
+    verdict = Sites([capture], "AI2Bot", crawlers).judge("https://example.org/", 0, "text/html")
+    assert (verdict.robots, list(verdict.reserved)) == (robots, ["ai_crawler"])
 
 
 def test_no_agent_means_the_star_group():
