@@ -16,6 +16,14 @@ class Declarations:
     grant: str | None = None
     assume_allowed: bool = False  # the collector honoured opt-outs
 
+    def __str__(self) -> str:
+        parts = (
+            self.license and f"licence {self.license}",
+            self.grant and f"grant {self.grant}",
+            "opt-outs were honoured" if self.assume_allowed else None,
+        )
+        return ", ".join(filter(None, parts))
+
     def check(self, view: View) -> None:
         if self.license is not None and licenses.normalize(self.license) is None:
             raise InputError(
@@ -48,7 +56,7 @@ def declare(transaction: Transaction, members: Members, said: Declarations) -> N
         rules.enforce(transaction, members)
     if said.assume_allowed:
         # Rows with URLs, in a source of no stated kind, are web pages by this declaration.
-        pages = members & transaction.found("located") & _of_kinds(transaction, "other", "public")
+        pages = members & transaction.found("located") & _of_kinds(transaction, "other", "public", "crawl")
         declare_finding(transaction, "claim", "unneeded", pages & transaction.found("claim", "unknown"))
         for signal, value in (("robots", "allowed"), ("tdm", "none")):
             unknown = (members & transaction.found(signal, "unknown")) | (pages - transaction.found(signal))

@@ -25,32 +25,25 @@ RIGHTS = Policy(text_only=False, steps=())
 
 def read_policy(name: str | Path) -> bytes:
     """The TOML of a built-in policy or a file."""
-    path = Path(__file__).with_name("data") / f"{name}.toml" if name in BUILT_IN else Path(name)
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(
-            f"cannot read the policy {name} ({error.strerror}): give {', '.join(BUILT_IN)} or a file"
-        ) from error
+    from cas.rights.forms import MAX_FORM, read_limited
+
+    if name not in BUILT_IN and not Path(name).exists():
+        raise InputError(f"there is no policy {name}: give {', '.join(BUILT_IN)} or a TOML file")
+    path = Path(__file__).with_name("data") / f"{name}.toml" if name in BUILT_IN else name
+    return read_limited(path, MAX_FORM, "the policy")
 
 
 def parse_policy(toml: bytes, name: str | Path = "the policy") -> Policy:
-    import tomllib
+    from cas.rights import forms
 
-    try:
-        given = tomllib.loads(toml.decode("utf-8-sig"))
-    except (UnicodeError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{name}: {error}; write it as TOML in UTF-8") from error
-    for key, value in given.items():
-        if key not in Policy._fields:
-            raise InputError(f"{name}: there is no key {key!r}; use {', '.join(Policy._fields)}")
-        if isinstance(Policy._field_defaults[key], bool):
-            if not isinstance(value, bool):
-                raise InputError(f"{name}: {key} is {value!r}; write true or false, without quotes")
-        elif isinstance(value, list) and all(isinstance(each, str) for each in value):
-            given[key] = tuple(each.strip().lower() if key == "reservations" else each.strip() for each in value)
-        else:
-            raise InputError(f'{name}: {key} is {value!r}; write a list of names, such as ["a", "b"]')
-    if unknown := set(given.get("reservations", ())) - set(PROTOCOLS):
-        raise InputError(f"{name}: reservations names {min(unknown)!r}; choose from {', '.join(PROTOCOLS)}")
-    return Policy(**given)
+    questions = [
+        forms.Question(
+            key,
+            forms.flag if isinstance(default, bool) else forms.texts,
+            "",
+            choices=PROTOCOLS if key == "reservations" else (),
+        )
+        for key, default in Policy._field_defaults.items()
+    ]
+    given = forms.check(forms.parse_toml(toml, name), questions, str(name))
+    return Policy()._replace(**{key: tuple(of) if isinstance(of, list) else of for key, of in given.items()})

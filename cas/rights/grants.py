@@ -1,0 +1,183 @@
+"""Grants: who authorised what, through which documents, for which purposes and for how long."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from cas.core.encoding import Object
+from cas.core.errors import InputError, RefusedError
+from cas.core.names import check_name
+from cas.core.times import DAY, from_iso, now
+from cas.rights import forms, settings
+from cas.rights.forms import Question
+from cas.rights.versions import Version, versions
+from cas.store import graph
+from cas.store.store import PathLike, Store
+from cas.store.transaction import Transaction
+from cas.store.view import View
+
+MAX_DOCUMENT = 64 << 20
+_LINK = (
+    Question("from", forms.text, "Who gives the rights.", required=True),
+    Question("to", forms.text, "Who receives them.", required=True),
+    Question("document", forms.text, "The contract's file, relative to this form. It is stored.", required=True),
+    Question("covers_training", forms.flag, "Whether that document names AI training.", "false", required=True),
+)
+
+
+@dataclass
+class Grant:
+    id: str
+    version: int
+    state: str  # in_force, not_begun, ended, or no_training if a link of its chain does not cover AI training
+    authorises: bool  # every link covers AI training
+    purposes: list[str]
+    retention_days: int | None
+    documents: int  # fetches and imports under it
+    form: Object  # each link's `document` is its blob's digest
+    versions: list[Version] = field(default_factory=list)  # filled by `get_grant`
+
+
+def _questions(view: View) -> list[Question]:
+    purposes = list(settings.purposes(view))
+    return [
+        Question("id", forms.text, "The name that --grant uses. It cannot be erased: name no person.", required=True),
+        Question("rights_holder", forms.text, "Who holds the rights.", required=True),
+        Question("content", forms.text, "What it covers."),
+        Question("purposes", forms.texts, "What the data may be used for.", "[]", required=True, choices=purposes),
+        Question("territory", forms.text, "Where it holds. This is recorded, and not enforced."),
+        Question("starts", forms.day, "The first day of the term, in UTC.", "2030-01-01"),
+        Question("ends", forms.day, "The last day of the term, in UTC. Leave it out if there is no end.", "2030-12-31"),
+        Question("retention_days", forms.days, "Withhold each document this many days after it was added.", "365"),
+        Question("personal_data", forms.texts, "The kinds of personal data that it covers.", '["names"]'),
+        Question("sensitive", forms.flag, "Whether it covers sensitive personal data, such as health.", "true"),
+        Question("liability", forms.text, "What the supplier answers for, such as claims by third parties."),
+        Question(
+            "link",
+            forms.tables,
+            "One [[link]] for each step from the rights holder to you. Keep them at the end of the file.",
+            required=True,
+            rows=_LINK,
+        ),
+    ]
+
+
+def _stated(view: View, grant: str) -> Object:
+    if (stated := view.ref(f"grant/{grant}")) is None:
+        raise InputError(f"there is no grant {grant!r}: `prov grant list` shows them")
+    return stated
+
+
+def _state(stated: Object) -> str:
+    if not stated["authorises"]:
+        return "no_training"
+    if stated.get("ends") is not None and stated["ends"] <= now():
+        return "ended"
+    return "not_begun" if (stated.get("starts") or 0) > now() else "in_force"
+
+
+def _describe(view: View, grant: str) -> Grant:
+    stated = _stated(view, grant)
+    return Grant(
+        id=grant,
+        version=stated.get("version", 1),
+        state=_state(stated),
+        authorises=stated["authorises"],
+        purposes=stated["purposes"],
+        retention_days=stated.get("retention_days"),
+        documents=len(view.found("grant", grant) - graph.derived(view) - view.erased),
+        form=view.note(stated.get("note")).get("form") or {},
+    )
+
+
+def list_grants(store: Store) -> list[Grant]:
+    view = store.view()
+    return [_describe(view, grant) for grant in view.ref_names("grant")]
+
+
+def get_grant(store: Store, grant: str) -> Grant:
+    """With every version of its form."""
+    view = store.view()
+    described = _describe(view, grant)
+    described.versions = versions(view, f"grant/{grant}")
+    return described
+
+
+def grant_document(store: Store, grant: str, link: int = 1, *, version: int | None = None) -> bytes:
+    """The stored document of a link, counted from 1. By default, as the newest version has it."""
+    view = store.view()
+    stated = _stated(view, grant)
+    while version is not None and stated["version"] != version:
+        if "previous" not in stated:
+            raise InputError(f"the grant {grant} has no version {version}: `prov grant show {grant}` lists them")
+        stated = view.object(stated["previous"])
+    if not 1 <= link <= len(stated["documents"]):
+        raise InputError(f"the grant {grant} has no link {link}: choose from 1 to {len(stated['documents'])}")
+    if (document := view.blob(stated["documents"][link - 1])) is None:
+        raise RefusedError(f"the document of link {link} of the grant {grant} was erased")
+    return document
+
+
+def draft_grant(store: Store, grant: str | None = None) -> str:
+    """A grant's form as TOML. For a grant that exists, it holds the present answers, ready for a renewal."""
+    view = store.view()
+    answers = _describe(view, grant).form if view.ref(f"grant/{grant}") and grant else {}
+    answers |= {"id": grant} if grant else {}
+    return forms.draft("A grant. Record it with `prov grant add FILE`.", _questions(view), answers)
+
+
+def add_grant(store: Store, form: PathLike | Mapping[str, Any], *, message: str | None = None) -> Grant:
+    """Record a grant with its chain's documents. The same id again replaces its terms, for all that it covers."""
+    place, folder = forms.place_of(form), Path() if isinstance(form, Mapping) else Path(form).parent
+    with store.transaction() as transaction:
+        answers = forms.read_form(form, _questions(transaction))
+        ref, chain = f"grant/{check_name('grant', answers['id'])}", answers["link"]
+        _check_chain(chain, place)
+        term = _term(answers, place)
+        held = transaction.ref(ref) or {}
+        for number, link in enumerate(chain, 1):
+            link["document"] = _store(transaction, held, folder, link["document"], f"{place}, link {number}").hex()
+        stated = {
+            "version": held.get("version", 0) + 1,
+            "authorises": all(link["covers_training"] for link in chain),
+            "personal": bool(answers.get("personal_data") or answers.get("sensitive")),
+            "sensitive": answers.get("sensitive", False),
+            "documents": [bytes.fromhex(link["document"]) for link in chain],
+            "note": transaction.put_note({"form": answers}),
+            **{key: answers[key] for key in ("purposes", "retention_days") if key in answers},
+            **({"previous": transaction.refs[ref].object} if held else {}),
+            **term,
+        }
+        transaction.set_ref(ref, stated)
+        transaction.commit("grant", message or f"{'Renew' if held else 'Add'} the grant {answers['id']}")
+    return get_grant(store, answers["id"])
+
+
+def _check_chain(chain: list[Object], place: str) -> None:
+    for number, (link, following) in enumerate(pairwise(chain), 1):
+        if link["to"].casefold() != following["from"].casefold():
+            raise InputError(
+                f"{place}: link {number} goes to {link['to']!r}, but link {number + 1} comes from"
+                f" {following['from']!r}; spell them alike, or add the missing link"
+            )
+
+
+def _term(answers: Object, place: str) -> dict[str, int]:
+    term = {key: from_iso(answers[key]) for key in ("starts", "ends") if key in answers}
+    if len(answers.get("ends", "")) == len("YYYY-MM-DD"):
+        term["ends"] += DAY  # a contract's last day is part of its term
+    if len(term) == 2 and term["ends"] <= term["starts"]:
+        raise InputError(f"{place}: the term ends ({answers['ends']}) before it starts; correct one of the dates")
+    return term
+
+
+def _store(transaction: Transaction, held: Object, folder: Path, document: str, place: str) -> bytes:
+    """A renewal may name a document that the grant holds by its digest."""
+    for digest in held.get("documents", ()):
+        if digest.hex() == document:
+            return bytes(digest)
+    if not (data := forms.read_limited(folder / document, MAX_DOCUMENT, f"{place}: the document")):
+        raise InputError(f"{place}: the document {document} is empty; give the file that holds the agreement")
+    return transaction.put_blob(data)
