@@ -34,6 +34,10 @@ class Snapshot(NamedTuple):
     def tallies(self, view: View) -> Object:
         return view.object(self.content["tallies"])
 
+    def is_raw(self, view: View) -> bool:
+        """Whether it may hold personal data that was never masked."""
+        return "pii" not in self.policy(view).steps
+
     def decide(self, view: View) -> Decision:
         """The gate today, under the snapshot's own policy and purpose."""
         return decide(view, self.members, self.policy(view), self.content["purpose"])

@@ -1,0 +1,199 @@
+"""The worker of `export`: one piece becomes one shard, whose bytes depend on nothing else."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import quote
+
+import orjson
+from blake3 import blake3
+
+from cas.audit.rows import BYTES, COLUMNS, Label, Piece, Row, labelled_entries, rows_of
+from cas.core.encoding import Object
+from cas.core.errors import RefusedError
+from cas.core.times import iso
+from cas.ingest.bodies import chunks_of
+from cas.rights.licenses import terms
+from cas.store.files import sync_file, unique_name
+from cas.store.segment import CHUNK, Entry
+
+SUFFIXES = {"jsonl": ".jsonl", "parquet": ".parquet", "warc": ".warc.gz"}
+_ROW_GROUP_BYTES, _ROW_OVERHEAD = 16 << 20, 500
+_MOST_COLUMNS = 200
+_CREDITS = ("title", "author", "authors", "creator", "copyright", "attribution")
+_UNDONE = {"content-encoding", "transfer-encoding", "content-length"}  # a body is stored with its codings undone
+_PRINTABLE = "".join(map(chr, range(33, 127)))
+
+# "string", "binary", "json" for any other value, or the keys of a list of objects that hold only strings.
+Shape = str | tuple[str, ...]
+Columns = dict[str, Shape]
+
+
+class Form(NamedTuple):
+    """What the shards of one export share."""
+
+    format: str
+    columns: Columns
+    time: int  # for WARC records that have no fetch time
+
+
+class Shard(NamedTuple):
+    path: Path
+    digest: bytes
+    credits: Path  # its lines of the attribution file
+
+
+def digest_of(path: Path) -> bytes:
+    hasher = blake3()
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK):
+            hasher.update(chunk)
+    return hasher.digest()
+
+
+def _shapes(value: object) -> set[Shape]:
+    if isinstance(value, list):
+        turns = all(isinstance(each, dict) and set(map(type, each.values())) == {str} for each in value)
+        return {tuple(sorted(each)) for each in value} if turns else {"json"}
+    return set() if value is None else {"string" if isinstance(value, str) else "json"}
+
+
+def survey(piece: Piece) -> dict[str, set[Shape]]:
+    """The columns that a piece's chat and instruction rows add, with the shapes of their values."""
+    found: dict[str, set[Shape]] = {}
+    for row in rows_of(piece):
+        for name in row.keys() - {*COLUMNS, BYTES}:
+            found.setdefault(name, set()).update(("json",) if row[name] == [] else _shapes(row[name]))
+    return found
+
+
+def columns_for(surveys: Iterable[Mapping[str, set[Shape]]], *, binary: bool) -> Columns:
+    """One schema that every row fits without loss."""
+    added: dict[str, set[Shape]] = {}
+    for found in surveys:
+        for name, shapes in found.items():
+            added.setdefault(name, set()).update(shapes)
+    if len(added) > _MOST_COLUMNS:
+        raise RefusedError(f"the chat rows have over {_MOST_COLUMNS} different columns: export with --format warc")
+    columns: Columns = dict.fromkeys(COLUMNS, "string")
+    columns |= {name: shapes.pop() if len(shapes) == 1 else "json" for name, shapes in sorted(added.items())}
+    return columns | ({BYTES: "binary"} if binary else {})
+
+
+def json_line(row: Row) -> bytes:
+    """`bytes` is written in base64."""
+    return orjson.dumps(row, lambda body: b64encode(body).decode(), orjson.OPT_APPEND_NEWLINE)
+
+
+def _row_groups(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    group, size = [], 0
+    for row in rows:
+        group.append(row)
+        size += len(row["text"] or row.get(BYTES, "")) + len(row["meta"] or "") + _ROW_OVERHEAD
+        if size >= _ROW_GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _write_parquet(file: BinaryIO, columns: Columns, rows: Iterable[Row]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def arrow_type(shape: Shape) -> Any:
+        if isinstance(shape, tuple):
+            return pa.list_(pa.struct([(key, pa.string()) for key in shape]))
+        return {"string": pa.string, "binary": pa.binary, "json": pa.json_}[shape]()
+
+    def values(group: list[Row], name: str) -> list[Any]:
+        found = [row.get(name) for row in group]
+        if columns[name] == "json":
+            return [None if value is None else orjson.dumps(value).decode() for value in found]
+        return found
+
+    schema, repeating = pa.schema({name: arrow_type(shape) for name, shape in columns.items()}), COLUMNS[3:7]
+    with pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=repeating, write_statistics=False) as writer:
+        for group in _row_groups(rows):
+            writer.write_table(pa.table({name: values(group, name) for name in columns}, schema=schema))
+
+
+def _one_line(text: str) -> str:
+    return quote(text, _PRINTABLE + " ", errors="replace")
+
+
+def _warc_headers(label: Label, entry: Entry, time: int) -> dict[str, str]:
+    from uuid import UUID
+
+    record = entry.record
+    headers = {
+        "WARC-Record-ID": f"<{UUID(bytes=entry.id[:16], version=4).urn}>",
+        "WARC-Date": iso(record.get("time", time)),
+        "WARC-Target-URI": quote(record.get("url") or f"urn:prov:record:{entry.id.hex()}", _PRINTABLE),
+        "Prov-Record": entry.id.hex(),
+        "Prov-Source": _one_line(label.source),
+    }
+    return headers | ({"Prov-License": _one_line(label.license)} if label.license else {})
+
+
+def _write_warc(file: BinaryIO, folder: Path, time: int, piece: Piece) -> None:
+    """A fetch is a response, a step's output a conversion, and an import a resource."""
+    from tempfile import SpooledTemporaryFile
+
+    from warcio.statusandheaders import StatusAndHeaders
+    from warcio.warcwriter import WARCWriter
+
+    writer = WARCWriter(file, gzip=True, warc_version="1.1")
+    for label, entry, segment in labelled_entries(piece):
+        record, headers = entry.record, _warc_headers(label, entry, time)
+        kind, http, content_type = "conversion" if "parents" in record else "resource", None, _one_line(record["type"])
+        if "status" in record:
+            kept = [tuple(map(_one_line, pair)) for pair in record.get("headers", ()) if pair[0].lower() not in _UNDONE]
+            http = StatusAndHeaders(f"{record['status']} OK", [*kept, ("Content-Length", str(record["size"]))])
+            kind, http.protocol, content_type = "response", "HTTP/1.1", ""
+        with SpooledTemporaryFile(CHUNK, dir=folder) as payload:
+            for chunk in chunks_of(segment, entry):
+                payload.write(chunk)
+            payload.seek(0)
+            uri, size = headers["WARC-Target-URI"], record["size"]
+            writer.write_record(
+                writer.create_warc_record(uri, kind, payload, size, content_type, headers, http_headers=http)
+            )
+
+
+def asks_for_credit(license: str | None) -> bool:
+    """A licence whose terms are not known is credited too."""
+    known = terms(license) if license else None
+    return bool(license) and (known is None or known.attribution)
+
+
+def _credit(file: BinaryIO, identity: str, label: tuple[str, str | None], url: str | None, meta: str | None) -> None:
+    named: Object = orjson.loads(meta) if meta and any(f'"{key}"' in meta for key in _CREDITS) else {}
+    fields = [identity, label[1], label[0], url, *(f"{key}: {named[key]}" for key in _CREDITS if named.get(key))]
+    fields = [each if each is None or each.isprintable() else repr(each) for each in fields]
+    file.write(("\t".join([each or "-" for each in fields]) + "\n").encode())
+
+
+def write_shard(folder: Path, form: Form, piece: Piece) -> Shard:
+    path, credits_path = folder / unique_name(), folder / unique_name()
+    credited = {label.license for label in piece.labels if asks_for_credit(label.license)}
+    with path.open("xb", buffering=1 << 20) as file, credits_path.open("xb") as credits:
+
+        def rows() -> Iterator[Row]:
+            for row in rows_of(piece):
+                if row["license"] in credited:
+                    _credit(credits, row["id"], (row["source"], row["license"]), row["url"], row["meta"])
+                yield row
+
+        if form.format == "jsonl":
+            file.writelines(map(json_line, rows()))
+        elif form.format == "parquet":
+            _write_parquet(file, form.columns, rows())
+        else:
+            _write_warc(file, folder, form.time, piece)
+            for label, entry, _ in labelled_entries(piece) if credited else ():
+                if label.license in credited:
+                    _credit(credits, entry.id.hex(), label, entry.record.get("url"), entry.record.get("meta"))
+        sync_file(file)
+    return Shard(path, digest_of(path), credits_path)
