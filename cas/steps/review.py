@@ -1,0 +1,164 @@
+"""The review queue, and the signed decisions that the gate obeys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from cas.core.errors import InputError
+from cas.core.sets import Members, union
+from cas.core.urls import normal_domain, split_url
+from cas.ingest.bodies import body_of
+from cas.rights.gate import been_through, decide, personal, rejected, source_name
+from cas.steps import copyright, pii, sensitive
+from cas.steps.scanning import Scanner
+from cas.store import graph
+from cas.store.store import Store
+from cas.store.view import View, read_parts
+
+KINDS = ("copyright", "sensitive", "sample")  # a user's step may add others
+_DECISIONS = {"approve": "approved", "approved": "approved", "reject": "rejected", "rejected": "rejected"}
+_BEFORE, _LENGTH = 120, 400  # characters of a preview
+_NO_PREVIEW = "[no preview: its source holds personal data, and `prov run pii` has not masked it]"
+
+
+@dataclass
+class Queued:
+    id: str
+    url: str | None
+    domain: str | None
+    source: str
+    kinds: list[str]
+    preview: str
+
+
+@dataclass
+class Queue:
+    items: list[Queued]
+    pending: dict[str, int]  # by kind; a document may be of several
+    total: int
+    next: str | None  # the `after` of the next page
+
+
+@dataclass
+class Reviewed:
+    commit: str | None  # None if there was nothing to decide
+    decision: str
+    documents: int
+
+
+def _kinds(view: View, kind: str | None) -> list[str]:
+    flagged = (signal.removeprefix("review:") for signal in view.signals() if signal.startswith("review:"))
+    known = list(dict.fromkeys([*KINDS, *flagged]))
+    if kind is not None and kind not in known:
+        raise InputError(f"there is no kind of review {kind!r}: choose from {', '.join(known)}")
+    return known if kind is None else [kind]
+
+
+def _pending(view: View, dataset: str, kind: str | None, domain: str | None) -> dict[str, Members]:
+    members = view.dataset(dataset) - view.members("store", "removed") - view.erased
+    members = members - view.found("dropped") - rejected(view)
+    if domain is not None:
+        members &= view.lookup([view.keys.key("domain", normal_domain(domain))])
+    pending = {each: view.found(f"review:{each}", "pending") & members for each in _kinds(view, kind)}
+    if pending.get("copyright"):  # a licence or grant that came later has settled these
+        pending["copyright"] -= decide(view, pending["copyright"]).licensed
+    return pending
+
+
+def review_queue(
+    store: Store,
+    kind: str | None = None,
+    domain: str | None = None,
+    after: str | None = None,
+    limit: int = 50,
+    *,
+    dataset: str = "main",
+) -> Queue:
+    """One page of the documents that await review. Only that page's bodies are read."""
+    if limit < 0:
+        raise InputError(f"the limit is {limit}: give 0 or more")
+    view = store.view()
+    pending = _pending(view, dataset, kind, domain)
+    waiting = union(pending.values())
+    total = len(waiting)
+    if after:
+        waiting.remove_range(0, view.resolve(after) + 1)
+    page = Members(at for at, _ in zip(waiting, range(limit), strict=False))
+    if page:
+        view.folder.require_bodies()
+    unmasked = personal(view) - been_through(view, "pii")
+    sources = [(source_name(view, name), of) for name, of in view.values("source").items() if of.intersect(page)]
+    items = []
+    for at, entry, segment in read_parts(part for parts in view.parts(page) for part in parts):
+        url, kinds = entry.record.get("url"), [each for each, members in pending.items() if at in members]
+        preview = _NO_PREVIEW if at in unmasked else _preview(body_of(segment, entry).decode(errors="replace"), kinds)
+        source = ", ".join(name for name, of in sources if at in of)
+        items.append(Queued(entry.id.hex(), url, split_url(url)[0] if url else None, source, kinds, preview))
+    counts = {each: len(members) for each, members in pending.items()}
+    return Queue(items, counts, total, items[-1].id if items and len(waiting) > limit else None)
+
+
+@cache
+def _topics() -> Scanner:
+    return Scanner(sensitive.RULES + sensitive.PERSONAL_RULES)
+
+
+def _preview(text: str, kinds: list[str]) -> str:
+    text = pii.mask(text)  # before cutting, since half an identifier would not be recognised
+    causes = [start for start, _ in copyright.reservations(text)[:1]] if "copyright" in kinds else []
+    if "sensitive" in kinds:
+        spans = (span for span in _topics()(text) if span.kind in sensitive.TOPICS)
+        causes += [start for _, start in sorted((span.kind != sensitive.DISCLOSURE, span.start) for span in spans)[:1]]
+    pieces, end = [], 0
+    for cause in sorted(causes) or [0]:
+        start = max(end, cause - _BEFORE)
+        pieces += ["… " if start > end else "", text[start : start + _LENGTH]]
+        end = start + _LENGTH
+    return " ".join("".join([*pieces, " …" if end < len(text) else ""]).split())
+
+
+def review(
+    store: Store,
+    decision: str,
+    *,
+    records: str | Sequence[str] = (),
+    domain: str | None = None,
+    kind: str | None = None,
+    note: str | None = None,
+    dataset: str = "main",
+) -> Reviewed:
+    """Approve or reject `records`, or else all that is pending of a domain, a kind or both.
+
+    Naming a record also changes an earlier decision on it.
+    """
+    if decision not in _DECISIONS:
+        raise InputError(f"there is no decision {decision!r}: choose approve or reject")
+    value, ids = _DECISIONS[decision], [records] if isinstance(records, str) else records
+    if bool(ids) == (domain is not None) and (ids or kind is None):
+        raise InputError("say what to decide: give ids, or else a domain, a kind or both")
+    with store.transaction() as transaction:
+        chosen = _named(transaction, ids, kind, value) if ids else _pending(transaction, dataset, kind, domain)
+        documents = len(union(chosen.values()))
+        if not documents:
+            return Reviewed(None, value, 0)
+        for each, members in chosen.items():
+            signal = f"review:{each}"
+            transaction.find(signal, graph.handed_down(transaction, signal, {(value, "declared"): members}))
+        message = f"{value.title()} {documents:,} documents in review" + (f": {note}" if note else "")
+        about = {name: given for name, given in (("domain", domain), ("kind", kind)) if given}
+        return Reviewed(transaction.commit("review", message, signer=None, **about).hex(), value, documents)
+
+
+def _named(view: View, ids: Sequence[str], kind: str | None, value: str) -> dict[str, Members]:
+    flagged = {each: view.found(f"review:{each}") for each in _kinds(view, kind)}
+    named = Members()
+    for identity in ids:
+        at = view.resolve(identity)
+        if not any(at in members for members in flagged.values()):
+            raise InputError(
+                f"record {identity} was not sent to {kind + ' ' if kind else ''}review: `prov review` lists those"
+                " that were, and `prov remove --record ID` withholds any other"
+            )
+        named.add(at)
+    others = {"pending", "approved", "rejected"} - {value}
+    return {each: named & view.found(f"review:{each}", *others) for each in flagged}

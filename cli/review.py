@@ -1,0 +1,126 @@
+"""`prov review` and `prov link`."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+import cas
+
+from . import common
+from .common import count, emit, say, short
+
+_KEYS = "[a]pprove, [r]eject, [A]pprove or [R]eject the whole domain, [s]kip, [q]uit"
+
+
+def _item_lines(item: "cas.Queued") -> Iterator[str]:
+    yield f"{short(item.id)}  {', '.join(item.kinds)}  {item.url or item.source}"
+    yield f"    {item.preview}"
+
+
+def _queue_lines(queue: "cas.Queue") -> Iterator[str]:
+    for item in queue.items:
+        yield from _item_lines(item)
+    kinds = ", ".join(f"{number:,} {kind}" for kind, number in queue.pending.items() if number)
+    yield f"Pending: {count(queue.total, 'document')} ({kinds})" if queue.total else "Nothing awaits review."
+    if queue.next:
+        yield f"For the next page, add --after {short(queue.next)}"
+    if queue.total:
+        yield "Decide with `prov review --approve ID...` or `--reject ID...`, or give --domain in place of ids."
+
+
+def _decided_line(done: "cas.Reviewed") -> str:
+    if done.commit is None:
+        return "Nothing to decide."
+    return f"[{short(done.commit)}] {done.decision.title()} {count(done.documents, 'document')}"
+
+
+def _work(store: "cas.Store", domain: str | None, after: str | None, note: str | None, **scope: Any) -> None:
+    """Each answer is committed at once, so quitting loses nothing."""
+    while (queue := cas.review_queue(store, domain=domain, after=after, limit=1, **scope)).items:
+        item = queue.items[0]
+        say(["", *_item_lines(item)])
+        keys = click.Choice(list("arARsq" if item.domain else "arsq"))
+        answer = click.prompt(f"{queue.total:,} pending. {_KEYS}", type=keys, show_choices=False)
+        if answer == "q":
+            return
+        if answer != "s":
+            which: dict[str, Any] = {"domain": item.domain} if answer.isupper() else {"records": item.id}
+            decision = "approve" if answer in "aA" else "reject"
+            say(_decided_line(cas.review(store, decision, note=note, **which, **scope)))
+        after = item.id
+    say(f"End of the queue; {queue.total:,} skipped." if queue.total else "Nothing awaits review.")
+
+
+@click.command()
+@click.argument("ids", metavar="[ID...]", nargs=-1)
+@click.option("--approve", is_flag=True, help="Approve the ids, or all that is pending of --domain and --kind.")
+@click.option("--reject", is_flag=True, help="Reject them.")
+@click.option("--kind", help="Only copyright, sensitive or sample.")
+@click.option("--domain", help="Only this domain and its subdomains.")
+@click.option("-m", "--note", help="Why, for the log.")
+@click.option("--list", "listing", is_flag=True, help="List the queue, also on a terminal.")
+@click.option("--after", metavar="ID", help="Start after this document.")
+@click.option("-n", "--limit", type=click.IntRange(0), default=20, show_default=True, help="Documents to list.")
+@common.dataset_option
+@common.json_option
+def review(
+    ids: tuple[str, ...],
+    approve: bool,
+    reject: bool,
+    note: str | None,
+    listing: bool,
+    after: str | None,
+    limit: int,
+    **scope: Any,
+) -> None:
+    """Approve or reject the documents that await review.
+
+    On a terminal it shows them one by one, with identifiers masked. Otherwise it lists them.
+
+    \b
+    prov review --kind copyright
+    prov review --approve 3f2a9c1b
+    prov review --reject --domain example.org -m "No permission"
+    """
+    if (approve and reject) or (ids and not (approve or reject)):
+        raise click.UsageError("give either --approve or --reject")
+    store = cas.Store()
+    if approve or reject:
+        emit(cas.review(store, "approve" if approve else "reject", records=ids, note=note, **scope), _decided_line)
+    elif listing or common.wants_json() or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        emit(cas.review_queue(store, after=after, limit=limit, **scope), _queue_lines)
+    else:
+        _work(store, after=after, note=note, **scope)
+
+
+def _linked_lines(linked: "cas.Linked") -> Iterator[str]:
+    for match in linked.matches:
+        yield f"{short(match['document'])}  fits only row {match['row']:,}, by {', '.join(match['fields'])}"
+    yield (
+        f"[{short(linked.commit)}] {linked.singled_out:,} of {count(linked.documents, 'document')} could be tied to"
+        f" one of the table's {count(linked.rows, 'row')}"
+    )
+    if linked.matches:
+        yield "Withhold one with `prov remove --record ID --reason TEXT`."
+
+
+@click.command()
+@click.argument("table", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--snapshot", metavar="NAME", help="Test this snapshot, and not a dataset.")
+@common.dataset_option
+@common.purpose_option
+@common.json_option
+def link(table: Path, **options: Any) -> None:
+    """Test who could be singled out by someone who holds a table of people.
+
+    TABLE is CSV, TSV, JSONL or Parquet, with columns such as birth_date, postcode, sex and occupation. It is not
+    stored; the counts are. The exit status is 1 if anyone is singled out.
+
+    \b
+    prov link voters.csv --snapshot v1
+    """
+    linked = cas.link(cas.Store(), table, **options)
+    emit(linked, _linked_lines, ok=linked.ok)
