@@ -1,6 +1,6 @@
 """Commits, and the rule for who may sign one: its authority comes from its parent's key list."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from cas.core.encoding import FORMAT_VERSION, Object, commit_id
@@ -24,9 +24,17 @@ def _is_segment(value: Any) -> bool:
 
 def _is_key(value: Any) -> bool:
     match value:
-        case {"public": bytes(), "name": str(), "roles": list(roles)}:
-            return all(role in ROLES for role in roles)
+        case {"public": public, "name": str(), "roles": list(roles)}:
+            return _is_id(public) and bool(roles) and all(role in ROLES for role in roles)
     return False
+
+
+def _is_key_list(value: Any) -> bool:
+    return isinstance(value, list) and all(map(_is_key, value)) and len({key["public"] for key in value}) == len(value)
+
+
+def _has_ids(value: Any, *fields: str) -> bool:
+    return isinstance(value, dict) and all(_is_id(value.get(field)) for field in fields)
 
 
 _FIELDS: dict[str, Callable[[Any], bool]] = {
@@ -47,7 +55,9 @@ _FIELDS: dict[str, Callable[[Any], bool]] = {
     "refs": lambda value: (
         isinstance(value, dict) and all(isinstance(name, str) and _is_id(to) for name, to in value.items())
     ),
-    "keys": lambda value: isinstance(value, list) and all(map(_is_key, value)),
+    "keys": _is_key_list,
+    "revokes": lambda value: _has_ids(value, "key", "last_good"),
+    "kept": lambda value: _has_ids(value, "root", "list") and type(value.get("count")) is int,
 }
 
 
@@ -76,6 +86,8 @@ def parse_commit(data: bytes) -> Commit:
     if version != FORMAT_VERSION:
         raise RefusedError(f"the store has format {version!r}, and this prov reads {FORMAT_VERSION}: upgrade prov")
     required = ("operation", "time", *(("authority",) if commit.parent else ("format", "secret", "keys")))
+    if "revokes" in commit.content or "kept" in commit.content:
+        required = (*required, "keys")  # so that only a root can state them
     for field in (*required, *commit.content):
         if field not in _FIELDS or not _FIELDS[field](commit.content.get(field)):
             raise DamagedError(f"{commit.name} has a missing or malformed field {field!r}")
@@ -83,12 +95,26 @@ def parse_commit(data: bytes) -> Commit:
 
 
 def role_needed(content: Object) -> str:
-    """It follows from what a commit does, never from what it calls itself."""
-    return "root" if "keys" in content else "eraser" if "erasure" in content else "writer"
+    """It follows from what a commit does, never from what it calls itself. A `+` joins roles that are both needed."""
+    if "keys" in content:
+        return "root"
+    if "erasure" not in content:
+        return "writer"
+    # Otherwise an eraser could add data by erasing something in the same commit.
+    adds = "segments" in content or any(name.startswith("snapshot/") for name in content.get("refs", ()))
+    return "writer+eraser" if adds else "eraser"
 
 
 def has_role(key: Object, role: str) -> bool:
-    return role in key["roles"] or "root" in key["roles"]
+    return "root" in key["roles"] or all(each in key["roles"] for each in role.split("+"))
+
+
+def _check_signer(keys: dict[str, Object], signed: Signed, role: str, what: str) -> None:
+    key = keys.get(signed.signer)
+    if key is None or not has_role(key, role):
+        raise DamagedError(f"{what} is signed by {signed.signer[:12]}, which does not hold the {role} role")
+    if not signed.is_signed_by(key["public"]):
+        raise DamagedError(f"{what} has a bad signature")
 
 
 class Authority(NamedTuple):
@@ -96,24 +122,55 @@ class Authority(NamedTuple):
 
     commit: bytes | None  # the commit that set it
     keys: dict[str, Object]  # by fingerprint
-    roots: list[str]  # every root key so far, oldest first
+    roots: list[str]  # every key that has signed a key list; the last signed this one
+
+    def check(self, signed: Signed, role: str, what: str) -> None:
+        _check_signer(self.keys, signed, role, what)
 
     def admit(self, commit: Commit) -> "Authority":
-        """Check a commit's signature and role, and return the authority that holds after it."""
+        """Check the next commit of a history, and return the authority that holds after it."""
+        if commit.content.get("authority") != self.commit or (commit.parent is None) != (self.commit is None):
+            raise DamagedError(f"{commit.name} names another key list than the one in force")
+        if "keys" in commit.content:
+            return self._succeed(commit)
+        self.check(commit.signed, role_needed(commit.content), commit.name)
+        return self
+
+    def _succeed(self, commit: Commit) -> "Authority":
+        """The signer of a key list is a root before it and in it.
+
+        So a store always has a root that has shown its private key, and replacing a root takes the old and the new.
+        """
         listed = {fingerprint(key["public"]): key for key in commit.content.get("keys", ())}
         signer = commit.signed.signer
-        key = (self.keys if self.commit else listed).get(signer)
-        role = role_needed(commit.content)
-        if commit.content.get("authority") != self.commit:
-            raise DamagedError(f"{commit.name} names another key list than the one in force")
-        if key is None or not has_role(key, role):
-            raise DamagedError(f"{commit.name} is signed by {signer[:12]}, which does not hold the {role} role")
-        if not commit.signed.is_signed_by(key["public"]):
-            raise DamagedError(f"{commit.name} has a bad signature")
-        if "keys" not in commit.content:
-            return self
+        _check_signer(self.keys if self.commit else listed, commit.signed, "root", commit.name)
+        if signer not in listed or not has_role(listed[signer], "root"):
+            raise DamagedError(f"{commit.name} takes the root role from its own signer, which only another root may do")
+        if "revokes" in commit.content and commit.content["revokes"]["key"].hex() in listed:
+            raise DamagedError(f"{commit.name} lists the key that it revokes")
         # A key counts as a root only once it has signed as one: anyone can list a stranger's public key.
-        return Authority(commit.id, listed, self.roots if signer in self.roots else [*self.roots, signer])
+        return Authority(commit.id, listed, [*(root for root in self.roots if root != signer), signer])
 
 
 NO_AUTHORITY = Authority(None, {}, [])
+
+
+def shorten_chain(commits: Sequence[Commit]) -> list[Commit]:
+    """Of the key lists that one root signed in a row, the last says all that an outsider needs."""
+    following = [commit.signed.signer for commit in commits[1:]]
+    return [each for each, signer in zip(commits, [*following, None], strict=True) if each.signed.signer != signer]
+
+
+def follow_chain(chain: Sequence[bytes]) -> Authority:
+    """Check a shortened chain: each list is signed by a root of the one before. Trusting a root is the caller's part.
+
+    Leaving lists out gives a revoked root nothing, since it could as well cut the chain before its revocation.
+    """
+    authority = NO_AUTHORITY
+    for commit in map(parse_commit, chain):
+        if authority.roots[-1:] == [commit.signed.signer]:
+            raise DamagedError("the key chain has a commit to spare")
+        authority = authority._succeed(commit)
+    if not chain:
+        raise DamagedError("the key chain is empty")
+    return authority

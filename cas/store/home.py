@@ -1,6 +1,7 @@
 """What a user keeps outside any store: private keys, trusted roots, and the last head seen of each store."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 SHORTEST_FINGERPRINT = 32  # hex digits; a shorter prefix could be forged
+_LONGEST_PASSPHRASE = 1023  # OpenSSL's limit
+
+_opened: dict[bytes, bytes] = {}  # passphrases that were typed or passed, by the key file's content
 
 
 def home() -> Path:
@@ -34,45 +38,79 @@ def key_path(key: str) -> Path:
 
 
 def _passphrase() -> bytes | None:
-    return os.environ.get("PROV_PASSPHRASE", "").encode() or None
+    return os.fsencode(os.environ.get("PROV_PASSPHRASE", "")) or None
 
 
-def create_key() -> "Ed25519PrivateKey":
-    """Make and keep a key, encrypted if PROV_PASSPHRASE is set."""
+def _ask_passphrase(key: str) -> bytes | None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        return None
+    from getpass import getpass
+
+    return os.fsencode(getpass(f"Passphrase of key {key[:12]}: "))
+
+
+def save_key(key: "Ed25519PrivateKey", passphrase: bytes | None) -> str:
     from cryptography.hazmat.primitives import serialization as formats
+
+    if passphrase and len(passphrase) > _LONGEST_PASSPHRASE:
+        raise InputError(f"the passphrase is past the limit of {_LONGEST_PASSPHRASE} bytes: choose a shorter one")
+    encryption = formats.BestAvailableEncryption(passphrase) if passphrase else formats.NoEncryption()
+    name = fingerprint(key.public_key().public_bytes_raw())
+    pem = key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, encryption)
+    _write("keys", key_path(name).name, pem)
+    if passphrase and passphrase != _passphrase():
+        _opened[pem] = passphrase
+    return name
+
+
+def create_key(passphrase: str | None = None) -> "Ed25519PrivateKey":
+    """Make and keep a key, encrypted if a passphrase is given or PROV_PASSPHRASE is set."""
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-    key, passphrase = Ed25519PrivateKey.generate(), _passphrase()
-    encryption = formats.BestAvailableEncryption(passphrase) if passphrase else formats.NoEncryption()
-    name = key_path(fingerprint(key.public_key().public_bytes_raw())).name
-    _write("keys", name, key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, encryption))
+    key = Ed25519PrivateKey.generate()
+    save_key(key, _passphrase() if passphrase is None else os.fsencode(passphrase))
     return key
 
 
+def held_keys() -> list[str]:
+    return sorted(path.stem for path in (home() / "keys").glob("*.pem"))
+
+
+def is_encrypted(key: str) -> bool:
+    return b"ENCRYPTED" in key_path(key).read_bytes()
+
+
 def load_key(key: str) -> "Ed25519PrivateKey":
+    """The passphrase comes from PROV_PASSPHRASE or, on a terminal, is asked for once in a process."""
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-    pem = key_path(key).read_bytes()
-    encrypted = b"ENCRYPTED" in pem
+    pem, encrypted = key_path(key).read_bytes(), is_encrypted(key)
+    passphrase = (_opened.get(pem) or _passphrase() or _ask_passphrase(key)) if encrypted else None
     try:
-        private = load_pem_private_key(pem, _passphrase() if encrypted else None)
+        private = load_pem_private_key(pem, passphrase)
     except (TypeError, ValueError) as error:
         remedy = "set PROV_PASSPHRASE to its passphrase" if encrypted else "restore it from a backup"
-        raise RefusedError(f"cannot open the key {key_path(key)}: {remedy}") from error
-    if not isinstance(private, Ed25519PrivateKey):
-        raise RefusedError(f"{key_path(key)} is not an Ed25519 key: restore it from a backup")
+        cause = "the passphrase is wrong; " if passphrase else ""
+        raise RefusedError(f"cannot open the key {key_path(key)}: {cause}{remedy}") from error
+    if not isinstance(private, Ed25519PrivateKey) or fingerprint(private.public_key().public_bytes_raw()) != key:
+        raise RefusedError(f"{key_path(key)} is not the Ed25519 key that its name says: restore it from a backup")
+    if passphrase and passphrase != _passphrase():
+        _opened[pem] = passphrase
     return private
 
 
 def choose_signer(authority: Authority, role: str) -> str:
     """The fingerprint of the least powerful key here that holds a role; PROV_KEY narrows the choice."""
     wanted = os.environ.get("PROV_KEY", "")
-    for key, entry in sorted(authority.keys.items(), key=lambda item: "root" in item[1]["roles"]):
+    by_power = sorted(authority.keys.items(), key=lambda item: ("root" in item[1]["roles"], len(item[1]["roles"])))
+    for key, entry in by_power:
         if key.startswith(wanted) and has_role(entry, role) and key_path(key).exists():
             return key
+    narrowed = f" that starts with {wanted} (PROV_KEY)" if wanted else ""
     raise RefusedError(
-        f"{home() / 'keys'} holds no key with the {role} role in this store: set PROV_HOME to the folder that does,"
+        f"{home() / 'keys'} holds no key{narrowed} with the {role} role in this store:"
+        " set PROV_HOME to the folder that does,"
         " or run `prov key new` and have the root key's holder run `prov key add`"
     )
 
