@@ -71,7 +71,6 @@ class Keys:
 
     def of_record(self, record_id: bytes, record: Object) -> bytes:
         """Every key of a record, joined. A fetch's or import's first key is that of its identity."""
-        keys: bytes
         if parents := record.get("parents"):
             keys = b"".join(map(child_key, parents))
             if "survivor" in record:
@@ -90,7 +89,7 @@ class Keys:
                 keys += self._hosts.get(host) or self._host_keys(host)
                 if record.get("role") == "opt_out":
                     keys += self.key("site", host)
-        return keys
+        return bytes(keys)
 
     def _host_keys(self, host: str) -> bytes:
         if len(self._hosts) > _HOSTS_REMEMBERED:

@@ -4,6 +4,7 @@ import re
 
 from cas.core.errors import InputError
 
+KINDS = ("crawl", "public", "licensed", "private", "user", "synthetic", "other")  # of sources
 _NAME = re.compile(r"\w[\w.+:@/-]{0,199}")
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from cas.core.encoding import Object
 from cas.core.errors import InputError
-from cas.core.names import check_name
+from cas.core.names import KINDS, check_name
 from cas.ingest.reading import ReadOptions, read_batches, resolve
-from cas.ingest.recording import KINDS, Given, Recorded, record_batch
+from cas.ingest.recording import Given, Recorded, record_batch
 from cas.ingest.signing_in import sign_in
 from cas.rights.declarations import Declarations, declare
 from cas.rights.gate import decide, next_step, remedies

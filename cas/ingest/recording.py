@@ -18,7 +18,6 @@ from cas.rights.signals import Observation
 from cas.store.segment import CHUNK
 from cas.store.staging import Label, Staged, Stager, Workspace
 
-KINDS = ("crawl", "public", "licensed", "private", "user", "synthetic", "other")
 _NO_SITES = sites.Sites((), None, ())
 
 

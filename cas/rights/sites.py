@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from cas.core.errors import InputError
+from cas.core.times import DAY
 from cas.rights import reservations
 from cas.rights.embedded import UNKNOWN
 from cas.rights.markup import quote
+from cas.rights.policy import PROTOCOLS
 from cas.rights.reservations import RESERVED, Statement, narrowest
 from cas.rights.robots import MAX_BYTES, Robots, matches, token
 from cas.rights.signals import MAX_RSL_LINKS, RSL, Observation, absolute, split_url
 
 ROBOTS, TDMREP, AI_TXT = SITE_FILES = ("/robots.txt", "/.well-known/tdmrep.json", "/ai.txt")
-PROTOCOLS = ("tdmrep", "content_usage", "content_signal", "rsl", "ai_txt", "noai", "c2pa", "ai_crawler")
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 MAX_REDIRECTS = 10
-DAY = 24 * 3600 * 1_000_000
 
 _EVIDENCE_PATHS = (*SITE_FILES, "/rsl.xml", "/license.xml")
 
@@ -206,9 +206,9 @@ class Sites:
         after = bisect_right(captures, case.time, key=_time)
         if after and case.time - captures[after - 1].time <= DAY:
             return _Held(captures[after - 1], "observed")
-        if after < len(captures) and captures[after].time - case.time <= DAY:
-            return _Held(captures[after], "inferred")
-        return None
+        # A later outage says nothing of the time of the fetch.
+        later = captures[after : bisect_right(captures, case.time + DAY, key=_time)]
+        return next((_Held(each, "inferred") for each in later if not _unreachable(each)), None)
 
     def _follow(self, case: _Case, key: tuple[str, str] | None) -> _Held | None:
         held = self._governing(case, key)

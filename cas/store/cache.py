@@ -95,7 +95,7 @@ def current(kind: type[AnyView], folder: Folder, *, holding_lock: bool = False) 
     place = folder.path / "index"
     try:
         view = kind(folder, IndexReader(open_environment(place)))
-        if view.commits[-1:] == [folder.head()]:
+        if view.commits[-1:] == [folder.head()] and view.index.indexed()[0] == len(view.roots):
             return view
     except (DamagedError, lmdb.Error, OSError):
         pass  # mended below

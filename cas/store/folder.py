@@ -89,3 +89,18 @@ class Folder:
     def fold(self, state: State, commit: Commit) -> None:
         changes, erasure = (commit.content.get(field) for field in ("changes", "erasure"))
         state.apply(commit, changes and self.object(changes), erasure and self.object(erasure))
+        if "joins" in commit.content:
+            state.joined += self.ancestry(commit.content["joins"], {*state.commits, *state.joined})
+
+    def ancestry(self, head: bytes, known: Container[bytes] = ()) -> list[bytes]:
+        """The commits that lead to `head` by either parent, less the known ones. Parents come before children."""
+        found: dict[bytes, None] = {}
+        waiting = [(head, False)]
+        while waiting:
+            at, ready = waiting.pop()
+            if ready:
+                found[at] = None
+            elif at not in found and at not in known:
+                content = self.commit(at).content
+                waiting += [(at, True), *((content[name], False) for name in ("joins", "parent") if name in content)]
+        return list(found)

@@ -197,6 +197,8 @@ class Segment:
     def _read(self, start: int, length: int) -> bytes:
         if start < 0 or start + length > self._size:
             raise self._damage("is cut short")
+        if length > 2 * MAX_BLOCK:
+            raise self._damage("names a piece too large to read")
         return os.pread(self._file.fileno(), length, start)
 
     def _read_table(self) -> None:
@@ -214,9 +216,19 @@ class Segment:
             case _:
                 raise self._damage("has a table that does not match its signed root")
 
-    @property
-    def block_count(self) -> int:
-        return len(self._blocks)
+    def blocks(self) -> Iterator[tuple[int, bytes]]:
+        """Each block that fits in memory, unchecked: for a search that checks what it finds."""
+        for number, extent in enumerate(self._blocks):
+            if not _is_extent(extent, int):
+                raise self._damage("has a malformed block")
+            if extent[2] <= MAX_BLOCK:
+                yield number, self._unpack(extent[0], extent[1], extent[2], extent[3], "a block")
+
+    def places(self) -> Iterator[Place]:
+        """Where each record's body lies, in order of position, without decoding or checking the records."""
+        for group in range(len(self._groups)):
+            fields = self._fields(group)
+            yield from zip(fields[1::3], fields[2::3], strict=True)
 
     def check_bytes(self) -> None:
         """Catch any change to the file, also where it alters nothing that is read."""
@@ -258,20 +270,19 @@ class Segment:
                 ids = self.group_ids(loaded)
             yield ids[position % GROUP]
 
-    def _load_group(self, group: int) -> None:
-        ids = self.group_ids(group)
+    def _fields(self, group: int) -> list[Any]:
         what = f"records from position {group * GROUP} on"
         start, length, size, _ = self._groups[group]
         fields = decode(self._unpack(start, length, size, ZSTD, what), f"segments/{self.root.hex()}: a group")
-        if not isinstance(fields, list) or len(fields) != 3 * len(ids):
+        if not isinstance(fields, list) or len(fields) != 3 * min(GROUP, self.count - group * GROUP):
             raise self._damage(f"has malformed {what}")
-        self._group = group, ids, fields
+        return fields
 
     def find(self, position: int) -> Entry | None:
         """The record at a position; None where there is only an id. Whether that is an erasure, history says."""
         group, slot = divmod(position, GROUP)
         if group != self._group[0]:
-            self._load_group(group)
+            self._group = group, self.group_ids(group), self._fields(group)
         _, ids, fields = self._group
         data, block, offset = fields[3 * slot : 3 * slot + 3]
         if data is None:

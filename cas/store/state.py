@@ -30,6 +30,7 @@ class State:
 
     def __init__(self) -> None:
         self.commits: list[bytes] = []
+        self.joined: list[bytes] = []  # commits that are reached only through a join's second parent
         self.authority = NO_AUTHORITY
         self.secret_id = b""
         self.roots: list[bytes] = []
@@ -168,6 +169,7 @@ class State:
         """All but the sets, as CBOR values."""
         return {
             "commits": self.commits,
+            "joined": self.joined,
             "authority": list(self.authority),
             "secret_id": self.secret_id,
             "roots": self.roots,

@@ -49,7 +49,7 @@ def doubt_about(state: State, seen: bytes | None, trusted: str | None = None) ->
             + ("is not the one you gave" if trusted else "you have not trusted")
             + ". Get the fingerprint from the store's owner, then use `prov trust FINGERPRINT` or `verify --trust`"
         )
-    if seen is not None and seen not in state.commits:
+    if seen is not None and seen not in state.commits and seen not in state.joined:
         return (
             f"the head {state.head.hex()[:12]} does not descend from {seen.hex()[:12]}, the last one you saw here:"
             " the history was rolled back or replaced, which can hide removals. Restore the newer store or, if this"

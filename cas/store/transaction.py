@@ -158,6 +158,7 @@ class Transaction(View):
         authority = self.authority.admit(commit)
         self.put_file("commits", commit.data)
         forgotten = keys_of(self, self._erasure[0])
+        unfinished = (self.folder.path / ERASING).exists()
         if "erasure" in content:
             self._erase(*self._erasure)
             replace_file(self.folder.path / ERASING, commit.id, self.scratch)
@@ -169,7 +170,7 @@ class Transaction(View):
                 writer.append(run, segments, self.roots[segments - 1])
             writer.save(self, forgotten)
         if "erasure" in content:
-            destroy_erased(self, self.folder, self.scratch, self._erasure[0])
+            destroy_erased(self, self.folder, self.scratch, self.erased if unfinished else self._erasure[0])
         return commit.id
 
     def _content(self, operation: str, note: bytes) -> Object:
@@ -203,7 +204,10 @@ class Transaction(View):
 
 
 def destroy_erased(state: State, folder: Folder, scratch: Path, members: Members) -> None:
-    """Replace each pack that still holds one of these erased records, and delete erased loose blobs."""
+    """Replace each pack that still holds one of these erased records, and delete each pack or blob that is not named.
+
+    Those are the erased blobs, and what an aborted commit left, which may hold a copy.
+    """
     erased = dict(by_segment(state.erased))
     for number, positions in by_segment(members):
         root = state.roots[number]
@@ -212,8 +216,8 @@ def destroy_erased(state: State, folder: Folder, scratch: Path, members: Members
             if not any(map(segment.find, positions)):
                 continue
         os.replace(copy_segment(file, scratch, erased[number]), file.path)
-    for blob in state.replaced:
-        (folder.path / "blobs" / blob.hex()).unlink(missing_ok=True)
-    sync_folder(folder.path / "segments")
-    sync_folder(folder.path / "blobs")
+    for name, named in (("segments", state.roots), ("blobs", state.blobs)):
+        for leftover in set(os.listdir(folder.path / name)).difference(map(bytes.hex, named)):
+            (folder.path / name / leftover).unlink()
+        sync_folder(folder.path / name)
     (folder.path / ERASING).unlink(missing_ok=True)

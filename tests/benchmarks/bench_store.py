@@ -1,0 +1,140 @@
+"""`add` and `verify` beside git, restic, DVC and Oxen, and beside the limit of decompressing and hashing alone.
+
+    python tests/benchmarks/bench_store.py SCRATCH [--peers-python PATH] [--texts N] [--runs N]
+
+restic comes from PATH, and DVC and Oxen from the given Python. A peer that is absent is left out. Each peer gets its best
+form: git a prepared fast-import stream, the others files already unpacked. Every time includes a sync to disk.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from harness import DATA, PAGES, Prov, best_of, disk_mb, timed, write_texts
+from warcio import ArchiveIterator
+
+QUIET = {**os.environ, "DVC_NO_ANALYTICS": "1", "RESTIC_PASSWORD": "benchmark", "OXEN_OTEL_ENDPOINT": ""}
+
+# Two processes that inflate each gzip member and hash it, with the libraries that prov uses.
+LIMIT = """
+import os, sys
+from blake3 import blake3
+from isal.igzip_lib import DECOMP_GZIP, IgzipDecompressor
+child = os.fork()
+for path in sys.argv[1 + bool(child) :: 2]:
+    with open(path, "rb") as file:
+        data = b""
+        while data := data or file.read(1 << 16):
+            member, hasher = IgzipDecompressor(DECOMP_GZIP), blake3()
+            while hasher.update(member.decompress(data)) and not member.eof:
+                data = file.read(1 << 16)
+            hasher.digest()
+            data = member.unused_data
+if child:
+    os.wait()
+"""
+
+
+def page_bodies():
+    for path in PAGES:
+        with open(path, "rb") as file:
+            yield from (each.content_stream().read() for each in ArchiveIterator(file) if each.rec_type == "response")
+
+
+def unpack(bodies, folder):
+    """Write the bodies as files, a thousand a folder, and as a fast-import stream."""
+    with open(folder / "stream", "wb") as stream:
+        stream.write(b"commit refs/heads/main\ncommitter a <a@example.org> 0 +0000\ndata 0\n")
+        for number, body in enumerate(bodies):
+            path = folder / "files" / "data" / str(number // 1000) / str(number)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(body)
+            stream.write(b"M 644 inline %d/%d\ndata %d\n%b\n" % (number // 1000, number, len(body), body))
+
+
+def peer(folder, stored, prepare, command):
+    shutil.rmtree(stored, ignore_errors=True)
+    subprocess.run(f"{prepare} && sync", shell=True, cwd=folder, env=QUIET, check=True, capture_output=True)
+    return timed(["sh", "-c", f"{command} && sync -f ."], cwd=folder, env=QUIET)
+
+
+def peers(folder, python):
+    files = folder / "files"
+    git = "git -C git -c core.compression=1 -c pack.compression=1 fast-import --quiet --depth=0 < stream"
+    yield "git", folder / "git", (folder, "git init -q --bare -b main git", git)
+    if shutil.which("restic"):
+        backup = "restic -q --no-cache -r restic backup files/data"
+        yield "restic", folder / "restic", (folder, "restic -q --no-cache -r restic init", backup)
+    if python:
+        dvc = f"{python} -m dvc"
+        setup = f"rm -rf data.dvc ../dvc-site; {dvc} init -q --no-scm && {dvc} config core.check_update false"
+        setup += f" && {dvc} config core.site_cache_dir {folder}/dvc-site"
+        yield "DVC", files / ".dvc", (files, setup, f"{dvc} add -q data")
+        oxen = f"HOME={folder} {python} -c 'import oxen, oxen.user; r = oxen.Repo(\".\"); {{}}'".format
+        setup = oxen('oxen.user.config_user("a", "a@example.org"); r.init()')
+        yield "Oxen", files / ".oxen", (files, setup, oxen('r.add("data"); r.commit("m")'))
+
+
+def compare(name, inputs, bodies, folder, options):
+    folder.mkdir(parents=True)
+    unpack(bodies, folder)
+    prov = None
+
+    def add(*more):
+        nonlocal prov
+        prov = Prov(folder / "prov")
+        os.sync()
+        return prov("add", *inputs, *more)
+
+    print(f"\n{name}")
+    if inputs == PAGES:
+        print(
+            f"  add with robots.txt  {best_of(options.runs, lambda: add(DATA / 'robots/real.warc.gz')).seconds:.3f} s"
+        )
+    ours = best_of(options.runs, add)
+    print(f"  add      {ours.seconds:7.3f} s  {disk_mb(prov.store):6.1f} MB  peak {ours.peak_mb:.0f} MB")
+    for peer_name, stored, (where, prepare, command) in peers(folder, options.peers_python):
+        runs = options.runs if inputs == PAGES or peer_name in ("git", "restic") else 1
+        theirs = min(peer(where, stored, prepare, command) for _ in range(runs))
+        print(
+            f"  {peer_name:8} {theirs.seconds:7.3f} s  {disk_mb(stored):6.1f} MB  {theirs.seconds / ours.seconds:.1f}x"
+        )
+    verify = best_of(options.runs, lambda: prov("verify"))
+    fsck = best_of(options.runs, lambda: timed(["git", "-C", folder / "git", "fsck"]))
+    print(f"  verify   {verify.seconds:7.3f} s  git fsck {fsck.seconds:.3f} s  {fsck.seconds / verify.seconds:.1f}x")
+    if inputs == PAGES:
+        limit = best_of(options.runs, lambda: timed([sys.executable, "-c", LIMIT, *PAGES])).seconds
+        print(
+            f"  limit    {limit:7.3f} s  add is {ours.seconds / limit:.2f} times it, verify {verify.seconds / limit:.2f}"
+        )
+    record = prov.json("log", "https://site7.example/1/7")["records"][0]["id"] if inputs != PAGES else None
+    if record:
+        click = best_of(20, lambda: timed([sys.executable, "-c", "import click"])).seconds
+        for arguments in (["--help"], ["show", record[:12]]):
+            seconds = min(prov(*arguments) for _ in range(20)).seconds
+            print(f"  {arguments[0]:8} {seconds:7.3f} s  {seconds / click:.1f} times `import click` ({click:.3f} s)")
+    shutil.rmtree(folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scratch", type=lambda path: Path(path).resolve())
+    parser.add_argument("--peers-python")
+    parser.add_argument("--texts", type=int, default=200_000)
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    compare("The real pages", PAGES, page_bodies(), options.scratch / "pages", options)
+    if options.texts:
+        rows = write_texts(options.scratch / "texts.jsonl", options.texts)
+        with open(rows) as file:
+            bodies = (json.loads(line)["text"].encode() for line in file)
+            compare(f"{options.texts:,} texts", [rows], bodies, options.scratch / "texts", options)
+        rows.unlink()
+
+
+if __name__ == "__main__":
+    main()

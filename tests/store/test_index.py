@@ -1,0 +1,104 @@
+import os
+import random
+import shutil
+from array import array
+
+import pytest
+from samples import texts, write_jsonl
+
+import cas
+from cas.core.sets import Members
+from cas.store import cache, runs
+from cas.store.index import IndexReader, IndexWriter, open_environment
+from cas.store.runs import Run
+
+
+@pytest.mark.parametrize("bulk", [10, 50_000])
+def test_look_ups_match_a_plain_map_through_merges(tmp_path, monkeypatch, bulk):
+    monkeypatch.setattr(runs, "_BULK", bulk)
+    chooser, model, environment = random.Random(5), {}, open_environment(tmp_path)
+    pool = [chooser.getrandbits(58) for _ in range(900)] + [0, 2**64 - 1]
+    for number in range(1, 80):
+        keys = chooser.choices(pool, k=chooser.choice([1, 30, 200]))
+        addresses = [number << 32 | position for position in range(len(keys))]
+        for key, at in zip(keys, addresses, strict=True):
+            model.setdefault(key, set()).add(at)
+        IndexWriter(environment).append(
+            Run.sorting(array("Q", keys).tobytes(), array("Q", addresses).tobytes()), number, b""
+        )
+    reader, found = IndexReader(environment), {}
+    for key, addresses in reader.matches(runs.sort_keys(array("Q", [*pool, 12345]))):
+        found.setdefault(key, set()).update(addresses)
+    assert found == model
+    assert len(reader.runs(0)) < 30
+
+
+@pytest.fixture
+def filled(store):
+    for prefix in "ab":
+        cas.add(store, write_jsonl("rows.jsonl", texts(20, prefix)), license="MIT")
+    cas.remove(store, "domain", "site1.example", reason="asked")
+    return store
+
+
+def everything(store):
+    return cas.status(store), list(cas.ls(store, all=True)), cas.lineage(store, "site2.example/b/2")
+
+
+def test_deleting_the_index_loses_nothing(filled):
+    before = everything(filled)
+    shutil.rmtree(filled.path / "index")
+    assert everything(filled) == before
+    assert cas.verify(filled).ok
+
+
+def test_an_index_that_is_behind_catches_up(filled, tmp_path):
+    shutil.copytree(filled.path / "index", tmp_path / "old")
+    cas.add(filled, write_jsonl("more.jsonl", texts(5, "c")), license="MIT")
+    before = everything(filled)
+    shutil.rmtree(filled.path / "index")
+    shutil.copytree(tmp_path / "old", filled.path / "index")
+    assert everything(filled) == before
+    assert cas.verify(filled).ok
+
+
+def test_another_stores_index_is_replaced(filled, tmp_path):
+    before, other = everything(filled), cas.init(tmp_path / "other")
+    shutil.rmtree(filled.path / "index")
+    shutil.copytree(other.path / "index", filled.path / "index")
+    assert everything(filled) == before
+
+
+def test_verify_reports_an_index_that_hides_a_removal(filled):
+    view = filled.view()
+    view.groups["store"]["removed"] = Members()
+    view.changed.add(("store", "removed"))
+    IndexWriter(view.index.environment).save(view)
+    assert [problem.message[:16] for problem in cas.verify(filled).problems] == ["index/ disagrees"]
+
+
+def test_verify_reports_an_index_with_a_false_entry(filled):
+    view = filled.view()
+    with view.index.environment.begin(write=True) as transaction:
+        transaction.put(b"r\x00\x00\x00\x01\x00", array("Q", [7, 3]).tobytes())
+    assert [problem.message[:16] for problem in cas.verify(filled).problems] == ["index/ disagrees"]
+
+
+def test_a_forked_child_reads_while_its_parent_does(filled):
+    view = filled.view()
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(cas.status(filled).documents)
+        finally:
+            os._exit(255)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 40
+    assert len(view.lookup([view.keys.url("site2.example/b/2")])) == 1
+
+
+def test_an_add_larger_than_one_run_finds_its_repeats(store, monkeypatch):
+    monkeypatch.setattr(cache, "RECORDS_PER_RUN", 10)
+    monkeypatch.setattr("cas.ingest.reading.BATCH_ITEMS", 7)
+    rows = texts(50)
+    added = cas.add(store, write_jsonl("rows.jsonl", rows + rows[::3]), license="MIT", jobs=1)
+    assert (added.added, added.skipped, added.eligible) == (50, 17, 50)
+    assert cas.verify(store).ok
