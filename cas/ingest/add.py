@@ -11,7 +11,7 @@ from pathlib import Path
 from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.names import KINDS, check_name
-from cas.ingest.reading import ReadOptions, read_batches, resolve
+from cas.ingest.reading import Input, ReadOptions, read_batches, resolve
 from cas.ingest.recording import Given, Recorded, record_batch
 from cas.ingest.signing_in import sign_in
 from cas.rights.declarations import Declarations, declare
@@ -50,7 +50,7 @@ class Staging:
     damaged: list[Object] = field(default_factory=list)
 
 
-def check_given(view: View, given: Given) -> Given:
+def check_given(view: View | None, given: Given) -> Given:
     if given.kind is not None and given.kind not in KINDS:
         raise InputError(f"there is no kind {given.kind!r}: choose from {', '.join(KINDS)}")
     if given.vantage is not None:
@@ -60,7 +60,7 @@ def check_given(view: View, given: Given) -> Given:
     for text in (given.source, given.collector):
         if text is not None and not (text.strip() and text.isprintable()):
             raise InputError(f"{text!r} cannot name a source or collector: give one line of text")
-    if given.source and (held := view.ref(f"source/{view.keys.source(given.source)}")):
+    if view and given.source and (held := view.ref(f"source/{view.keys.source(given.source)}")):
         if given.kind not in (None, held["kind"]):
             raise InputError(
                 f"the source {given.source} is of kind {held['kind']}: drop --kind, or name another source"
@@ -71,14 +71,13 @@ def check_given(view: View, given: Given) -> Given:
 
 def stage_inputs(
     workspace: Workspace,
-    paths: Sequence[str],
+    inputs: Sequence[Input],
     given: Given,
     options: ReadOptions,
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> Staging:
     """The workers' half of `add`. It needs neither a key nor the index."""
-    inputs = resolve(paths)
     total = None if any(each.size is None for each in inputs) else sum(each.size or 0 for each in inputs)
     staging, refused, done = Staging(), Counter[str](), 0
     options = replace(options, relay=options.relay and not callable(jobs))
@@ -157,12 +156,14 @@ def add(
     """Record archives, tables and folders. A damaged file commits nothing, unless `keep_going`."""
     view = store.writable_view()
     check_name("dataset", dataset)
+    if "parents" in (fields or ()):
+        raise InputError("rows with parents are a step's output: add them with `prov import-step`")
     given = check_given(view, Given(source, kind, collector, agent, vantage))
     said = Declarations(license, grant, assume_allowed)
     said.check(view)
     options = ReadOptions(fields or {}, keep_going, in_place)
     with store.staging() as folder:
-        staging = stage_inputs(Workspace(folder, view.secret), as_paths(paths), given, options, jobs, progress)
+        staging = stage_inputs(Workspace(folder, view.secret), resolve(as_paths(paths)), given, options, jobs, progress)
         with store.transaction() as transaction:
             return commit_staged(transaction, staging, said, dataset=dataset, message=message, jobs=jobs)
 

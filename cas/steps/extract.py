@@ -34,10 +34,10 @@ class Extract(Step):
 
     def __call__(self, document: Document) -> Keep | Drop:
         if document.media_type in HTML:
-            return self._page(_decode(document))
+            return self._page(decode(document))
         # Only a body that does not survive a round trip through UTF-8 is in a legacy encoding.
         if document.media_type.startswith("text/") and document.text.encode() != document.body:
-            return Keep(text=_decode(document))
+            return Keep(text=decode(document))
         return Keep()
 
     def _page(self, html: str) -> Keep | Drop:
@@ -53,7 +53,7 @@ class Extract(Step):
         return Keep(text=text) if text else Drop("no_text")
 
 
-def _decode(document: Document) -> str:
+def decode(document: Document) -> str:
     from resiliparse.parse.encoding import bytes_to_str, detect_encoding, map_encoding_to_html5
 
     encoding = (

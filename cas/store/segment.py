@@ -262,6 +262,12 @@ class Segment:
             raise self._damage(f"has ids from position {group * GROUP} on that do not match its signed root")
         return ids
 
+    def inclusion_path(self, position: int) -> list[bytes]:
+        """The hashes that lead from a record's id to the root."""
+        group, slot = divmod(position, GROUP)
+        roots = [each[3] for each in self._groups]
+        return merkle.prove_inclusion(self.group_ids(group), slot) + merkle.prove_inclusion(roots, group)
+
     def ids(self, positions: Iterable[int]) -> Iterator[bytes]:
         loaded, ids = -1, [b""]
         for position in positions:

@@ -84,7 +84,7 @@ class Store:
         view = current(View, self.folder)
         if doubt := doubt_about(view, seen):
             raise RefusedError(doubt)
-        home.choose_signer(view.authority, role)
+        home.load_key(home.choose_signer(view.authority, role))
         return view
 
     def staging(self) -> AbstractContextManager[Path]:
