@@ -42,10 +42,22 @@ def sign_in(transaction: Transaction, batches: Sequence[Recorded], jobs: Jobs) -
             _register_source(transaction, batch.origin["source"], batch.source)
             _apply_their_word(transaction, batch, of - transaction.found("role"))
     if files := transaction.found("role", "opt_out"):
-        to_judge = (new & judging.pages(transaction)) | judging.governed_by(transaction, files & new)
+        to_judge = (new & judging.pages(transaction)) | judging.governed_by(
+            transaction, (files & new) | _referred(transaction, new - files)
+        )
         judging.judge(transaction, to_judge, jobs)
     rules.enforce(transaction, new)
     return admission
+
+
+def _referred(transaction: Transaction, new: Members) -> Members:
+    """The new records that an opt-out file redirects or links to, looked for from the smaller side."""
+    referring = transaction.found("refers")
+    if len(new) < len(referring):
+        urls = (entry.record["url"] for _, entry in transaction.records(new & transaction.found("located")))
+        referring = transaction.lookup(map(transaction.keys.referral, urls))
+    targets = (url for _, entry in transaction.records(referring) for url in entry.record["refers"])
+    return transaction.lookup(map(transaction.keys.url, targets)) & new
 
 
 def _register_source(transaction: Transaction, source: str, found: Object) -> None:
