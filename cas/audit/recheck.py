@@ -9,7 +9,7 @@ from cas.core.errors import InputError
 from cas.core.sets import Members, union
 from cas.ingest import judging
 from cas.ingest.add import Staging, as_paths, stage_inputs
-from cas.ingest.reading import ReadOptions
+from cas.ingest.reading import ReadOptions, resolve
 from cas.ingest.recording import Given
 from cas.ingest.signing_in import sign_in
 from cas.rights.policy import PROTOCOLS
@@ -61,11 +61,12 @@ def recheck(
     `preview` is given the result before it is committed.
     """
     view = store.view() if dry_run else store.writable_view()
-    archives, problems = as_paths(paths), []
+    archives, problems = resolve(named) if (named := as_paths(paths)) else [], []
     with store.staging() as folder:
         if live:
-            archives.append(str(folder / "recheck.warc.gz"))
-            problems = _fetch_opt_outs(view, Path(archives[-1]), agent, delay, allow_private, jobs)
+            warc = folder / "recheck.warc.gz"
+            problems = _fetch_opt_outs(view, warc, agent, delay, allow_private, jobs)
+            archives += resolve([str(warc)])
         given, options = Given(source="recheck", evidence=True), ReadOptions({}, keep_going)
         staging = (
             stage_inputs(Workspace(folder, view.secret), archives, given, options, jobs) if archives else Staging()

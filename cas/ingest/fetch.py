@@ -8,7 +8,7 @@ from cas.core.errors import InputError
 from cas.core.names import check_name
 from cas.ingest.add import Added, check_given, commit_staged, stage_inputs
 from cas.ingest.fetcher import fetch_to_warc
-from cas.ingest.reading import ReadOptions
+from cas.ingest.reading import ReadOptions, resolve
 from cas.ingest.recording import Given
 from cas.rights import rules
 from cas.rights.declarations import Declarations
@@ -98,7 +98,7 @@ def fetch(
             archive.unlink()
             raise InputError(report.problems[0].removeprefix("invalid_url: "))
         options = ReadOptions(fields or {}, keep_going, in_place)
-        staging = stage_inputs(Workspace(folder, view.secret), [str(archive)], given, options, jobs)
+        staging = stage_inputs(Workspace(folder, view.secret), resolve([str(archive)]), given, options, jobs)
         with store.transaction() as transaction:
             added = commit_staged(
                 transaction,

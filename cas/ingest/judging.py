@@ -82,12 +82,18 @@ def _captures(parts: list[Part]) -> Iterator[Capture]:
     yield from (capture._replace(body=bodies[digest]) for capture, digest in revisits if digest in bodies)
 
 
+def _is_the_page(record: Object) -> bool:
+    """An error, a revisit or a challenge lacks the page's tags, which does not mean that they were taken down."""
+    received = record.get("status") == 200 and "body" in record
+    return received and all(each.signal != "challenge" for each in observations(record))
+
+
 def _verdicts(crawlers: tuple[str, ...], latest: bool, task: _Task) -> Iterator[tuple[int, Object, Verdict]]:
     sites = Sites(_captures(task.files), task.agent, crawlers)
     newest: dict[str, Object] = {}
     for _, entry, _ in read_parts(task.recaptures):
         record, url = entry.record, entry.record["url"]
-        if record.get("status") == 200 and record.get("time", 0) >= newest.get(url, {}).get("time", 0):
+        if _is_the_page(record) and record.get("time", 0) >= newest.get(url, {}).get("time", 0):
             newest[url] = record
     for at, entry, _ in read_parts(task.pages):
         record = newest.get(entry.record["url"], entry.record)
@@ -104,6 +110,8 @@ def _judge_task(crawlers: tuple[str, ...], latest: bool, task: _Task) -> dict[La
     for at, record, verdict in _verdicts(crawlers, latest, task):
         if verdict.robots_basis:
             labels[f"robots{suffix}", verdict.robots, verdict.robots_basis].append(at)
+        if latest and verdict.undecided and not verdict.reserved:
+            continue  # a file that cannot be read today lifts no reservation
         for label in tdm_labels(record, verdict, f"tdm{suffix}"):
             labels[label].append(at)
     return {label: Members(addresses) for label, addresses in labels.items()}
@@ -128,8 +136,17 @@ def _all_parts(view: View, members: Members) -> list[Part]:
     return [part for task in view.parts(members, len(members) or 1) for part in task]
 
 
-def governed_by(view: View, files: Members) -> Members:
-    """The pages on which these opt-out files may bear, directly or at the end of a redirect or link."""
+def _awaited(view: View, new: Members) -> Members:
+    """New captures that an earlier redirect or link points to: an opt-out file may have any URL."""
+    earlier, captures = view.found("refers") - new, new & pages(view)
+    if len(captures) < len(earlier):  # read whichever side is smaller
+        earlier &= view.lookup(view.keys.referral(entry.record["url"]) for _, entry in view.records(captures))
+    return view.lookup(view.keys.url(url) for _, of in view.records(earlier) for url in of.record["refers"]) & captures
+
+
+def governed_by(view: View, new: Members) -> Members:
+    """The pages on which new records may bear as opt-out files, directly or at the end of a redirect or link."""
+    files = (new & view.found("role", "opt_out")) | _awaited(view, new)
     frontier, linking, hosts = files, Members(), set[str | None]()
     for _ in range(MAX_REDIRECTS):
         urls = {entry.record["url"] for _, entry in view.records(frontier)}
@@ -150,8 +167,7 @@ def judge(transaction: Transaction, members: Members, jobs: Jobs, *, latest: boo
         found: defaultdict[str, dict[tuple[str, str], Members]] = defaultdict(lambda: defaultdict(Members))
         for labels in mapper_for(jobs, len(members))(work, own):
             for (signal, value, basis), of in labels.items():
-                if value != "unknown" or not latest:
-                    found[signal][value, basis] |= of
+                found[signal][value, basis] |= of
         evidence = union(members_of([*task.files, *task.recaptures]) for task in own)
         for signal, verdicts in found.items():
             changed = _changed(transaction, signal, verdicts)

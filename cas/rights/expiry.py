@@ -1,5 +1,6 @@
 """Warnings of terms and retention periods that are about to end."""
 
+from cas.core.encoding import Object
 from cas.core.sets import Members
 from cas.core.times import DAY, from_iso, iso, now
 from cas.rights.gate import source_name
@@ -9,19 +10,27 @@ WARNING_DAYS = 30
 
 
 def ending_soon(view: View, members: Members) -> list[str]:
-    horizon, warnings = now() + WARNING_DAYS * DAY, []
-    days = view.values("added")
+    """One line for each term, and one for each retention period, whatever the purposes that they cover."""
+    today, warnings = now(), []
+    members = members - view.members("store", "removed") - view.found("dropped")
     for kind in ("grant", "source"):
         for name, of in view.values(kind).items():
-            if not (covered := of & members):
-                continue
-            stated = view.ref(f"{kind}/{name}") or {}
-            ends = [("term", stated["ends"], covered)] if stated.get("ends") is not None else []
-            if stated.get("retention_days") is not None:
-                retention = stated["retention_days"] * DAY
-                ends += [("retention", from_iso(day) + retention, covered & added) for day, added in days.items()]
-            for what, moment, lost in ends:
-                if lost and moment <= horizon:
-                    label = name if kind == "grant" else source_name(view, name)
-                    warnings.append(f"{kind} {label}: its {what} ends at {iso(moment)} for {len(lost):,} documents")
+            stated, covered = view.ref(f"{kind}/{name}") or {}, of & members
+            label = f"{kind} {name if kind == 'grant' else source_name(view, name)}"
+            for what, ends in _ends(view, stated, covered).items():
+                soon = [(at, len(lost)) for at, lost in ends if lost and today < at <= today + WARNING_DAYS * DAY]
+                if soon:
+                    (first, number), later = min(soon), sum(number for _, number in sorted(soon)[1:])
+                    more = f", and for {later:,} more within {WARNING_DAYS} days" if later else ""
+                    warnings.append(f"{label}: its {what} ends at {iso(first)} for {number:,} documents{more}")
     return warnings
+
+
+def _ends(view: View, stated: Object, covered: Members) -> dict[str, list[tuple[int, Members]]]:
+    ends = {}
+    if stated.get("ends") is not None:
+        ends["term"] = [(stated["ends"], covered)]
+    if stated.get("retention_days") is not None:
+        days = view.values("added").items()
+        ends["retention"] = [(from_iso(day) + stated["retention_days"] * DAY, covered & added) for day, added in days]
+    return ends

@@ -110,7 +110,8 @@ def check(given: Mapping[str, Any], questions: Sequence[Question], place: str) -
     answers: Object = {}
     for question in questions:
         key, value = question.key, given.get(question.key)
-        if value is not None and not (isinstance(value, str) and not value.strip()):
+        blank = isinstance(value, str) and not value.strip() and question.read is not flag
+        if value is not None and not blank:
             try:
                 answers[key] = _chosen(question.read(value), question.choices)
             except ValueError as error:

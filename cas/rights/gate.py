@@ -18,11 +18,11 @@ REMEDIES = {
     "dropped": "a step dropped them; `prov log URL` shows why",
     "challenge": "the response is a challenge or block page; fetch them again",
     "status": "the response's status is not 200; fetch them again",
-    "revisit": "the record points to an earlier capture; add the archive that holds it",
+    "revisit": "they repeat an earlier capture, which is the one to use; add its archive if you have not",
     "robots_denied": "robots.txt denies them to the collector; `prov show ID` gives the evidence",
     "not_fetched": "they were never received; fetch them again",
     "tdm_reserved": "their rights are reserved; `prov show ID` gives the evidence",
-    "expired": "a grant's term or a retention period has ended; renew it with `prov grant add FILE`",
+    "expired": "a term or a retention period has ended; renew it with `prov grant add FILE` or `prov source add FILE`",
     "purpose": "their grant or source does not cover this purpose; choose another with --purpose",
     "grant": "their grant has not begun, or a link of its chain does not cover AI training; see `prov grant show`",
     "license": "their licence does not allow this use; for non-commercial work use --purpose research",
@@ -104,7 +104,8 @@ class _Case:
     def responses(self) -> Iterator[tuple[str, Members]]:
         yield from self.values("response")
         for value, members in self.values("dropped"):
-            yield _DROPPED_AS.get(value.rpartition("/")[0], "dropped"), members
+            step, _, reason = value.rpartition("/")
+            yield "duplicate" if reason == "duplicate" else _DROPPED_AS.get(step, "dropped"), members
 
     def opt_outs(self) -> Iterator[tuple[str, Members]]:
         excused = self.granted if self.policy.grants_override_opt_outs else Members()

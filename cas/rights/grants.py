@@ -139,7 +139,7 @@ def add_grant(store: Store, form: PathLike | Mapping[str, Any], *, message: str 
         held = transaction.ref(ref) or {}
         for number, link in enumerate(chain, 1):
             link["document"] = _store(transaction, held, folder, link["document"], f"{place}, link {number}").hex()
-        stated = {
+        stated: Object = {
             "version": held.get("version", 0) + 1,
             "authorises": all(link["covers_training"] for link in chain),
             "personal": bool(answers.get("personal_data") or answers.get("sensitive")),
@@ -157,7 +157,7 @@ def add_grant(store: Store, form: PathLike | Mapping[str, Any], *, message: str 
 
 def _check_chain(chain: list[Object], place: str) -> None:
     for number, (link, following) in enumerate(pairwise(chain), 1):
-        if link["to"].casefold() != following["from"].casefold():
+        if link["to"].casefold().split() != following["from"].casefold().split():
             raise InputError(
                 f"{place}: link {number} goes to {link['to']!r}, but link {number + 1} comes from"
                 f" {following['from']!r}; spell them alike, or add the missing link"
@@ -165,7 +165,7 @@ def _check_chain(chain: list[Object], place: str) -> None:
 
 
 def _term(answers: Object, place: str) -> dict[str, int]:
-    term = {key: from_iso(answers[key]) for key in ("starts", "ends") if key in answers}
+    term: dict[str, int] = {key: from_iso(answers[key]) for key in ("starts", "ends") if key in answers}
     if len(answers.get("ends", "")) == len("YYYY-MM-DD"):
         term["ends"] += DAY  # a contract's last day is part of its term
     if len(term) == 2 and term["ends"] <= term["starts"]:

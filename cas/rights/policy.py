@@ -46,4 +46,7 @@ def parse_policy(toml: bytes, name: str | Path = "the policy") -> Policy:
         for key, default in Policy._field_defaults.items()
     ]
     given = forms.check(forms.parse_toml(toml, name), questions, str(name))
-    return Policy()._replace(**{key: tuple(of) if isinstance(of, list) else of for key, of in given.items()})
+    if not given:
+        raise InputError(f"{name} sets nothing: write one of {', '.join(Policy._fields)}, or use --policy default")
+    given |= {key: tuple(value) for key, value in given.items() if isinstance(value, list)}
+    return Policy(**given)

@@ -6,6 +6,7 @@ from typing import Any
 
 from cas.core.encoding import Object
 from cas.core.errors import InputError
+from cas.core.names import KINDS
 from cas.core.sets import Members, union
 from cas.rights import forms, settings
 from cas.rights.declarations import Declarations, declare
@@ -15,8 +16,6 @@ from cas.rights.versions import Version, versions
 from cas.store import graph
 from cas.store.store import PathLike, Store
 from cas.store.view import View
-
-KINDS = ("crawl", "public", "licensed", "private", "user", "synthetic", "other")
 
 
 @dataclass
@@ -152,7 +151,7 @@ def register_source(store: Store, form: PathLike | Mapping[str, Any], *, message
         source = _id_of(transaction, answers["name"]) or transaction.keys.source(answers["name"])
         held = transaction.ref(f"source/{source}") or {}
         note = {"name": answers["name"], **transaction.note(held.get("note")), "form": answers}
-        stated = {
+        stated: Object = {
             "kind": answers["kind"],
             "version": held.get("version", 0) + 1,
             "personal": bool(answers.get("personal_data")),
