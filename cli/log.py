@@ -1,14 +1,17 @@
 """`prov log`: the history, or one document's lineage as a tree."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 import cas
 
 from . import common
-from .common import emit, short
+from .common import count, emit, short
+
+if TYPE_CHECKING:
+    from cas.audit.history import RunData
 
 
 class _Node(NamedTuple):
@@ -47,6 +50,28 @@ def _removal(removal: dict[str, object]) -> str:
     return "{} by {kind} rule {rule}, {time}, {author}: {reason}".format(verb, **removal)
 
 
+def _delivery(export: dict[str, Any]) -> str:
+    what = f"export {export['id']}" if export["shards"] else f"reader {export['id']}"
+    shards = export["shards"][0] if len(export["shards"]) == 1 else count(len(export["shards"]), "shard")
+    where = f": {shards} in {export['folder'] or '[erased]'}" if export["shards"] else ""
+    run = f" for run {export['run']}" if export["run"] else ""
+    return f"{what}{run}, {export['time']}, {export['author']}{where}"
+
+
+def _run_lines(data: "RunData") -> Iterator[str]:
+    yield f"run {data.run}"
+    nodes = [_Node(f"{field} {value}", []) for field, value in data.fields.items() if value]
+    for each in data.snapshots:
+        exports = [_Node(_delivery(export), []) for export in data.exports if export["snapshot"] == each["name"]]
+        label = f"snapshot {each['name']}, {count(each['documents'], 'document')} for {each['purpose']}"
+        nodes.append(_Node(label if each["pinned"] else f"{label} (not pinned)", exports))
+    yield from _draw(
+        [*nodes, *(_Node(f"source {name}, {count(n, 'document')}", []) for name, n in data.sources.items())]
+    )
+    yield f"Delivered: {count(data.delivered, 'document')}"
+    yield from (f"  {number:,} of them would be withheld today: {reason}" for reason, number in data.withheld.items())
+
+
 def _lineage_lines(lineage: "cas.Lineage") -> Iterator[str]:
     nodes = {shown.id: _Node(_label(shown), []) for shown in lineage.records}
     for shown in lineage.records:
@@ -54,7 +79,9 @@ def _lineage_lines(lineage: "cas.Lineage") -> Iterator[str]:
             nodes.get(parent, _Node("", [])).children.append(nodes[shown.id])
         for name in shown.snapshots:
             runs = [_Node(f"run {run['run']}", []) for run in lineage.runs if name in run["snapshots"]]
-            nodes[shown.id].children.append(_Node(f"snapshot {name}", runs))
+            exports = (each for each in lineage.exports if each["snapshot"] == name and shown.id in each["records"])
+            uses = [*runs, *(_Node(_delivery(each), []) for each in exports)]
+            nodes[shown.id].children.append(_Node(f"snapshot {name}", uses))
     drawn = set[str]()
     for shown in lineage.records:
         if not shown.parents:
@@ -77,17 +104,23 @@ def _commit_lines(commits: list["cas.Logged"], oneline: bool) -> Iterator[str]:
 
 @click.command()
 @click.argument("target", metavar="[URL|ID]", required=False)
+@click.option("--run", metavar="ID", help="Show a training run's data.")
 @click.option("-n", "--max-count", type=click.IntRange(0), help="Show only the newest commits.")
 @click.option("--oneline", is_flag=True, help="One line a commit.")
 @common.json_option
-def log(target: str | None, max_count: int | None, oneline: bool) -> None:
-    """Show the history, or the lineage of one document.
+def log(target: str | None, run: str | None, max_count: int | None, oneline: bool) -> None:
+    """Show the history, the lineage of one document, or a run's data.
 
     \b
     prov log --oneline
     prov log https://example.org/page
+    prov log --run run-7
     """
-    if target is None:
+    if run is not None:
+        if target is not None:
+            raise click.UsageError("give a document or --run, not both")
+        emit(cas.run_data(cas.Store(), run), _run_lines)
+    elif target is None:
         commits = cas.log(cas.Store(), max_count)
         emit({"commits": commits}, lambda _: _commit_lines(commits, oneline))
     else:

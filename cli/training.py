@@ -11,13 +11,18 @@ from . import common
 from .common import count, emit, short
 
 if TYPE_CHECKING:
+    from cas.audit.check import Checked
+    from cas.audit.diff import Difference
     from cas.audit.export import Exported
+    from cas.audit.manifest import ExportChecked
     from cas.audit.pins import Pinned
 
 
 def _frozen_lines(frozen: "cas.Frozen") -> Iterator[str]:
-    what = f"{count(frozen.documents, 'document')}, {common.size(frozen.bytes)}"
+    tokens = count(frozen.tokens["count"], "token") + (" (estimated)" if frozen.tokens["estimated"] else "")
+    what = f"{count(frozen.documents, 'document')}, {common.size(frozen.bytes)}, {tokens}"
     yield f"[{short(frozen.commit)}] Snapshot {frozen.name}: {what}" if frozen.id else f"Would freeze {what}"
+    yield from (f"  {part.name}: {part.amount:,} of {part.available:,} {frozen.unit}" for part in frozen.parts)
     yield from common.withheld_lines(frozen.withheld, frozen.remedies)
     if frozen.id:
         yield f"Next: run `prov export {frozen.name} -o DIR`"
@@ -26,6 +31,8 @@ def _frozen_lines(frozen: "cas.Frozen") -> Iterator[str]:
 @click.command()
 @click.argument("name")
 @click.option("--policy", default="default", metavar="default|open|raw|FILE", help="What to admit.")
+@click.option("--mix", metavar="FILE", help="Select and weight the documents, as this TOML file says.")
+@click.option("--tokenizer", metavar="FILE", help="Count tokens with this tokenizer.json.  [default: estimate]")
 @click.option("--dry-run", is_flag=True, help="Count, and commit nothing.")
 @common.purpose_option
 @common.dataset_option
@@ -33,7 +40,12 @@ def _frozen_lines(frozen: "cas.Frozen") -> Iterator[str]:
 @common.jobs_options
 @common.json_option
 def snapshot(name: str, jobs: int | None, ray: str | None, **options: Any) -> None:
-    """Freeze the documents that a policy admits."""
+    """Freeze the documents that a policy admits.
+
+    \b
+    prov snapshot v1
+    prov snapshot v2 --mix mix.toml --tokenizer tokenizer.json --dry-run
+    """
     store = cas.Store()
     with common.workers(jobs, ray) as pool:
         emit(cas.snapshot(store, name, jobs=pool, **options), _frozen_lines)
@@ -71,7 +83,8 @@ def export(jobs: int | None, ray: str | None, **options: Any) -> None:
 
 
 def _pinned_lines(pinned: "Pinned") -> Iterator[str]:
-    yield f"[{short(pinned.commit)}] Run {pinned.run} {'is' if pinned.changed else 'was already'} pinned to {pinned.snapshot}"
+    state = "is" if pinned.changed else "was already"
+    yield f"[{short(pinned.commit)}] Run {pinned.run} {state} pinned to {pinned.snapshot}"
     yield from (f"  {field:16} {value}" for field, value in pinned.fields.items() if value)
     yield from common.withheld_lines(pinned.withheld, {})
 
@@ -96,3 +109,70 @@ def pin(**options: Any) -> None:
     prov pin v1 --run run-7 --weights checkpoints/final
     """
     emit(cas.pin(cas.Store(), **options), _pinned_lines)
+
+
+def _difference_lines(found: "Difference") -> Iterator[str]:
+    yield f"{found.old} to {found.new}: {found.added:,} added, {found.removed:,} removed, {found.unchanged:,} unchanged"
+    for sign, other, groups in (("+", found.old, found.added_by), ("-", found.new, found.removed_by)):
+        known = {"recleaned": f"another version is in {other}", "not_in_dataset": f"not in the dataset of {other}"}
+        for each in groups:
+            why = known.get(each["reason"], f"withheld from {other}: {each['reason']}")
+            yield f"  {sign} {each['documents']:>9,}  {each['source']}: {why}"
+    yield f"Apart from new versions: {found.gained:,} gained, {found.lost:,} lost"
+
+
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@common.json_option
+def diff(old: str, new: str) -> None:
+    """Explain how two snapshots differ, by source and reason.
+
+    \b
+    prov diff v1 v2
+    """
+    emit(cas.diff(cas.Store(), old, new), _difference_lines)
+
+
+def _checked_lines(checked: "Checked") -> Iterator[str]:
+    yield f"{'OK' if checked.ok else 'FAILED'}: {checked.snapshot} delivers {count(checked.documents, 'document')}"
+    yield from (f"  {problem}" for problem in checked.problems)
+    yield from common.withheld_lines(checked.withheld, checked.remedies)
+    for each in checked.coverage:
+        if each.expected is not None:
+            yield f"  {each.share:6.1%} (expected {each.expected:6.1%})  {each.category} {each.value}"
+    yield from (f"warning: {warning}" for warning in checked.warnings)
+
+
+def _export_checked_lines(checked: "ExportChecked") -> Iterator[str]:
+    what = f"export {checked.manifest.get('export')} of {checked.manifest.get('snapshot')}, signed by {checked.signer}"
+    yield f"{'OK' if checked.ok else 'FAILED'}: {what}"
+    yield from (f"  {problem}" for problem in checked.problems)
+
+
+@click.command()
+@click.argument("snapshot", required=False)
+@click.option("--purpose", help="Fail unless the snapshot was made for this.")
+@click.option("--target", metavar="FILE", help="Compare coverage with the shares in this TOML file.")
+@click.option("--against", metavar="SNAPSHOT", help="Compare coverage with an earlier snapshot.")
+@click.option("--tolerance", type=float, help="The part of a category that may be missing.  [default: 0.1]")
+@click.option("--strict", is_flag=True, default=None, help="Fail on warnings too.")
+@click.option("--export", "folder", metavar="DIR", help="Check an export against its manifest. Needs no store.")
+@click.option("--trust", metavar="FINGERPRINT", help="With --export: the root key that must stand behind it.")
+@common.json_option
+def check(snapshot: str | None, folder: str | None, trust: str | None, **options: Any) -> None:
+    """Exit with 1 if a snapshot is no longer fit to train on.
+
+    \b
+    prov check v2 --purpose pretraining --against v1
+    prov check --export shards
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    if snapshot is not None and folder is None and trust is None:
+        checked = cas.check(cas.Store(), snapshot, **given)
+        emit(checked, _checked_lines, ok=checked.ok)
+    elif snapshot is None and folder is not None and not given:
+        files = cas.check_export(folder, trust=trust)
+        emit(files, _export_checked_lines, ok=files.ok)
+    else:
+        raise click.UsageError("give a SNAPSHOT with its options, or --export DIR with or without --trust")

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from cas.audit.documents import Shown, describe
-from cas.audit.snapshots import snapshots_holding
+from cas.audit.snapshots import find_snapshot, snapshots_holding
 from cas.core.commits import Commit
 from cas.core.encoding import Object
 from cas.core.errors import InputError
-from cas.core.sets import Members
+from cas.core.sets import Members, union
 from cas.core.times import iso
+from cas.rights.gate import source_name
 from cas.store import graph
 from cas.store.store import Store
 from cas.store.view import View, is_hex_id
@@ -32,6 +33,18 @@ class Lineage:
     records: list[Shown]  # parents before their children
     runs: list[Object]  # as `runs_using` gives them
     removals: list[Object]  # each with `rule`, `kind`, `reason`, `erase`, `commit`, `time`, `author` and `records`
+    exports: list[Object]  # as `exports_of` gives them
+
+
+@dataclass
+class RunData:
+    run: str
+    fields: Object  # of its pin; empty if it has none
+    snapshots: list[Object]  # each with `name`, `id`, `purpose`, `documents`, `pinned` and, today, `withheld`
+    exports: list[Object]  # as `delivery` gives them
+    delivered: int  # distinct documents
+    withheld: dict[str, int]  # of the delivered, what the gate would withhold today
+    sources: dict[str, int]  # of the delivered or, if there are none, of the pinned
 
 
 def logged(view: View, commit: Commit) -> Logged:
@@ -78,6 +91,65 @@ def runs_using(view: View, members: Members) -> list[Object]:
     return list(runs.values())
 
 
+def delivery(view: View, name: str) -> Object:
+    """An export or an opened reader: who, when, for what, and which shards."""
+    entry = view.ref(f"export/{name}") or {}
+    made = logged(view, view.folder.commit(view.commits[view.refs[f"export/{name}"].commit]))
+    return {
+        "id": name,
+        **{key: entry.get(key) for key in ("snapshot", "run", "purpose", "format", "documents")},
+        "folder": view.note(entry.get("note")).get("folder"),
+        "shards": [shard["name"] for shard in entry.get("shards", ())],
+        "commit": made.id,
+        "time": made.time,
+        "author": made.author,
+    }
+
+
+def exports_of(view: View, members: Members) -> list[Object]:
+    """Each delivery of any of these records, with those `records` and only the `shards` that hold them."""
+    found = []
+    for name in view.ref_names("export"):
+        if held := view.members("export", name) & members:
+            shards = (view.ref(f"export/{name}") or {}).get("shards", ())
+            holding = [shard["name"] for shard in shards if view.unpack(shard["set"]).intersect(held)]
+            found.append(
+                {**delivery(view, name), "shards": holding, "records": [each.hex() for each in view.ids(held)]}
+            )
+    return found
+
+
+def run_data(store: Store, run: str) -> RunData:
+    """What a training run was pinned to, and what it was given."""
+    from cas.audit.pins import FIELDS, pins_of
+
+    view = store.view()
+    pins = {each["snapshot"]: each for each in pins_of(view, run)}
+    names = [name for name in view.ref_names("export") if (view.ref(f"export/{name}") or {}).get("run") == run]
+    exports = [delivery(view, name) for name in names]
+    if not pins and not exports:
+        raise InputError(f"there is no run {run!r}: `prov pin SNAPSHOT --run ID` records one")
+    snapshots, pinned, delivered, withheld = [], Members(), Members(), dict[str, Members]()
+    for name in dict.fromkeys([*pins, *(each["snapshot"] for each in exports)]):
+        frozen = find_snapshot(view, name)
+        given = union(view.members("export", each["id"]) for each in exports if each["snapshot"] == name)
+        decision, stated = frozen.decide(view), {key: frozen.content[key] for key in ("name", "purpose", "documents")}
+        snapshots.append({**stated, "id": frozen.id.hex(), "pinned": name in pins, "withheld": decision.withheld})
+        for reason, members in decision.by_first_reason().items():
+            withheld[reason] = withheld.get(reason, Members()) | (members & given)
+        pinned, delivered = pinned | frozen.members, delivered | given
+    sources = {source: of & (delivered or pinned) for source, of in view.values("source").items()}
+    return RunData(
+        run=run,
+        fields={field: each.get(field) for each in pins.values() for field in FIELDS},
+        snapshots=snapshots,
+        exports=exports,
+        delivered=len(delivered),
+        withheld={reason: len(of) for reason, of in withheld.items() if of},
+        sources={source_name(view, source): len(of) for source, of in sources.items() if of},
+    )
+
+
 def removal(view: View, name: str) -> Object:
     """A rule, with who made it, when and why."""
     rule = view.ref(f"rule/{name}") or {}
@@ -117,7 +189,7 @@ def lineage_of(view: View, target: str) -> Lineage:
             removals.append({**removal(view, name), "records": [identity.hex() for identity in view.ids(hit)]})
     if not members and not removals:
         raise InputError(f"no record has the URL {target}: `prov find --domain DOMAIN` lists a site's", records=[])
-    return Lineage(list(describe(view, members)), runs_using(view, members), removals)
+    return Lineage(list(describe(view, members)), runs_using(view, members), removals, exports_of(view, members))
 
 
 def lineage(store: Store, target: str) -> Lineage:

@@ -1,21 +1,29 @@
 """What goes with an export's shards: the dataset card, the attribution file and the signed manifest."""
 
 import json
+import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from cas.audit.chains import open_statement, sign_statement
 from cas.audit.rows import Label, Piece
 from cas.audit.shards import SUFFIXES, Form, Shape, Shard, asks_for_credit, digest_of
 from cas.audit.snapshots import Snapshot, find_snapshot
-from cas.core.encoding import Object
+from cas.core.encoding import Object, blob_id
+from cas.core.errors import DamagedError
 from cas.core.sets import Members
+from cas.rights.forms import read_limited
 from cas.rights.gate import source_name
 from cas.store.files import sync_file, write_new
+from cas.store.pool import Jobs, mapper_for
+from cas.store.store import PathLike
 from cas.store.view import View
 
 CARD, ATTRIBUTION, MANIFEST, SIGNED = "README.md", "ATTRIBUTION.txt", "manifest.json", "manifest.cose"
+_LARGEST = 256 << 20
 
 
 def _feature(name: str, shape: Shape) -> Object:
@@ -99,5 +107,39 @@ def write_manifest(view: View, export: str, companions: Mapping[str, Path], fold
         "blake3": {each["name"]: each["digest"].hex() for each in entry["shards"]}
         | {name: digest_of(path).hex() for name, path in companions.items()},
     }
-    write_new(folder / MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
-    return {MANIFEST: folder / MANIFEST}
+    write_new(folder / MANIFEST, _as_json(manifest))
+    write_new(folder / SIGNED, sign_statement(view, "manifest", {"manifest": _as_json(manifest)}))
+    return {name: folder / name for name in (MANIFEST, SIGNED)}
+
+
+def _as_json(manifest: Object) -> bytes:
+    return json.dumps(manifest, indent=2).encode() + b"\n"
+
+
+@dataclass
+class ExportChecked:
+    ok: bool
+    signer: str
+    manifest: Object
+    problems: list[str]
+
+
+def check_export(folder: PathLike, *, trust: str | None = None, jobs: Jobs = None) -> ExportChecked:
+    """Hold a folder against its signed manifest, with no store. Without `trust`, the user's trusted roots count."""
+    root = Path(folder)
+    statement = open_statement("manifest", read_limited(root / SIGNED, _LARGEST, "the manifest"), trust, "writer")
+    try:
+        manifest = json.loads(statement.content["manifest"])
+        digests = {**manifest["blake3"], MANIFEST: blob_id(statement.content["manifest"]).hex()}
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        raise DamagedError(f"{root / SIGNED} does not hold a manifest: get it again from the exporter") from error
+    present = set(os.listdir(root)) - {SIGNED}
+    # Only names that the folder lists are opened, so a manifest cannot point outside it.
+    listed = sorted(name for name in present if name in digests and (root / name).is_file())
+    actual = dict(zip(listed, mapper_for(jobs)(digest_of, [root / name for name in listed]), strict=True))
+    problems = [
+        *(f"{name} is missing" for name in digests if name not in actual),
+        *(f"{name} has changed" for name, digest in actual.items() if digest.hex() != digests[name]),
+        *(f"{name} is not in the manifest" for name in sorted(present - digests.keys()) if not name.startswith(".")),
+    ]
+    return ExportChecked(not problems, statement.name, manifest, problems)

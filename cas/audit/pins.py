@@ -93,6 +93,6 @@ def pin(
         withheld, changed = find_snapshot(transaction, name).decide(transaction).withheld, not transaction.is_empty
         if changed:
             said = f"Amend the pin of run {run}" if differing else f"Pin run {run} to {name}"
-            transaction.commit("pin", message or said, **({"amended": differing} if differing else {}))
+            transaction.commit("pin", message or said, amended=differing)
         commit = transaction.commits[transaction.refs[f"pin/{run}/{name}"].commit]
     return Pinned(run, name, fields, withheld, changed, commit.hex())

@@ -1,11 +1,12 @@
 """A snapshot's documents as rows, in numbered pieces that a worker can read without the store."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import orjson
 
+from cas.audit.census import by_traits
 from cas.audit.documents import license_of
 from cas.audit.snapshots import Snapshot
 from cas.core.errors import RefusedError
@@ -18,7 +19,6 @@ from cas.store.segment import MAX_BLOCK, Entry, Segment
 from cas.store.view import Part, View, read_parts
 
 Row = dict[str, Any]
-Trait = TypeVar("Trait")
 
 COLUMNS = ("id", "text", "url", "fetched_at", "license", "source", "type", "meta")
 BYTES = "bytes"  # the column of a body that is not UTF-8; its `text` is null
@@ -64,17 +64,6 @@ class Cut(NamedTuple):
         return chosen & frozen
 
 
-def group_by(members: Members, traits: Iterable[tuple[Trait, Members]]) -> dict[tuple[Trait, ...], Members]:
-    """Divide records by which of the traits they have."""
-    groups: dict[tuple[Trait, ...], Members] = {(): members}
-    for trait, having in traits:
-        for key in [key for key, group in groups.items() if group.intersect(having)]:
-            groups[(*key, trait)], groups[key] = groups[key] & having, groups[key] - having
-            if not groups[key]:
-                del groups[key]
-    return groups
-
-
 class Labeller:
     """Gives some of these records their source and licence, as `show` prints them."""
 
@@ -89,7 +78,7 @@ class Labeller:
 
     def labels(self, members: Members) -> dict[Label, Members]:
         labels: dict[Label, Members] = {}
-        for traits, group in group_by(members, (each for each in self._traits if each[1].intersect(members))).items():
+        for traits, group in by_traits(members, [each for each in self._traits if each[1].intersect(members)]).items():
             sources, own, claimed = ([value for of, value in traits if of == signal] for signal in _LABELLED_BY)
             label = Label(", ".join(sources), license_of(own, claimed))
             labels[label] = labels.get(label, Members()) | group

@@ -152,7 +152,7 @@ def _write_warc(file: BinaryIO, folder: Path, time: int, piece: Piece) -> None:
             kept = [tuple(map(_one_line, pair)) for pair in record.get("headers", ()) if pair[0].lower() not in _UNDONE]
             http = StatusAndHeaders(f"{record['status']} OK", [*kept, ("Content-Length", str(record["size"]))])
             kind, http.protocol, content_type = "response", "HTTP/1.1", ""
-        with SpooledTemporaryFile(CHUNK, dir=folder) as payload:
+        with SpooledTemporaryFile(CHUNK, dir=str(folder)) as payload:
             for chunk in chunks_of(segment, entry):
                 payload.write(chunk)
             payload.seek(0)

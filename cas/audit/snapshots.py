@@ -1,8 +1,9 @@
 """Snapshots: the members of a dataset that passed a policy, for a purpose. A snapshot never moves."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cas.core import trie
 from cas.core.encoding import Object
@@ -13,10 +14,15 @@ from cas.core.urls import NORMALISATION_VERSION
 from cas.rights.gate import Decision, decide, remedies
 from cas.rights.policy import BUILT_IN, Policy, parse_policy, read_policy
 from cas.rights.settings import DEFAULT_PURPOSE
-from cas.rights.stand_ins import membership
+from cas.rights.stand_ins import Membership, membership
 from cas.store.pool import Jobs, mapper_for
-from cas.store.store import Store
+from cas.store.store import PathLike, Store
+from cas.store.transaction import Transaction
 from cas.store.view import View, is_hex_id
+
+if TYPE_CHECKING:
+    from cas.audit.census import Census
+    from cas.audit.mix import Drawn, Mixed, Tokenizer
 
 _FUNNEL = ("robots", "robots_now", "tdm", "tdm_now", "response", "dropped")
 
@@ -34,6 +40,10 @@ class Snapshot(NamedTuple):
     def tallies(self, view: View) -> Object:
         return view.object(self.content["tallies"])
 
+    def withheld(self, view: View) -> dict[str, Members]:
+        """What it left out of its dataset when it was made, by first reason."""
+        return {reason: view.unpack(of) for reason, of in view.object(self.content["sets"])["withheld"].items()}
+
     def is_raw(self, view: View) -> bool:
         """Whether it may hold personal data that was never masked."""
         return "pii" not in self.policy(view).steps
@@ -49,8 +59,11 @@ class Frozen:
     name: str
     documents: int
     bytes: int
+    tokens: Object  # `count`, `estimated` and `tokenizer`
     withheld: dict[str, int]
     remedies: dict[str, str]
+    unit: str | None  # of the mix
+    parts: list["Drawn"]
     commit: str | None
 
 
@@ -70,6 +83,14 @@ def snapshots_holding(view: View, members: Members) -> list[str]:
     return [name for name in view.ref_names("snapshot") if view.members("snapshot", name).intersect(members)]
 
 
+class _Selection(NamedTuple):
+    candidates: Membership
+    decision: Decision  # what the mix left out is withheld as "mix"
+    advice: dict[str, str]
+    mixed: "Mixed | None"
+    tokens: int | None  # by the user's tokenizer
+
+
 def snapshot(
     store: Store,
     name: str,
@@ -77,60 +98,123 @@ def snapshot(
     dataset: str = "main",
     purpose: str = DEFAULT_PURPOSE,
     policy: str | Path = "default",
+    mix: PathLike | Mapping[str, Any] | None = None,
+    tokenizer: "PathLike | Tokenizer | None" = None,
     dry_run: bool = False,
     message: str | None = None,
     jobs: Jobs = None,
 ) -> Frozen:
-    """Freeze what the policy admits. An empty snapshot is refused, with each reason and what would settle it."""
+    """Freeze what the policy admits. An empty snapshot is refused, with each reason and what would settle it.
+
+    `mix` is a TOML file or a mapping with its keys. `tokenizer` is a tokenizer.json, or a function of a text.
+    """
     from cas.audit.census import covered_by, take_census
-    from cas.store.tries import build_trie
+    from cas.audit.mix import Scales, choose, load_tokenizer, put_mix, read_mix
 
     check_name("snapshot", name)
-    toml = read_policy(policy)
+    toml, recipe = read_policy(policy), None if mix is None else read_mix(mix)
     rules = parse_policy(toml, policy)
-    with store.transaction() as transaction:
-        if transaction.ref(f"snapshot/{name}"):
+    tokenizer_name, count_tokens = (None, None) if tokenizer is None else load_tokenizer(tokenizer)
+    scales = Scales(recipe["seed"] if recipe else 0, count_tokens, jobs)
+
+    def select(view: View) -> _Selection:
+        if view.ref(f"snapshot/{name}"):
             raise RefusedError(f"the snapshot {name} exists, and a snapshot never moves: choose another name")
-        candidates = membership(transaction, dataset, purpose)
-        decision = decide(transaction, candidates.members, rules, purpose)
-        members, advice = decision.admitted, remedies(transaction, decision, rules)
-        if not members:
+        candidates = membership(view, dataset, purpose)
+        decision = decide(view, candidates.members, rules, purpose)
+        advice = remedies(view, decision, rules)
+        if not decision.admitted:
             raise _empty(dataset, decision, advice)
+        mixed = choose(view, recipe, decision.admitted, scales) if recipe else None
+        if mixed:
+            reasons = decision.reasons | {"mix": decision.admitted - mixed.members}
+            decision = decision._replace(admitted=mixed.members, reasons=reasons)
+        tokens = int(scales.lined_up(view, decision.admitted, "tokens")[1].sum()) if count_tokens else None
+        return _Selection(candidates, decision, advice, mixed, tokens)
+
+    def describe(chosen: _Selection, census: "Census") -> Frozen:
+        tokens = _estimate_tokens(census) if chosen.tokens is None else chosen.tokens
+        return Frozen(
+            id=None,
+            name=name,
+            documents=len(chosen.decision.admitted),
+            bytes=sum(census.bytes.values()),
+            tokens={"count": tokens, "estimated": chosen.tokens is None, "tokenizer": tokenizer_name},
+            withheld=chosen.decision.withheld,
+            remedies=chosen.advice,
+            unit=recipe["unit"] if recipe else None,
+            parts=chosen.mixed.parts if chosen.mixed else [],
+            commit=None,
+        )
+
+    view = store.view() if dry_run else store.writable_view()
+    if dry_run:
+        chosen = select(view)
+        return describe(chosen, take_census(view, chosen.decision.admitted, chosen.decision.admitted, None, jobs))
+    if recipe or count_tokens:  # tokenizing can take hours, and must not keep a removal waiting for the lock
+        select(view)
+    with store.transaction() as transaction:
+        chosen = select(transaction)
+        members = chosen.decision.admitted
         covered = covered_by(transaction, members)
         census = take_census(transaction, members, covered, transaction.scratch, jobs)
-        size = sum(census.bytes.values())
-        if dry_run:
-            return Frozen(None, name, len(members), size, decision.withheld, advice, None)
-        depth = trie.depth_for(len(covered))
-        root, path = build_trie(census.keys, depth, transaction.scratch, mapper_for(jobs))
-        transaction.put_trie(root, path)
-        tallies = {
-            "cells": census.cells(),
-            "hosts": transaction.put_note({"hosts": census.hosts}),
-            "collected": len(decision.members),
-            "withheld": decision.withheld,
-            "findings": _findings(transaction, decision.members),
-        }
+        frozen = describe(chosen, census)
         content = {
             "name": name,
             "dataset": dataset,
             "purpose": purpose,
             "policy": transaction.put_object({"name": str(policy) if policy in BUILT_IN else "custom", "toml": toml}),
             "head": transaction.head,
-            "documents": len(members),
-            "bytes": size,
-            "without_url": census.without_url,
-            "sets": transaction.put_object(
-                {"members": transaction.pack(members), "covered": transaction.pack(covered)}
-            ),
-            "tallies": transaction.put_object(tallies),
-            "trie": {"root": root, "depth": depth, "normalisation": NORMALISATION_VERSION},
+            "documents": frozen.documents,
+            "bytes": frozen.bytes,
+            "tokens": frozen.tokens,
+            **_put_evidence(transaction, chosen.decision, covered, census, jobs),
         }
-        identity = transaction.set_ref(f"snapshot/{name}", content)
+        if recipe and chosen.mixed:
+            content |= {"mix": put_mix(transaction, recipe, chosen.mixed), "seed": recipe["seed"]}
+        frozen.id = transaction.set_ref(f"snapshot/{name}", content).hex()
         transaction.change_set("snapshot", name, add=members)
-        candidates.record(transaction)
-        commit = transaction.commit("snapshot", message or f"Snapshot {name}: {len(members):,} documents for {purpose}")
-    return Frozen(identity.hex(), name, len(members), size, decision.withheld, advice, commit.hex())
+        chosen.candidates.record(transaction)
+        said = f"Snapshot {name}: {len(members):,} documents for {purpose}"
+        frozen.commit = transaction.commit("snapshot", message or said).hex()
+    return frozen
+
+
+def _estimate_tokens(census: "Census") -> int:
+    from cas.audit.mix import BYTES_PER_TOKEN, has_tokens
+
+    return sum(size for (_, media_type, _), size in census.bytes.items() if has_tokens(media_type)) // BYTES_PER_TOKEN
+
+
+def _put_evidence(
+    transaction: Transaction, decision: Decision, covered: Members, census: "Census", jobs: Jobs
+) -> Object:
+    """Store what proofs, reports and `diff` need. The snapshot only names it."""
+    from cas.audit.roster import put_roster
+    from cas.store.tries import build_trie
+
+    depth = trie.depth_for(len(covered))
+    root, path = build_trie(census.keys, depth, transaction.scratch, mapper_for(jobs))
+    transaction.put_trie(root, path)
+    sets = {
+        "members": transaction.pack(decision.admitted),
+        "covered": transaction.pack(covered),
+        "withheld": {reason: transaction.pack(of) for reason, of in decision.by_first_reason().items()},
+    }
+    tallies = {
+        "cells": census.cells(),
+        "hosts": transaction.put_note({"hosts": census.hosts}),
+        "collected": len(decision.members),
+        "withheld": decision.withheld,
+        "findings": _findings(transaction, decision.members),
+    }
+    return {
+        "without_url": census.without_url,
+        "sets": transaction.put_object(sets),
+        "tallies": transaction.put_object(tallies),
+        "roster": put_roster(transaction, decision.admitted, covered),
+        "trie": {"root": root, "depth": depth, "normalisation": NORMALISATION_VERSION},
+    }
 
 
 def _findings(view: View, members: Members) -> dict[str, dict[str, int]]:
@@ -151,6 +235,7 @@ def check_snapshot(view: View, frozen: Snapshot, folder: Path, jobs: Jobs) -> No
     import filecmp
 
     from cas.audit.census import take_census
+    from cas.audit.roster import check_roster
     from cas.store import graph
     from cas.store.tries import build_trie, stored_keys
 
@@ -158,8 +243,10 @@ def check_snapshot(view: View, frozen: Snapshot, folder: Path, jobs: Jobs) -> No
     members, covered = view.unpack(sets["members"]), view.unpack(sets["covered"])
     if members != frozen.members or len(members) != content["documents"]:
         raise DamagedError(f"the snapshot {frozen.name} does not have the members that it states")
-    if not members | graph.parents(view, covered) <= covered:
+    outside = (members | graph.parents(view, covered)) - covered
+    if outside and not set(view.ids(outside)) <= set(view.ids(covered)):  # after a join, one id can have two addresses
         raise DamagedError(f"the snapshot {frozen.name} leaves some of its members' lineage out of its trie")
+    check_roster(view, content, members, covered)
     stored = stored_keys(view.folder.path, content["trie"]["root"], content["trie"]["depth"])
     census, whole = take_census(view, members, covered, folder, jobs), covered.isdisjoint(view.erased)
     if whole and (census.without_url, sum(census.bytes.values())) != (content["without_url"], content["bytes"]):
