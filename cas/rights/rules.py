@@ -1,6 +1,7 @@
 """Standing removal rules: what one hits, what else it reaches, and how it takes hold of records that come later.
 
 A rule holds keyed digests, never its values. Its set (`rule`/ID) is what it withholds; `store`/removed is their union.
+`doomed`/ID is the part that an erasing rule destroys: at once, or at the next `gc` where a hold stood in the way.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +19,6 @@ from cas.store.view import View, is_hex_id
 
 KINDS = ("url", "prefix", "domain", "record", "hash", "subject", "source", "grant")
 BY_ORIGIN = ("source", "grant")  # these reach descendants only: the same text from another lawful source stays
-_REACH_ANCESTORS = ("record", "hash", "subject")
 _EMPTY = blob_id(b"")
 
 
@@ -46,11 +46,35 @@ def make_rule(view: View, kind: str, values: Iterable[str]) -> Object:
         prefixes = sorted([len(start), view.keys.key("prefix", start)] for _, start in starts)
         return {"kind": kind, "keys": b"".join(sorted(keys)), "prefixes": prefixes}
     if kind in BY_ORIGIN:
-        names = {
-            value if kind == "grant" or view.ref(f"source/{value}") else view.keys.source(value) for value in values
-        }
-        return {"kind": kind, "keys": b"", "names": sorted(names)}
-    return {"kind": kind, "keys": b"".join(sorted({_key(view, kind, value) for value in values}))}
+        return {"kind": kind, "keys": b"", "names": sorted({_origin(view, kind, value) for value in values})}
+    rule: Object = {"kind": kind, "keys": b"".join(sorted({_key(view, kind, value) for value in values}))}
+    if kind == "subject":
+        rule["lengths"] = sorted(set(map(len, values)))  # with these, an erasure can find a subject in notes
+    return rule
+
+
+def _origin(view: View, kind: str, value: str) -> str:
+    for name in (value, view.keys.source(value)) if kind == "source" else (value,):
+        if view.ref(f"{kind}/{name}"):
+            return name
+    raise InputError(f"there is no {kind} {value!r}: `prov {kind} list` shows them")
+
+
+def values_of(rule: Object) -> set[bytes | str]:
+    """What stands for each value that a rule was given."""
+    if rule["kind"] == "prefix":
+        return {key for _, key in rule["prefixes"]}
+    return {*rule.get("names", ()), *split_keys(rule["keys"])}
+
+
+def without(rule: Object, unwanted: Object) -> Object:
+    """A rule less the values of another of its kind."""
+    kept = values_of(rule) - values_of(unwanted)
+    if rule["kind"] == "prefix":
+        return {**rule, "prefixes": [pair for pair in rule["prefixes"] if pair[1] in kept]}
+    if rule["kind"] in BY_ORIGIN:
+        return {**rule, "names": [name for name in rule["names"] if name in kept]}
+    return {**rule, "keys": b"".join(key for key in split_keys(rule["keys"]) if key in kept)}
 
 
 def _key(view: View, kind: str, value: str) -> bytes:
@@ -80,18 +104,28 @@ def hits(view: View, rule: Object, among: Members | None = None) -> Members:
     return found
 
 
-def reach(view: View, kind: str, found: Members) -> Reach:
-    line = graph.with_descendants(view, graph.with_ancestors(view, found) if kind in _REACH_ANCESTORS else found)
+def whole_line(view: View, members: Members) -> Members:
+    """With ancestors and descendants, but not the other documents that one of these was merged with."""
+    return graph.with_descendants(view, members | graph.with_ancestors(view, members - view.found("merged")))
+
+
+def reach(view: View, kind: str, found: Members, *, erase_copies: bool = False) -> Reach:
+    """A copy that is to be destroyed takes along the pages that its text came from, which hold that text too."""
+    if kind == "subject":
+        line = whole_line(view, found)
+    else:
+        line = graph.with_descendants(view, graph.with_ancestors(view, found) if kind in ("record", "hash") else found)
     if kind in BY_ORIGIN:
         return Reach(found, line, Members(), Members(), b"")
     trivial = view.found("role") | view.found("response")
     digests = {entry.record.get("body", _EMPTY) for _, entry in view.records(line - trivial)} - {_EMPTY}
     bodies = b"".join(sorted(map(view.keys.body, digests)))
-    copies = graph.with_descendants(view, view.lookup([bodies]) - line - trivial) - line
+    extend = whole_line if erase_copies else graph.with_descendants
+    copies = extend(view, view.lookup([bodies]) - line - trivial) - line
     standing = graph.survivors(view, line)
     if stand_ins := view.members("store", "stand_ins"):
         standing |= graph.parents(view, graph.duplicates(view, standing)) & stand_ins
-    survivors = graph.with_descendants(view, standing) - line - copies
+    survivors = extend(view, standing - line) - line - copies
     return Reach(found, line, copies, survivors, bodies)
 
 
@@ -102,13 +136,36 @@ def standing_rules(view: View) -> Iterator[tuple[str, Object]]:
             yield name, rule
 
 
+def choose_rules(
+    view: View, name: str | None, kind: str | None, values: Iterable[str]
+) -> tuple[dict[str, Object], Object | None]:
+    """The standing rule with this id, or those that were given any of these values, and the values as a rule."""
+    if (name is None) == (kind is None):
+        raise InputError("give either a rule's id or one of its values: `prov rules` lists the rules")
+    standing = dict(standing_rules(view))
+    if kind is None:
+        chosen = {each: rule for each, rule in standing.items() if name and each.startswith(name)}
+        if len(chosen) != 1:
+            raise InputError(f"{name!r} does not name one standing rule: `prov rules` lists them")
+        return chosen, None
+    wanted = make_rule(view, kind, values)
+    named = values_of(wanted)
+    chosen = {each: rule for each, rule in standing.items() if rule["kind"] == kind and named & values_of(rule)}
+    if not chosen:
+        raise InputError(
+            f"no standing rule was given that {kind}: `prov find --{kind} VALUE` shows those that reach it"
+        )
+    return chosen, wanted
+
+
 def withhold(transaction: Transaction, name: str, members: Members) -> None:
     transaction.change_set("rule", name, add=members)
     transaction.change_set("store", "removed", add=members)
 
 
-def _later_copies(view: View, rule: Object, new: Members) -> Members:
-    return (view.lookup([rule["bodies"]]) & new) - view.found("response")
+def later_copies(view: View, rule: Object, new: Members) -> Members:
+    copies = (view.lookup([rule["bodies"]]) & new) - view.found("response") - view.found("role")
+    return whole_line(view, copies) if rule["erase_copies"] else graph.with_descendants(view, copies)
 
 
 def _touching(view: View, new: Members) -> list[tuple[str, Object]]:
@@ -127,17 +184,25 @@ def never_stored(view: View, new: Members, labels: Mapping[Label, Members]) -> M
             covered |= hits(view, rule, new)
             covered |= union(labels.get((rule["kind"], name, "declared"), Members()) for name in rule.get("names", ()))
             if rule["erase_copies"]:
-                covered |= _later_copies(view, rule, new)
+                covered |= view.lookup([rule["bodies"]]) & new
     return covered
+
+
+def extend_rule(transaction: Transaction, name: str, rule: Object, among: Members) -> None:
+    """Have one rule take hold of these records."""
+    reached = reach(transaction, rule["kind"], hits(transaction, rule, among), erase_copies=rule["erase_copies"])
+    members = reached.members | later_copies(transaction, rule, among)
+    withhold(transaction, name, members)
+    if rule["erase"]:
+        transaction.change_set("doomed", name, add=members if rule["erase_copies"] else reached.line)
+    if unseen := set(split_keys(reached.bodies)) - set(split_keys(rule["bodies"])):
+        transaction.set_ref(f"rule/{name}", {**rule, "bodies": rule["bodies"] + b"".join(sorted(unseen))})
 
 
 def enforce(transaction: Transaction, new: Members) -> None:
     """Extend every standing rule to records that the transaction brings, or has just given a grant."""
     for name, rule in _touching(transaction, new):
-        reached = reach(transaction, rule["kind"], hits(transaction, rule, new))
-        withhold(transaction, name, reached.members | _later_copies(transaction, rule, new))
-        if unseen := set(split_keys(reached.bodies)) - set(split_keys(rule["bodies"])):
-            transaction.set_ref(f"rule/{name}", {**rule, "bodies": rule["bodies"] + b"".join(sorted(unseen))})
+        extend_rule(transaction, name, rule, new)
 
 
 def recount(transaction: Transaction) -> None:
@@ -159,6 +224,9 @@ class UrlRules:
             for length, key in rule.get("prefixes", ()):
                 self._keys.add(key)
                 self._lengths.add(length)
+
+    def __bool__(self) -> bool:
+        return bool(self._keys)
 
     def covers(self, url: str) -> bool:
         host, normal = split_url(url)

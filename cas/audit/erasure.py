@@ -1,0 +1,121 @@
+"""What an erasure destroys: the doomed records that no hold protects, and their traces elsewhere in the store."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+from cas.audit.holds import protected
+from cas.audit.redaction import Redactor, redact_notes
+from cas.core.encoding import Object
+from cas.core.sets import Members, union
+from cas.rights import rules
+from cas.store import graph
+from cas.store.files import sync_folder
+from cas.store.folder import FOLDERS, files_of
+from cas.store.transaction import Transaction
+from cas.store.view import View
+
+_FEW_RESPONSES = 2_000  # up to here, redirects are sought on every site, and not only on the erased pages' own
+
+
+class Erasure(NamedTuple):
+    records: Members
+    pointers: Members  # those of the records that only point to an erased URL
+    held: dict[str, Members]  # by hold
+    spared: int  # bodies that a record which stays also names
+    redactor: Redactor
+
+
+def erasing_rules(view: View) -> list[Object]:
+    return [rule for _, rule in rules.standing_rules(view) if rule["erase"]]
+
+
+def pending(view: View) -> Members:
+    """What erasing rules cover and is still there."""
+    return union(members for _, members in view.sets("doomed")) - view.erased
+
+
+def _targets(record: Object) -> Iterator[str]:
+    yield from record.get("refers", ())
+    if "refers_to_url" in record.get("warc", ()):
+        yield record["warc"]["refers_to_url"]
+    for name, value in record.get("headers", ()):
+        if name.lower() == "location":
+            with suppress(ValueError):
+                yield urljoin(record.get("url", ""), value)
+
+
+def _pointers(view: View, doomed: Members, redactor: Redactor) -> Members:
+    """Redirects and revisits that name an erased URL. They hold no training text."""
+    suspects = (view.found("response", "status", "revisit") | (view.found("refers") & view.found("role"))) - doomed
+    if len(suspects) > _FEW_RESPONSES:
+        suspects &= view.lookup(view.keys.key("domain", host) for host in redactor.hosts)
+    found = (at for at, entry in view.records(suspects) if any(map(redactor.is_erased, _targets(entry.record))))
+    return graph.with_descendants(view, Members(found)) - doomed
+
+
+def plan_erasure(view: View, doomed: Members, erasing: Sequence[Object]) -> Erasure:
+    """`doomed` must hold its own descendants, since a record that stays needs its parents."""
+    doomed = doomed - view.erased
+    held = protected(view, doomed)
+    records = doomed - union(held.values())
+    redactor = Redactor(view, erasing, records)
+    pointers = _pointers(view, doomed, redactor)
+    pointers -= union(protected(view, pointers).values())
+    bodies = {entry.record["body"] for _, entry in view.records(records) if entry.record.get("size")}
+    staying = view.lookup(map(view.keys.body, bodies)) - records - pointers
+    spared = bodies & {entry.record.get("body") for _, entry in view.records(staying)}
+    return Erasure(records | pointers, pointers, held, len(spared), redactor)
+
+
+def carry_out(transaction: Transaction, erasure: Erasure, *, every_host: bool = False) -> int:
+    """Have the transaction's commit destroy the records and clean the notes; returns the number of those notes."""
+    notes = redact_notes(transaction, erasure.redactor, every_host=every_host)
+    transaction.erase(erasure.records, notes)
+    return len(notes)
+
+
+def extend_rules(transaction: Transaction) -> None:
+    """Make every standing rule withhold, and doom, all that it reaches among all records."""
+    everything = transaction.everything()
+    for name, rule in list(rules.standing_rules(transaction)):
+        rules.extend_rule(transaction, name, rule, everything)
+        # An erased record is no hit any more, but another clone may have derived something from it.
+        for group in ("rule", "doomed"):
+            heirs = graph.with_descendants(transaction, transaction.members(group, name))
+            transaction.change_set(group, name, add=heirs)
+    rules.recount(transaction)
+
+
+def reapply(transaction: Transaction) -> Erasure:
+    """Make every standing rule hold over all records, and erase where one erases and no hold forbids it."""
+    extend_rules(transaction)
+    erasing = erasing_rules(transaction)
+    erasure = plan_erasure(transaction, pending(transaction), erasing)
+    if erasing or erasure.records:
+        carry_out(transaction, erasure, every_host=True)
+    return erasure
+
+
+def unreferenced(view: View) -> list[Path]:
+    """Files that no commit brought, such as those of one that was cut short. The view must hold the store's lock."""
+    named: set[str] = set()
+    seen: set[bytes] = set()
+    heads = [view.head]
+    while heads:
+        for commit in view.folder.history(heads.pop(), seen):
+            seen.add(commit.id)
+            named.update(files_of(commit))
+            heads += [commit.content["joins"]] if "joins" in commit.content else []
+    named -= {f"blobs/{blob.hex()}" for blob in view.replaced}
+    paths = (path for name in FOLDERS for path in (view.folder.path / name).iterdir())
+    return [path for path in paths if f"{path.parent.name}/{path.name}" not in named and path.is_file()]
+
+
+def delete(files: Sequence[Path]) -> None:
+    for path in files:
+        path.unlink(missing_ok=True)
+    for folder in {path.parent for path in files}:
+        sync_folder(folder)

@@ -1,0 +1,54 @@
+"""`gc`: clear unreferenced files, finish erasures, and list or erase what is past its retention."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cas.audit.erasure import carry_out, delete, erasing_rules, extend_rules, pending, plan_erasure, unreferenced
+from cas.core.encoding import Object
+from cas.core.sets import Members, union
+from cas.core.times import DAY, now
+from cas.rights.gate import added_before, source_name
+from cas.store import graph
+from cas.store.store import Store
+from cas.store.view import View
+
+
+@dataclass
+class Collected:
+    commit: str | None  # None if there was nothing to commit
+    files: int  # unreferenced
+    bytes: int
+    erased: int  # records
+    notes: int  # redacted
+    held: dict[str, int]  # records that are due for erasure and kept, by hold
+    expired: list[Object]  # each with `kind`, `name`, `retention_days` and `records`
+
+
+def _past_retention(view: View) -> Iterator[tuple[Object, Members]]:
+    for kind in ("source", "grant"):
+        for name, covered in view.values(kind).items():
+            days = (view.ref(f"{kind}/{name}") or {}).get("retention_days")
+            if days is not None and (due := (covered & added_before(view, now() - days * DAY)) - view.erased):
+                label = source_name(view, name) if kind == "source" else name
+                yield {"kind": kind, "name": label, "retention_days": days, "records": len(due)}, due
+
+
+def gc(store: Store, *, erase_expired: bool = False, dry_run: bool = False) -> Collected:
+    """Tidy the store. Data past its retention is withheld in any case, and destroyed only with `erase_expired`."""
+    with store.transaction() as transaction:  # which itself finishes an erasure that was cut short
+        files = unreferenced(transaction)
+        size = sum(path.stat().st_size for path in files)
+        if not dry_run:
+            delete(files)
+        extend_rules(transaction)
+        expired = list(_past_retention(transaction))
+        due = graph.with_descendants(transaction, union(of for _, of in expired)) if erase_expired else Members()
+        erasing = erasing_rules(transaction)
+        erasure = plan_erasure(transaction, pending(transaction) | due, erasing)
+        notes = carry_out(transaction, erasure, every_host=True) if erasing or erasure.records else 0
+        commit = None
+        if not (dry_run or transaction.is_empty):
+            message = f"Erase {len(erasure.records):,} records that a rule covers or that are past their retention"
+            commit = transaction.commit("gc", message if erasure.records else "Apply the standing rules again").hex()
+    held = {name: len(members) for name, members in erasure.held.items()}
+    return Collected(commit, len(files), size, len(erasure.records), notes, held, [entry for entry, _ in expired])

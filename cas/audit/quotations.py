@@ -1,0 +1,208 @@
+"""Searching every stored text for quotations, articles and model outputs.
+
+Whole blocks are scanned for a few anchors, short literal pieces of what is sought. Only a body that holds an anchor
+has its record read and its words compared.
+"""
+
+import html
+import re
+import string
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache, partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import stringzilla
+
+from cas.core.errors import InputError
+from cas.core.media import HTML
+from cas.core.sets import address, by_segment
+from cas.store.pool import Jobs, Progress, mapper_for
+from cas.store.segment import MAX_BLOCK, Entry, Segment
+from cas.store.view import Part, View
+
+MAX_SOUGHT = 4 << 20  # characters, over all the texts of one search
+_ANCHORS, _ANCHOR_BYTES, _SECTION_BYTES = 6, 24, 18
+_TILE_BYTES = 32
+REPEAT_BYTES = 80  # an output repeats a text if they share a run this long, which always holds a whole tile
+_FEWEST_WORDS = 8  # fewer shared words are a match only if they are the whole quotation
+_PASSAGE = 300  # characters
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"  # Thai, kana and Han: each character is a word
+_BLANKS = (string.punctuation + string.whitespace).encode()
+_FOLD = bytes.maketrans(
+    string.ascii_uppercase.encode() + _BLANKS, string.ascii_lowercase.encode() + b" " * len(_BLANKS)
+)
+_TAG = re.compile(r"<[^<>]*>")
+
+
+class Search(NamedTuple):
+    texts: tuple[str, ...]
+    min_overlap: float | None  # None looks for repeated runs, whatever share of a text they are
+
+
+class Match(NamedTuple):
+    at: int  # the record's address
+    text: int  # the index of what was sought
+    overlap: float  # the share of its words that the record has, in runs
+    longest: int  # the longest shared run, in words
+    passage: str  # the start of that run, as the record has it
+
+
+@cache
+def _word() -> re.Pattern[str]:
+    return re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
+
+
+def _fold(text: str) -> bytes:
+    return text.encode(errors="replace").translate(_FOLD)
+
+
+def _pieces(text: str, words: Sequence[re.Match[str]], size: int, *, overlapping: bool) -> Iterator[bytes]:
+    """Runs of whole words, each just long enough to have `size` bytes."""
+    first = 0
+    for last, word in enumerate(words):
+        while first <= last and len(piece := _fold(text[words[first].start() : word.end()])) >= size:
+            yield piece
+            first = first + 1 if overlapping else last + 1
+
+
+def _anchors(text: str) -> list[bytes]:
+    """One anchor from each section, so that an edit spoils only one. Punctuation varies, and short words are common."""
+    words = list(_word().finditer(text))
+    sections = max(1, min(_ANCHORS, len(_fold(text)) // _SECTION_BYTES, len(words) // 3))
+    anchors = []
+    for start, end in pairwise(len(words) * number // sections for number in range(sections + 1)):
+        whole = _fold(text[words[start].start() : words[end - 1].end()])
+        pieces = _pieces(text, words[start:end], _ANCHOR_BYTES, overlapping=True)
+        anchors.append(min(pieces, key=_fragility, default=whole))
+    return anchors
+
+
+def _fragility(piece: bytes) -> tuple[int, int]:
+    marks = sum(not (character.isalnum() or character == " ") for character in piece.decode())
+    return marks + piece.count(b"  "), piece.count(b" ")
+
+
+@lru_cache(maxsize=1)
+def _scanner(search: Search) -> Callable[[bytes], set[int]]:
+    """From folded bytes to the texts that have an anchor there."""
+    owners: defaultdict[bytes, set[int]] = defaultdict(set)
+    for number, text in enumerate(search.texts):
+        tiles = _pieces(text, list(_word().finditer(text)), _TILE_BYTES, overlapping=False)
+        for anchor in tiles if search.min_overlap is None else _anchors(text):
+            owners[anchor].add(number)
+    if len(owners) <= 2 * _ANCHORS:  # a pass for each is then faster than one pass for all
+        return lambda data: {
+            text for anchor, texts in owners.items() if stringzilla.contains(data, anchor) for text in texts
+        }
+    import hyperscan
+
+    database, sought = hyperscan.Database(), list(owners.values())
+    database.compile(list(owners), list(range(len(owners))), flags=hyperscan.HS_FLAG_SINGLEMATCH, literal=True)
+
+    def scan(data: bytes) -> set[int]:
+        found: set[int] = set()
+        database.scan(data, lambda anchor, *_: found.update(sought[anchor]))
+        return found
+
+    return scan
+
+
+@lru_cache(maxsize=1024)
+def _shingles(text: str) -> tuple[int, int, dict[tuple[str, ...], list[int]]]:
+    """The number of words, the words in a shingle, and where each shingle starts."""
+    words = [word.casefold() for word in _word().findall(text)]
+    width = min(len(words), 3 if len(words) < 20 else 4)
+    starts = defaultdict(list)
+    for start in range(len(words) - width + 1):
+        starts[tuple(words[start : start + width])].append(start)
+    return len(words), width, dict(starts)
+
+
+def _compare(search: Search, at: int, entry: Entry, body: bytes, candidates: Iterable[int]) -> Iterator[Match]:
+    text = body.decode(errors="replace")
+    if entry.record["type"] in HTML:
+        text = html.unescape(_TAG.sub(" ", text))
+    spans = list(_word().finditer(text))
+    words = [span[0].casefold() for span in spans]
+    for number in candidates:
+        total, width, starts = _shingles(search.texts[number])
+        shared: set[tuple[str, ...]] = set()
+        run = longest = end = 0
+        for place, shingle in enumerate(zip(*(words[offset:] for offset in range(width)), strict=False)):
+            if shingle not in starts:
+                run = 0
+                continue
+            shared.add(shingle)
+            run = run + 1 if run else width
+            if run > longest:
+                longest, end = run, place + width
+        if not shared:
+            continue
+        covered = len({start + offset for shingle in shared for start in starts[shingle] for offset in range(width)})
+        passage = " ".join(text[spans[end - longest].start() : spans[end - 1].end()].split())
+        if search.min_overlap is None:
+            enough = longest >= total or len(passage.encode()) >= REPEAT_BYTES
+        else:
+            enough = covered >= max(search.min_overlap * total, min(total, _FEWEST_WORDS))
+        if enough:
+            yield Match(at, number, round(covered / total, 3), min(longest, total), passage[:_PASSAGE])
+
+
+def _folded(data: bytes) -> bytes:
+    folded: bytes = stringzilla.translate(data, _FOLD)
+    return folded
+
+
+def _in_pack(search: Search, segment: Segment, part: Part) -> Iterator[tuple[Entry, bytes, set[int]]]:
+    scan = _scanner(search)
+    holders: defaultdict[int, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for block, data in segment.blocks():
+        if not scan(folded := _folded(data)):
+            continue
+        if not holders:
+            for position, (number, offset) in enumerate(segment.places()):
+                holders[number][offset].append(position)
+        for start, end in pairwise([*sorted(holders[block]), len(data)]):
+            if candidates := scan(folded[start:end]):
+                for entry in segment.entries(each for each in holders[block][start] if each in part.positions):
+                    yield entry, segment.body(entry), candidates
+
+
+def _in_place(search: Search, segment: Segment, part: Part) -> Iterator[tuple[Entry, bytes, set[int]]]:
+    from cas.ingest.bodies import body_of
+
+    for entry in segment.entries(part.positions):
+        if entry.record["size"] <= MAX_BLOCK:
+            body = body_of(segment, entry)
+            if candidates := _scanner(search)(_folded(body)):
+                yield entry, body, candidates
+
+
+def _search_segment(search: Search, part: Part) -> list[Match]:
+    with part.file.open() as segment:
+        read = _in_place if "place" in segment.entry(part.positions.min()).record else _in_pack
+        return [
+            match
+            for entry, body, candidates in read(search, segment, part)
+            for match in _compare(search, address(part.number, entry.position), entry, body, candidates)
+        ]
+
+
+def search_texts(view: View, search: Search, jobs: Jobs = None, progress: Progress | None = None) -> list[Match]:
+    """Every match among pages and texts, withheld ones too, the largest overlap first."""
+    if sum(map(len, search.texts)) > MAX_SOUGHT:
+        raise InputError(f"the text to find is past the limit of {MAX_SOUGHT:,} characters: search for it in parts")
+    if search.min_overlap is not None and not all(map(_word().search, search.texts)):
+        raise InputError("the text to find has no words: give a quotation")
+    view.folder.require_bodies()
+    _scanner(search)  # compiled before the workers fork
+    texts = view.found("format", "text", "markup") - view.found("role") - view.erased
+    parts = [Part(number, view.segment(number), positions) for number, positions in by_segment(texts)]
+    matches: list[Match] = []
+    for done, found in enumerate(mapper_for(jobs)(partial(_search_segment, search), parts), 1):
+        matches += found
+        if progress:
+            progress(done, len(parts))
+    return sorted(matches, key=lambda match: (match.text, -match.overlap, match.at))

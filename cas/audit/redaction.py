@@ -1,0 +1,182 @@
+"""Taking erased URLs, hosts, paths and subjects out of notes.
+
+Words are tested against the rules' keyed digests, so a note can be cleaned long after the values were typed.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from cas.core.encoding import Object
+from cas.core.keys import KEY_SIZE, split_keys
+from cas.core.sets import POSITION_BITS, Members
+from cas.core.urls import split_url
+from cas.rights.rules import UrlRules
+from cas.store.transaction import Transaction
+from cas.store.view import View
+
+ERASED = "[erased]"
+# A shorter subject, or a number with fewer digits, stands in unrelated notes by chance.
+_SHORTEST_SUBJECT, _SHORTEST_NUMBER = 3, 6
+_RUN = re.compile(r"[^\s<>\"`|，。；（）“”‘’]+")
+_HOST = re.compile(r"(?<![\w.-])(?:[a-zA-Z]{2,8}://)?[\w-]+(?:\.[\w-]+)+|(?<![a-zA-Z0-9])https?://")
+_CLOSING = ".,;:!?)]}'"
+_URLS_IN_A_RUN = 8
+_EDGE = re.compile(r"(?<![a-zA-Z0-9])|(?![a-zA-Z0-9])")
+
+
+class Redactor:
+    """Cleans text of what some erasing rules name, and of the URLs that go with `doomed`."""
+
+    def __init__(self, view: View, erasing: Sequence[Object], doomed: Members) -> None:
+        self._keys = view.keys
+        self._rules = UrlRules(view, erasing)
+        self._domains = UrlRules(view, (rule for rule in erasing if rule["kind"] == "domain"))
+        by_subject = [rule for rule in erasing if rule["kind"] == "subject"]
+        self._subjects = {key for rule in by_subject for key in split_keys(rule["keys"])}
+        self._lengths = sorted({length for rule in by_subject for length in rule.get("lengths", ())}, reverse=True)
+        self._view, self._doomed = view, doomed
+        self._urls: set[str] = set()
+        self.hosts: set[str] = set()  # of the doomed records
+        self.paths: dict[int, set[str]] = {}  # doomed documents that were whole files, by the commit that added them
+        for at, entry in view.records(doomed):
+            if "url" in entry.record:
+                host, normal = split_url(entry.record["url"])
+                self._urls.add(normal)
+                self.hosts.update([host] if host else ())
+            if isinstance(row := entry.record.get("row"), str):
+                self.paths.setdefault(view.segment_commits[at >> POSITION_BITS], set()).add(row)
+
+    def outlives(self, kind: str, value: str) -> bool:
+        """Whether a record that stays has this URL or domain."""
+        return not self._view.lookup([self._keys.key(kind, value)]) <= self._doomed
+
+    def is_erased(self, url: str) -> bool:
+        normal = split_url(url)[1]
+        return (normal in self._urls and not self.outlives("url", normal)) or self._rules.covers(url)
+
+    def text(self, text: str, *, about_it: bool = False) -> str:
+        """`about_it` marks the reason for a rule, in which even a very short subject is no accident."""
+        if self._urls or self._rules:
+            text = _RUN.sub(self._without_url, text)
+        for length in self._lengths:
+            text = self._without_subjects(text, length, about_it)
+        return text
+
+    def _without_url(self, found: re.Match[str]) -> str:
+        run = found[0]
+        if "." not in run:
+            return run
+        for host in islice(_HOST.finditer(run), _URLS_IN_A_RUN):
+            start, bare = host.start(), len(run.rstrip(_CLOSING))
+            for end in dict.fromkeys((bare, min(bare + 1, len(run)), len(run))):
+                if self.is_erased(run[start:end]):
+                    return run[:start] + ERASED + run[end:]
+            # A file that is named after a site: example.org.warc.gz, example.org-2026.warc
+            for cut in islice(re.finditer(r"[._-]|$", host[0]), _URLS_IN_A_RUN if self._domains else 0):
+                name = host[0][: cut.start()]
+                if "." in name and "//" not in name and self._domains.covers(name):
+                    return run[:start] + ERASED + run[start + len(name) :]
+        return run
+
+    def _without_subjects(self, text: str, length: int, about_it: bool) -> str:
+        edges = dict.fromkeys(edge.start() for edge in _EDGE.finditer(text))
+        pieces, done = [], 0
+        for start in edges:
+            if start < done or start + length not in edges:
+                continue
+            word = text[start : start + length]
+            shortest = 2 if about_it else _SHORTEST_NUMBER if word.isdigit() else _SHORTEST_SUBJECT
+            telling = word == word.strip() and len(word.encode(errors="replace")) >= shortest
+            if telling and self._keys.subject(word)[:KEY_SIZE] in self._subjects:
+                pieces += (text[done:start], ERASED)
+                done = start + length
+        return "".join(pieces) + text[done:]
+
+
+def _each_text(value: Any, clean: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_text(each, clean) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_each_text(each, clean) for each in value]
+    return clean(value) if isinstance(value, str) else value
+
+
+def _without_hosts(tallies: Object, is_gone: Callable[[str], bool]) -> Object:
+    """A snapshot's documents and bytes by source and host. The totals stay."""
+    cleaned: Object = {}
+    for source, hosts in tallies.items():
+        kept = cleaned[source] = {}
+        for host, counts in hosts.items():
+            name = ERASED if host != ERASED and is_gone(host) else host
+            kept[name] = [a + b for a, b in zip(kept[name], counts, strict=True)] if name in kept else counts
+    return cleaned
+
+
+def _without_paths(note: Object, rows: set[str]) -> Object:
+    """A document that was a whole file has its path as its row."""
+
+    def is_gone(path: str) -> bool:
+        parts = path.split("/")
+        return any("/".join(parts[start:]) in rows for start in range(len(parts)))
+
+    files = note.get("files", [])
+    if not any(map(is_gone, files)):
+        return note
+    message = note["message"].replace(os.path.basename(files[0]), ERASED) if len(files) == 1 else note["message"]
+    return {**note, "message": message, "files": [ERASED if is_gone(path) else path for path in files]}
+
+
+def _now(view: View, blob: bytes | None) -> bytes | None:
+    """The copy that stands for a note today."""
+    while blob in view.replaced:
+        blob = view.replaced[blob]
+    return blob
+
+
+def _reasons(view: View) -> Iterable[bytes | None]:
+    for kind in ("rule", "hold"):
+        for name in view.ref_names(kind):
+            if (rule := view.ref(f"{kind}/{name}")) and rule["kind"] == "subject":
+                yield rule["note"]
+                made = view.refs.get(f"tombstone/{name}") or view.refs[f"{kind}/{name}"]
+                yield view.folder.commit(view.commits[made.commit]).content["note"]
+
+
+def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bool) -> dict[bytes, bytes | None]:
+    """Put a clean copy of each note that needs one; returns the copies by the notes that they replace."""
+    view = transaction
+    reasons = {_now(view, note) for note in _reasons(view)}
+    paths = {
+        _now(view, view.folder.commit(view.commits[number]).content["note"]): rows
+        for number, rows in redactor.paths.items()
+    }
+    sources = {_now(view, (view.ref(f"source/{name}") or {}).get("note")): name for name in view.ref_names("source")}
+
+    def is_gone(host: str) -> bool:
+        return (every_host or host in redactor.hosts) and not redactor.outlives("domain", host)
+
+    copies: dict[bytes, bytes | None] = {}
+    for path in sorted((view.folder.path / "blobs").iterdir()):
+        with path.open("rb") as file:
+            is_note = file.read(9) == b'{"salt": '
+        if not is_note or len(path.name) != 64 or (blob := bytes.fromhex(path.name)) in view.replaced:
+            continue
+        try:
+            note = view.note(blob)
+        except json.JSONDecodeError:  # a grant's document that starts as a note does
+            continue
+        if set(note) == {"hosts"}:
+            clean = {"hosts": _without_hosts(note["hosts"], is_gone)}
+        else:
+            clean = _without_paths(note, paths[blob]) if blob in paths else note
+            clean = _each_text(clean, partial(redactor.text, about_it=blob in reasons))
+            if blob in sources and clean.get("name") != note.get("name"):
+                clean["name"] = sources[blob]  # half a name would not find the source, and its id does
+        if clean != note:
+            copies[blob] = transaction.put_note(clean)
+    return copies

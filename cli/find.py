@@ -1,0 +1,154 @@
+"""`prov find`, and the options by which it and the removal commands name data."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any, TextIO
+
+import click
+
+import cas
+
+from . import common
+from .common import count, emit, short
+
+_Command = Callable[..., None]
+_SELECTORS = {
+    "url": ("URL", "A page, however its URL is spelled."),
+    "prefix": ("URL", "Every URL that starts with this."),
+    "domain": ("DOMAIN", "A domain and its subdomains."),
+    "record": ("ID", "A record."),
+    "hash": ("DIGEST", "A body, by its BLAKE3 digest."),
+    "subject": ("SUBJECT", "A data subject, as the `subject` field gave it."),
+    "source": ("NAME", "All from a source."),
+    "grant": ("ID", "All under a grant."),
+}
+_LISTED = 20
+TEXT_FILE = click.File(encoding="utf-8-sig")
+
+
+def selector_options(command: _Command) -> _Command:
+    """Pass the options that these give to `selected`."""
+    help_text = "Read values of one KIND (url, domain and so on) from FILE, one a line."
+    kinds = click.Choice(list(_SELECTORS))
+    command = click.option("--list", "listed", type=(kinds, TEXT_FILE), metavar="KIND FILE", help=help_text)(command)
+    for kind, (metavar, text) in reversed(_SELECTORS.items()):
+        command = click.option(f"--{kind}", multiple=True, metavar=metavar, help=text)(command)
+    return command
+
+
+def read_text(file: TextIO) -> str:
+    try:
+        return file.read()
+    except UnicodeError as error:
+        raise cas.InputError(f"{file.name} is not UTF-8 ({error}): convert it") from error
+
+
+def selected(options: dict[str, Any]) -> tuple[str, list[str]] | None:
+    """The one kind that was given, with its values."""
+    listed = options.pop("listed")
+    given = {kind: list(values) for kind, values in options.items() if values}
+    if listed:
+        lines = [line for line in map(str.strip, read_text(listed[1]).splitlines()) if line and line[0] != "#"]
+        if not lines:
+            raise cas.InputError(f"{listed[1].name} lists nothing: write one {listed[0]} a line")
+        given.setdefault(listed[0], []).extend(lines)
+    if len(given) > 1:
+        raise click.UsageError(f"give one kind of value at a time, and not {' with '.join(f'--{k}' for k in given)}")
+    return next(iter(given.items()), None)
+
+
+def use_lines(result: "cas.Found | cas.Removed") -> Iterator[str]:
+    for label, names in (("Snapshots", result.snapshots), ("Runs", result.runs), ("Models", result.models)):
+        if names:
+            yield f"{label}: {', '.join(names)}"
+    for each in result.exports:
+        place = f" in {each['folder']}" if each["folder"] else ""
+        more = f" and {len(each['shards']) - 5:,} more" if len(each["shards"]) > 5 else ""
+        shards = f": {', '.join(each['shards'][:5])}{more}" if each["shards"] else ""
+        yield f"Exported: {count(each['documents'], 'document')} of {each['snapshot']}{place}{shards}"
+
+
+def _outputs(file: TextIO, field: str) -> list[str]:
+    """One text for each line, so that an index gives a line's number."""
+    lines = read_text(file).removesuffix("\n").split("\n")
+    if not (file.name.endswith((".jsonl", ".ndjson")) or lines[0].startswith('{"')):
+        return lines
+    texts = []
+    for number, line in enumerate(lines, 1):
+        try:
+            row = json.loads(line) if line.strip() else ""
+        except (ValueError, RecursionError) as error:
+            raise cas.InputError(f"{file.name}, line {number}, is not JSON ({error}): mend the line") from error
+        text = row.get(field) if isinstance(row, dict) else row
+        if not isinstance(text, str):
+            raise cas.InputError(f"{file.name}, line {number}, has no text in {field!r}: name the column with --field")
+        texts.append(text)
+    return texts
+
+
+def _found_lines(found: "cas.Found", outputs: int | None) -> Iterator[str]:
+    known = {each.id: each for each in (*found.records, *found.related)}
+    for hit in found.records:
+        state = "removed" if hit.removed else f"withheld: {', '.join(hit.reasons)}" if hit.reasons else "eligible"
+        yield f"{short(hit.id)}  {hit.step['name'] if hit.step else hit.kind:8} {hit.url or hit.source}  ({state})"
+        for match in hit.matches:
+            which = f"line {match['text'] + 1}: " if outputs else ""
+            passage = f': "{match["passage"]}"' if match["passage"] else ""
+            yield f"    {which}overlap {match['overlap']:.0%}, longest run {count(match['longest'], 'word')}{passage}"
+        if hit.derivatives:
+            yield f"    derivatives: {' '.join(map(short, hit.derivatives))}"
+        for copy in hit.copies[:5]:
+            yield f"    copy: {short(copy)} {known[copy].url or known[copy].source}"
+        if len(hit.copies) > 5:
+            yield "    and more copies, which --json lists"
+    if found.total > len(found.records):
+        yield f"... and {found.total - len(found.records):,} more; raise --limit, or use --json"
+    yield f"Found: {count(found.total, 'record')}"
+    if outputs:
+        yield f"Outputs that repeat stored text: {len(found.repeating):,} of {outputs:,}"
+    yield from use_lines(found)
+    if found.rules:
+        yield f"Removal rules that apply: {', '.join(found.rules)}"
+
+
+@click.command()
+@selector_options
+@click.option("--text", multiple=True, help="A quotation; lightly edited copies are found too.")
+@click.option("--text-file", type=TEXT_FILE, metavar="FILE", help="A whole article.")
+@click.option("--outputs", type=TEXT_FILE, metavar="FILE", help="A model's outputs: one a line, or JSONL.")
+@click.option("--field", default="text", show_default=True, metavar="COLUMN", help="The JSONL column for --outputs.")
+@click.option("--min-overlap", default=0.5, show_default=True, help="The share of the text that a copy must hold.")
+@click.option("--limit", type=click.IntRange(0), help=f"Hits to list.  [default: {_LISTED}; with --json, all]")
+@common.jobs_options
+@common.json_option
+def find(
+    text: tuple[str, ...],
+    text_file: TextIO | None,
+    outputs: TextIO | None,
+    field: str,
+    min_overlap: float,
+    limit: int | None,
+    jobs: int | None,
+    ray: str | None,
+    **options: Any,
+) -> None:
+    """Find documents, their copies, and the runs that used them.
+
+    \b
+    prov find --domain example.org
+    prov find --text "a sentence from the article"
+    prov find --outputs samples.jsonl
+    """
+    chosen = selected(options)
+    if sum(map(bool, (chosen, text, text_file, outputs))) != 1:
+        raise click.UsageError("say what to find with one option, such as --url, --domain, --subject or --text")
+    store, limit = cas.Store(), _LISTED if limit is None and not common.wants_json() else limit
+    if chosen:
+        emit(cas.find(store, *chosen, limit=limit), lambda found: _found_lines(found, None))
+        return
+    texts = _outputs(outputs, field) if outputs else [read_text(text_file)] if text_file else list(text)
+    with common.workers(jobs, ray) as pool, common.progress_bar("Searching packs") as progress:
+        found = cas.find_text(
+            store, texts, outputs=bool(outputs), min_overlap=min_overlap, limit=limit, jobs=pool, progress=progress
+        )
+    emit(found, lambda _: _found_lines(found, len(texts) if outputs else None))
