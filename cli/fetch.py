@@ -101,4 +101,9 @@ def recheck(paths: tuple[str, ...], jobs: int | None, ray: str | None, **options
     store = cas.Store()
     with common.workers(jobs, ray) as pool:
         result = cas.recheck(store, paths, jobs=pool, preview=preview, **options)
-    emit(result, lambda done: f"[{short(done.commit)}] Recorded" if done.commit else "Dry run: nothing was recorded")
+    emit(
+        result,
+        lambda done: (
+            f"[{short(done.commit)}] The findings are up to date" if done.commit else "Dry run: nothing was recorded"
+        ),
+    )
