@@ -1,0 +1,57 @@
+import random
+
+import pytest
+
+from cas.core import urls
+from cas.core.errors import InputError
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "http://example.org/a/b",
+        "example.org/a/b/",
+        "//WWW.Example.ORG./a/b#top",
+        " <https://example.org:443/a/./c/../b> ",
+        "https://user:secret@example.org/%61/b?utm_source=x&fbclid=1",
+    ],
+)
+def test_spellings_of_one_url(pasted):
+    assert urls.split_url(pasted) == ("example.org", "example.org/a/b/")
+
+
+@pytest.mark.parametrize(
+    "other", ["example.org/A/b", "example.org/a/b?page=2", "example.org:8080/a/b", "example.org/a%2Fb"]
+)
+def test_what_may_be_another_page_stays_apart(other):
+    assert urls.split_url(other)[1] != "example.org/a/b/"
+
+
+def test_international_names_and_paths():
+    assert urls.split_url("https://Bücher.example/größe") == urls.split_url("xn--bcher-kva.example/gr%c3%b6%C3%9Fe")
+    assert urls.normal_domain("*.例え.jp") == "xn--r8jz45g.jp"
+
+
+def test_the_fast_path_agrees_with_the_parser():
+    chooser = random.Random(1)
+    hosts = ["www.com", "www.a.org", "www.www.b.org", "a-.b.example", "wwwx.org", "1.2.example"]
+    for _ in range(2000):
+        path = "".join(chooser.choices(["/", "/", "a", "B", ".", "..", "~", "-", "_"], k=chooser.randrange(7)))
+        url = f"https://{chooser.choice(hosts)}/{path}"
+        assert urls.split_url(url) == urls.split_url(f"{url}#fragment"), url
+
+
+def test_suffixes_stop_short_of_the_top_level():
+    assert urls.host_suffixes("a.b.example.org") == ["a.b.example.org", "b.example.org", "example.org"]
+    assert urls.host_suffixes("192.0.2.1") == ["192.0.2.1"]
+
+
+@pytest.mark.parametrize("wrong", ["org", "example.org/page", "", "two words.org"])
+def test_what_is_not_a_domain_is_refused(wrong):
+    with pytest.raises(InputError, match="not a domain"):
+        urls.normal_domain(wrong)
+
+
+def test_a_prefix_keeps_its_end_as_typed():
+    assert urls.split_prefix("https://www.example.org/blog") == ("example.org", "example.org/blog")
+    assert urls.split_prefix("example.org") == ("example.org", "example.org/")
