@@ -257,5 +257,5 @@ def status(store: Store, *, dataset: str = "main", purpose: str = DEFAULT_PURPOS
         records=sum(view.counts) - len(view.erased),
         erased=len(view.erased),
         snapshots=view.ref_names("snapshot"),
-        warnings=ending_soon(view, decision.admitted),
+        warnings=ending_soon(view, decision.members),
     )

@@ -198,10 +198,10 @@ def _labels(record: Object, observed: list[Observation], plain: tuple[Label, ...
             yield "response", "challenge", "observed"
         elif signal == "license":
             yield "license", value, "observed"
-    stated = list(tdm_labels(record, _NO_SITES.judge(record.get("url", ""), None, record["type"], observed)))
+    verdict = _NO_SITES.judge(record.get("url", ""), None, record["type"], observed)
+    stated = [label for label in tdm_labels(record, verdict) if label[1] != "unknown" or verdict.undecided]
     if unfetched == "robots_denied":
         stated.append(("robots", "denied", "observed"))
-    stated = [label for label in stated if label[1] != "unknown"]
     yield from stated
     yield from (label for label in plain if all(label[0] != other[0] for other in stated))
 
