@@ -1,5 +1,6 @@
 """`prov verify`."""
 
+import re
 from collections.abc import Iterator
 
 import click
@@ -8,8 +9,10 @@ import cas
 
 from . import common
 from .common import count, emit, short
+from .proofs import timestamp_ca_option, timestamp_lines
 
 _SHOWN_DOCUMENTS = 10
+_STORE_FILE = re.compile(r"(?:segments|tries|objects|blobs|commits)/")
 
 
 def _verified_lines(verified: "cas.Verified") -> Iterator[str]:
@@ -18,21 +21,50 @@ def _verified_lines(verified: "cas.Verified") -> Iterator[str]:
         if problem.affected or problem.snapshots:
             yield f"  affects {count(problem.affected, 'record')}; snapshots: {', '.join(problem.snapshots) or 'none'}"
         yield from (f"    {short(each['id'])} {each['url'] or ''}" for each in problem.documents[:_SHOWN_DOCUMENTS])
+    if (since := verified.since) and since.commits_since is not None:
+        yield f"The history holds the checkpoint {short(since.head)} and {count(since.commits_since, 'commit')} more."
+        yield from timestamp_lines(since)
     totals = ", ".join(count(getattr(verified, f"{noun}s"), noun) for noun in ("commit", "record", "blob"))
     if verified.ok:
         yield f"OK: {totals}, {verified.erased:,} erased; head {short(verified.head)}, root key {short(verified.key)}"
     else:
         yield f"FAILED: {count(len(verified.problems), 'problem')} in {totals}"
-        yield "A damaged file can be replaced by the file of the same name in a clone or a backup."
+        if any(problem.affected or _STORE_FILE.search(problem.message) for problem in verified.problems):
+            yield "A damaged file can be replaced by the file of the same name in a clone or a backup."
+
+
+def _proof_lines(proven: "cas.Proven") -> list[str]:
+    if not proven.ok:
+        return [*(f"problem: {problem}" for problem in proven.problems), "FAILED: this proof shows nothing"]
+    return [
+        *proven.statement,
+        "OK: the proof holds. It does not show which model, if any, was trained on the snapshot.",
+    ]
 
 
 @click.command()
 @click.option("--trust", metavar="FINGERPRINT", help="The root key to expect.  [default: those you have trusted]")
+@click.option("--since", metavar="CHECKPOINT", help="Also hold the history, or the proof's keys, against this file.")
+@timestamp_ca_option
+@click.option("--proof", metavar="FILE", help="Check this proof instead of a store.")
 @common.jobs_options
 @common.json_option
-def verify(trust: str | None, jobs: int | None, ray: str | None) -> None:
-    """Check every signature, link, root, record and blob."""
+def verify(
+    trust: str | None, since: str | None, timestamp_ca: str | None, proof: str | None, jobs: int | None, ray: str | None
+) -> None:
+    """Check every signature, link, root, record and blob; or check a proof.
+
+    \b
+    prov verify --trust FINGERPRINT --since march.checkpoint
+    prov verify --trust FINGERPRINT --proof post.proof
+    """
+    if timestamp_ca is not None and (since is None or proof is not None):
+        raise click.UsageError("--timestamp-ca checks the checkpoint of a store: give --since, and no --proof")
+    if proof is not None:
+        proven = cas.verify_proof(proof, trust=trust, since=since)
+        emit(proven, _proof_lines, ok=proven.ok)
+        return
     store = cas.Store()
     with common.workers(jobs, ray) as pool, common.progress_bar("Verifying") as progress:
-        verified = cas.verify(store, trust=trust, jobs=pool, progress=progress)
+        verified = cas.verify(store, trust=trust, since=since, timestamp_ca=timestamp_ca, jobs=pool, progress=progress)
     emit(verified, _verified_lines, ok=verified.ok)

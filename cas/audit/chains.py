@@ -1,14 +1,19 @@
 """Key chains, and signed statements that carry one, so that a root's fingerprint is all that a reader needs."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from cas.core.commits import Authority, follow_chain, shorten_chain
 from cas.core.encoding import Object
-from cas.core.errors import DamagedError, RefusedError
+from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.signing import open_signed, sign
 from cas.store import home
+from cas.store.files import replace_file
 from cas.store.keyring import key_commits
+from cas.store.store import PathLike, Store
 from cas.store.view import View
+
+_LARGEST_FILE = 16 << 20
 
 
 class Statement(NamedTuple):
@@ -54,3 +59,22 @@ def open_statement(kind: str, data: bytes, trust: str | None, role: str | None =
             authority.check(signed, role or held, f"the {kind}")
             return Statement(content, signed.signer, authority.keys[signed.signer]["name"])
     raise DamagedError(f"the {kind} lacks its content or its key chain")
+
+
+def read_evidence(file: PathLike) -> bytes:
+    """A proof, a checkpoint or a certificate, which may come from a stranger."""
+    try:
+        with open(file, "rb") as opened:
+            data = opened.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}; check the path") from error
+    if len(data) > _LARGEST_FILE:
+        raise InputError(f"{file} is past the limit of {_LARGEST_FILE >> 20} MiB: check that it is the right file")
+    return data
+
+
+def write_evidence(store: Store, file: PathLike, data: bytes) -> None:
+    path = Path(file).resolve()
+    if path.is_relative_to(store.path) or not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise InputError(f"cannot write {file}: name a file in an existing folder outside the store")
+    replace_file(path, data)

@@ -1,0 +1,258 @@
+"""`prove` and `verify --proof`: a small file that shows whether a URL, a domain or a body is in a snapshot."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cas.audit.chains import key_chain, read_evidence, require_trust, write_evidence
+from cas.core import merkle, trie
+from cas.core.encoding import Object, encode
+from cas.core.errors import DamagedError, InputError, RefusedError
+from cas.core.proofs import (
+    GAPS,
+    MOST_RECORDS,
+    PROOF,
+    Placed,
+    Proof,
+    check_proof,
+    is_whole,
+    key_of,
+    normal_form,
+    related,
+)
+from cas.core.times import iso
+from cas.store import home
+from cas.store.store import PathLike, Store
+from cas.store.view import View
+
+if TYPE_CHECKING:
+    from cas.audit.snapshots import Snapshot
+
+LARGEST = 16_000  # bytes; records are left out to stay under it
+_LARGEST_ORIGIN = 1000
+_NOUNS = {"url": "The URL", "domain": "The domain", "hash": "The body with the BLAKE3 digest"}
+
+
+@dataclass
+class Proven:
+    ok: bool
+    present: bool | None = None
+    kind: str | None = None
+    value: str | None = None  # in normal form
+    snapshot: str | None = None
+    snapshot_id: str | None = None
+    commit: str | None = None
+    time: str | None = None
+    signer: str | None = None
+    key: str | None = None  # the newest root
+    documents: int | None = None
+    without_url: int | None = None
+    records: list[Object] = field(default_factory=list)  # the lineage, parents before their children
+    gaps: list[str] = field(default_factory=list)
+    size: int = 0
+    statement: list[str] = field(default_factory=list)  # what was shown, in plain words
+    problems: list[str] = field(default_factory=list)
+
+
+def prove(
+    store: Store,
+    snapshot: str,
+    output: PathLike,
+    *,
+    url: str | None = None,
+    domain: str | None = None,
+    hash: str | None = None,
+    disclose: bool = False,
+) -> Proven:
+    """Write a proof for one of `url`, `domain` and `hash`. It takes no private key.
+
+    `disclose` shows the document's records even if they hold links, metadata or digests of unmasked text.
+    """
+    from cas.audit.snapshots import find_snapshot
+    from cas.store.tries import trie_path
+
+    given = {kind: value for kind, value in (("url", url), ("domain", domain), ("hash", hash)) if value is not None}
+    if len(given) != 1:
+        raise InputError("give one of --url, --domain and --hash")
+    ((kind, asked),) = given.items()
+    if not asked.strip() or len(asked) > LARGEST or not asked.strip().replace("\u200c", "").isprintable():
+        raise InputError(f"--{kind} is empty, too long or holds control characters: paste it again")
+    value, view = normal_form(kind, asked), store.view()
+    frozen, key = find_snapshot(view, snapshot), key_of(kind, value)
+    bucket, path = trie_path(store.path, frozen.content["trie"]["root"], frozen.content["trie"]["depth"], key)
+    proof = {
+        "format": PROOF,
+        "chain": key_chain(view),
+        "commit": view.folder.read("commits", frozen.commit),
+        "kept": _kept(view, frozen),
+        "snapshot": view.folder.read("objects", frozen.id),
+        "kind": kind,
+        "value": value,
+        "key": key,
+        "present": key in trie.split(bucket),
+        "bucket": bucket,
+        "path": path,
+        "records": [],
+        "gaps": [],
+    }
+    if proof["present"] and kind != "domain":
+        proof |= _lineage(view, frozen, proof, disclose)
+    data = encode(proof)
+    proven = _proven(check_proof(data), len(data))
+    write_evidence(store, output, data)
+    return proven
+
+
+def _kept(view: View, frozen: "Snapshot") -> list[list[object]]:
+    """Where the newest key list keeps the snapshot's commit, if its signer is gone."""
+    signer = view.folder.commit(frozen.commit).signed.signer
+    if signer in view.authority.keys or view.authority.commit is None:
+        return []
+    kept = view.folder.commit(view.authority.commit).content.get("kept")
+    commits = view.object(kept["list"])["commits"] if kept else []
+    if frozen.commit not in commits:
+        raise RefusedError(
+            f"the snapshot {frozen.name} was signed by the revoked key {signer[:12]} after its last good commit:"
+            f" if the snapshot is sound, have a root run `prov key vouch {signer[:12]}`"
+        )
+    index = commits.index(frozen.commit)
+    return [[index, merkle.prove_inclusion(commits, index)]]
+
+
+def _lineage(view: View, frozen: "Snapshot", proof: Object, disclose: bool) -> Object:
+    from cas.audit.disclosure import lineage_steps, names_a_place
+    from cas.audit.roster import Roster
+
+    kind, value, key = proof["kind"], proof["value"], proof["key"]
+    roster = Roster(view, frozen.content, frozen.members)
+    found = view.lookup([view.keys.key("url", value) if kind == "url" else view.keys.body(bytes.fromhex(value))])
+    steps = list(lineage_steps(view, kind, key, found, frozen.members, roster.covered, disclose))
+    gaps = {step.gap for step in steps if step.gap}
+    if not steps or not is_whole([(step.entry.id, step.entry.record) for step in steps], steps[0].at in frozen.members):
+        gaps.add("erased")
+    shown, room = {}, LARGEST - len(encode(proof)) - len(encode(list(GAPS)))
+    # The two ends say most, so they get the room first.
+    for step in (*steps[-1:], *steps[: MOST_RECORDS - 1][: len(steps) - 1]):
+        if not step.gap:
+            origin = view.object(step.entry.record["origin"])
+            fit = len(encode(origin)) <= _LARGEST_ORIGIN and not names_a_place(origin)
+            each = {"data": step.entry.data, "origin": [encode(origin)] if fit else [], **roster.place(step.at)}
+            if (size := len(encode(each))) <= room:
+                shown[step.at], room = each, room - size
+    if len(shown) < sum(not step.gap for step in steps):
+        gaps.add("long")
+    steps = [step for step in steps if step.at in shown]
+    about = related([(step.entry.id, step.entry.record) for step in steps], key)
+    return {"records": [shown[step.at] for step, keep in zip(steps, about, strict=True) if keep], "gaps": sorted(gaps)}
+
+
+def verify_proof(file: PathLike, *, trust: str | None = None, since: PathLike | None = None) -> Proven:
+    """Check a proof with no store. `since` names a checkpoint, whose revocations the proof must know of."""
+    if trust is not None:
+        home.parse_fingerprint(trust)
+    data = read_evidence(file)
+    try:
+        proof = check_proof(data)
+        require_trust(proof.authority, trust)
+        if since is not None:
+            from cas.audit.checkpoints import check_revocations
+
+            check_revocations(proof, since)
+        return _proven(proof, len(data))
+    except (DamagedError, RefusedError) as error:
+        return Proven(False, size=len(data), problems=[f"{file}: {error}"])
+
+
+def checker_source() -> str:
+    """The stand-alone checker: one Python file that needs only cbor2, blake3 and cryptography."""
+    return (Path(__file__).parent / "data" / "check.py").read_text(encoding="utf-8")
+
+
+def _proven(proof: Proof, size: int) -> Proven:
+    try:
+        proven = Proven(
+            True,
+            proof.present,
+            proof.kind,
+            proof.value,
+            proof.snapshot["name"],
+            proof.snapshot_id.hex(),
+            proof.commit.id.hex(),
+            iso(proof.commit.content["time"]),
+            proof.commit.signed.signer,
+            proof.authority.roots[-1],
+            proof.snapshot["documents"],
+            proof.snapshot["without_url"],
+            [_described(each) for each in reversed(proof.records)],
+            proof.gaps,
+            size,
+        )
+        proven.statement = [*_verdict(proven), *_story(proven)]
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise DamagedError(f"the signed snapshot or a record is malformed ({error})") from error
+    return proven
+
+
+def _described(placed: Placed) -> Object:
+    record = placed.record
+    return {
+        "id": placed.id.hex(),
+        "kind": record["kind"],
+        "url": record.get("url"),
+        "fetched_at": iso(record["time"]) if "time" in record else None,
+        "status": record.get("status"),
+        "body": record["body"].hex() if "body" in record else None,
+        "size": record.get("size"),
+        "collector": placed.origin.get("collector"),
+        "step": placed.origin.get("step"),
+        "parents": [parent.hex() for parent in record.get("parents", ())],
+        "survivor": record["survivor"].hex() if "survivor" in record else None,
+        "member": placed.is_member,
+        "commit": placed.commit.hex(),
+        "committed_at": iso(placed.time),
+    }
+
+
+def _verdict(proven: Proven) -> list[str]:
+    subject = f"{_NOUNS[proven.kind or '']} {proven.value}"
+    lines = [f"{subject} {'IS' if proven.present else 'is NOT'} in the snapshot {proven.snapshot}."]
+    has = {"url": "has this URL", "domain": "has a URL in this domain or under it", "hash": "has exactly these bytes"}
+    if proven.present:
+        lines.append(f"A member, a record that one was made from, or a duplicate of one {has[proven.kind or '']}.")
+    else:
+        lines.append(f"No member, no record that one was made from and no duplicate of one {has[proven.kind or '']}.")
+        if proven.kind == "hash":
+            lines.append("A copy that differs by one byte has another digest, and is not ruled out.")
+        else:
+            lines.append(
+                f"{proven.without_url:,} of its {proven.documents:,} members have no URL. The same text under another"
+                " URL, or under none, is not ruled out."
+            )
+    lines.append(
+        f"The snapshot ({proven.snapshot_id}; members: {proven.documents:,}) was signed at {proven.time} by its"
+        f" signer's clock, with the key {(proven.signer or '')[:12]} under the root {proven.key}."
+    )
+    return lines
+
+
+def _story(proven: Proven) -> list[str]:
+    lines = ["Lineage:"] if proven.records else []
+    shown = {record["id"] for record in proven.records}
+    for record in proven.records:
+        by = record["step"] or record["collector"]
+        facts = [
+            {"fetch": "fetched", "import": "imported", "derive": "made", "drop": "dropped"}[record["kind"]],
+            by and f"by {by}",
+            record["url"] and (f"for {record['url']}" if record["parents"] else f"from {record['url']}"),
+            record["kind"] == "fetch" and record["fetched_at"] and f"at {record['fetched_at']}",
+            *(f"from {each[:12]}{'' if each in shown else ' (not shown)'}" for each in record["parents"][:3]),
+            record["survivor"] and f"as a duplicate of {record['survivor'][:12]}",
+        ]
+        member = "; a member of the snapshot" if record["member"] else ""
+        lines.append(f"  {record['id'][:12]} {' '.join(filter(None, facts))}; commit {record['commit'][:12]}{member}")
+    if proven.gaps:
+        extent = "The lineage has gaps" if proven.records else "No lineage is shown"
+        lines.append(
+            f"{extent}. The prover's reason, which is not checked: {'; '.join(map(GAPS.__getitem__, proven.gaps))}."
+        )
+    return lines

@@ -1,0 +1,240 @@
+"""Checking proofs and checkpoints, with no store and no I/O. docs/proof-format.md gives the bytes.
+
+Every byte of a proof is either under a signature or fixed by what is, and only one encoding is accepted. Whether
+the root key is one to trust is the caller's question.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from cas.core import merkle, trie
+from cas.core.commits import NO_AUTHORITY, Authority, Commit, follow_chain, parse_commit, role_needed
+from cas.core.encoding import Object, decode, encode, object_id, record_id
+from cas.core.errors import DamagedError, InputError
+from cas.core.roster import COVERED, MARKS_PER_GROUP, MEMBER, marks_id, row_id
+from cas.core.urls import NORMALISATION_VERSION, normal_domain, split_url
+
+PROOF, CHECKPOINT = "prov proof 1", "prov checkpoint 1"
+MOST_RECORDS = 64
+# Why a lineage may have gaps. That there is a gap is checked; the reason is the prover's word.
+GAPS = {
+    "erased": "a record was erased",
+    "links": "a record's headers or tags name other URLs",
+    "long": "a record was left out to keep the proof small",
+    "masked": "a record's digest could confirm a guess at personal data that was masked",
+    "merged": "the text was merged with another document's",
+    "private": "a record holds metadata, a local path or a step's own notes",
+    "removed": "a removal rule covers a record",
+}
+
+_RECORD = {
+    "data": bytes,
+    "origin": [bytes],
+    "position": int,
+    "path": [bytes],
+    "marks": bytes,
+    "marks_path": [bytes],
+    "row": (bytes, int, bytes, int, bytes),
+    "index": int,
+    "row_path": [bytes],
+}
+_PROOF = {
+    "format": str,
+    "chain": [bytes],
+    "commit": bytes,
+    "kept": [(int, [bytes])],
+    "snapshot": bytes,
+    "kind": str,
+    "value": str,
+    "key": bytes,
+    "present": bool,
+    "bucket": bytes,
+    "path": [bytes],
+    "records": [_RECORD],
+    "gaps": [str],
+}
+_CHECKPOINT = {"format": str, "chain": [bytes], "commit": bytes, "timestamp": [bytes]}
+
+
+class Placed(NamedTuple):
+    """A record that is proven to be one that the snapshot covers."""
+
+    id: bytes
+    record: Object
+    origin: Object  # its source or step; empty if not shown
+    is_member: bool
+    commit: bytes
+    time: int  # the commit's
+
+
+class Proof(NamedTuple):
+    authority: Authority
+    commit: Commit
+    snapshot_id: bytes
+    snapshot: Object
+    kind: str
+    value: str
+    present: bool
+    records: list[Placed]  # children before their parents
+    gaps: list[str]
+
+
+class Head(NamedTuple):
+    """A checkpoint's content."""
+
+    authority: Authority
+    key_commits: list[Commit]
+    commit: Commit
+    timestamp: bytes | None
+
+
+def _fits(value: Any, shape: Any) -> bool:
+    """A list in a shape stands for any number of its item. Types are exact, so `true` cannot pass for 1."""
+    if isinstance(shape, dict):
+        return type(value) is dict and value.keys() == shape.keys() and all(_fits(value[k], shape[k]) for k in shape)
+    if isinstance(shape, tuple):
+        return type(value) is list and len(value) == len(shape) and all(map(_fits, value, shape))
+    if isinstance(shape, list):
+        return type(value) is list and all(_fits(item, shape[0]) for item in value)
+    return type(value) is shape
+
+
+def _open(data: bytes, shape: Object, form: str) -> Object:
+    value: Object = decode(data, "the file")
+    if not _fits(value, shape) or value["format"] != form or encode(value) != data:
+        raise DamagedError(f"the file is not a {form.split()[1]} in the format '{form}', or was changed")
+    return value
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise DamagedError(fault)
+
+
+def key_of(kind: str, value: str) -> bytes:
+    if kind == "hash":
+        return trie.body_key(bytes.fromhex(value))
+    return {"url": trie.url_key, "domain": trie.domain_key}[kind](value)
+
+
+def normal_form(kind: str, value: str) -> str:
+    if kind == "hash":
+        value = value.strip().lower()
+        if len(value) != 64 or value.strip("0123456789abcdef"):
+            raise InputError(f"{value!r} is not a body's digest: give all 64 hex digits, as `b3sum` prints them")
+        return value
+    return normal_domain(value) if kind == "domain" else split_url(value)[1]
+
+
+def has_key(record: Object, key: bytes) -> bool:
+    by_url = "url" in record and trie.url_key(split_url(record["url"])[1]) == key
+    return by_url or ("body" in record and trie.body_key(record["body"]) == key)
+
+
+def related(line: Sequence[tuple[bytes, Object]], key: bytes) -> list[bool]:
+    """Which of these records (with their ids) have the key, share a URL with one that does, or are linked to such."""
+    urls = {record["url"] for _, record in line if "url" in record and has_key(record, key)}
+    about = [has_key(record, key) or record.get("url") in urls for _, record in line]
+    links = [at for at in range(len(line) - 1) if line[at + 1][0] in line[at][1].get("parents", ())]
+    for at in (*links, *reversed(links)):
+        about[at] = about[at + 1] = about[at] or about[at + 1]
+    return about
+
+
+def is_whole(line: Sequence[tuple[bytes, Object]], starts_at_member: bool) -> bool:
+    """Whether a line leads from a member, or the drop of a duplicate, by parent ids to a fetch or an import."""
+    return (
+        bool(line)
+        and (starts_at_member or "survivor" in line[0][1])
+        and all(parent in child.get("parents", ()) for (_, child), (parent, _) in pairwise(line))
+        and "parents" not in line[-1][1]
+    )
+
+
+def _check_commit(proof: Object, authority: Authority) -> Commit:
+    """The newest key list decides, so a revoked key cannot sign a snapshot afterwards and date it back."""
+    commit = parse_commit(proof["commit"])
+    if commit.signed.signer in authority.keys or not proof["kept"]:
+        _require(not proof["kept"], "the proof has a path to spare")
+        authority.check(commit.signed, role_needed(commit.content), commit.name)
+        return commit
+    ((index, path),) = proof["kept"]
+    kept = parse_commit(proof["chain"][-1]).content.get("kept")
+    _require(
+        kept and merkle.check_inclusion(commit.id, index, kept["count"], path, kept["root"]),
+        f"{commit.name} is signed by a revoked key, and is not among the commits that the root kept",
+    )
+    return commit
+
+
+def _check_record(shown: Object, roster: Object) -> Placed:
+    identity, position = record_id(shown["data"]), shown["position"]
+    root, count, commit, time, marks_root = shown["row"]
+    (group, slot), groups = divmod(position, MARKS_PER_GROUP), -(-count // MARKS_PER_GROUP)
+    _require(
+        merkle.check_inclusion(row_id(shown["row"]), shown["index"], roster["count"], shown["row_path"], roster["root"])
+        and merkle.check_inclusion(identity, position, count, shown["path"], root)
+        and merkle.check_inclusion(marks_id(shown["marks"]), group, groups, shown["marks_path"], marks_root)
+        and shown["marks"][slot] in (COVERED, MEMBER),
+        f"record {identity.hex()[:12]} is not shown to belong to the snapshot",
+    )
+    record = decode(shown["data"], "a record")
+    _require(list(map(object_id, shown["origin"])) in ([], [record["origin"]]), "a record comes with another's origin")
+    origin = decode(shown["origin"][0], "an origin") if shown["origin"] else {}
+    return Placed(identity, record, origin, shown["marks"][slot] == MEMBER, commit, time)
+
+
+def _check_lineage(proof: Object, roster: Object) -> list[Placed]:
+    if not proof["present"] or proof["kind"] == "domain":
+        _require(not proof["records"] and not proof["gaps"], "the proof has a lineage to spare")
+        return []
+    _require(len(proof["records"]) <= MOST_RECORDS, f"the lineage is past the limit of {MOST_RECORDS} records")
+    records = [_check_record(shown, roster) for shown in proof["records"]]
+    line = [(each.id, each.record) for each in records]
+    _require(len(dict(line)) == len(line) and all(related(line, proof["key"])), "the lineage has a record to spare")
+    _require(proof["gaps"] == sorted(GAPS.keys() & proof["gaps"]), "the proof gives an unknown reason for a gap")
+    whole = is_whole(line, bool(records) and records[0].is_member)
+    _require(whole != bool(proof["gaps"]), "the lineage does not have the gaps that the proof states")
+    return records
+
+
+def _check_proof(proof: Object) -> Proof:
+    authority = follow_chain(proof["chain"])
+    commit = _check_commit(proof, authority)
+    identity, snapshot = object_id(proof["snapshot"]), decode(proof["snapshot"], "the snapshot")
+    signed = commit.content.get("refs", {}).get(f"snapshot/{snapshot['name']}")
+    _require(signed == identity, f"{commit.name} does not sign this snapshot")
+    kind, value, shape = proof["kind"], proof["value"], snapshot["trie"]
+    _require(key_of(kind, value) == proof["key"], "the proof's key is not that of its value")
+    found = trie.check_path(proof["key"], proof["bucket"], proof["path"], shape["depth"], shape["root"])
+    _require(found is not None, "the path does not lead to the snapshot's signed root")
+    _require(found == proof["present"], "the path shows the opposite of what the proof states")
+    if kind == "hash" or not found:
+        # Any other spelling of a URL that is there would be found absent.
+        _require(kind == "hash" or shape["normalisation"] == NORMALISATION_VERSION, "it needs another version of prov")
+        _require(normal_form(kind, value) == value, f"{value!r} is not in normal form, so its absence shows nothing")
+    records = _check_lineage(proof, snapshot["roster"])
+    return Proof(authority, commit, identity, snapshot, kind, value, proof["present"], records, proof["gaps"])
+
+
+def check_proof(data: bytes) -> Proof:
+    try:
+        return _check_proof(_open(data, _PROOF, PROOF))
+    except (LookupError, TypeError, ValueError, AttributeError, InputError) as error:
+        raise DamagedError(f"the proof is malformed ({error})") from error
+
+
+def check_checkpoint(data: bytes) -> Head:
+    """Its chain is whole, not shortened, so that it also tells of every revocation."""
+    checkpoint = _open(data, _CHECKPOINT, CHECKPOINT)
+    _require(checkpoint["chain"] and len(checkpoint["timestamp"]) <= 1, "the checkpoint is malformed")
+    key_commits, head = list(map(parse_commit, checkpoint["chain"])), parse_commit(checkpoint["commit"])
+    authority = NO_AUTHORITY
+    for commit in key_commits:
+        _require("keys" in commit.content, "the key chain has a commit to spare")
+        authority = authority.admit(commit)
+    if head.id != authority.commit:
+        _require("keys" not in head.content, "the key chain is cut short")
+        authority.admit(head)
+    return Head(authority, key_commits, head, next(iter(checkpoint["timestamp"]), None))

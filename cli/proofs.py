@@ -1,0 +1,84 @@
+"""Evidence for outsiders: proofs, checkpoints and the stand-alone checker."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+import cas
+
+from .common import emit, json_option, size
+
+timestamp_ca_option = click.option(
+    "--timestamp-ca", metavar="FILE", help="Check the timestamp against the certificates in this PEM file."
+)
+
+
+@click.command()
+@click.argument("snapshot")
+@click.option("--url", help="A page's URL, in any common spelling.")
+@click.option("--domain", help="A domain, with its subdomains.")
+@click.option("--hash", "digest", metavar="DIGEST", help="A body's BLAKE3 digest, as b3sum prints it.")
+@click.option(
+    "--disclose", is_flag=True, help="Show its records even if they hold links, metadata or unmasked digests."
+)
+@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the proof.")
+@json_option
+def prove(snapshot: str, url: str | None, domain: str | None, digest: str | None, disclose: bool, output: str) -> None:
+    """Prove that a URL, domain or body is, or is not, in a snapshot.
+
+    Whoever has the root key's fingerprint can check the proof, with no store.
+
+    \b
+    prov prove v1 --url https://example.org/post -o post.proof
+    prov verify --proof post.proof --trust FINGERPRINT
+    """
+    proven = cas.prove(cas.Store(), snapshot, output, url=url, domain=domain, hash=digest, disclose=disclose)
+    optional = not disclose and {"links", "private", "masked", "removed"} & set(proven.gaps)
+    lines = [
+        *proven.statement,
+        *(["--disclose adds the withheld records; read them with `prov log` first."] if optional else []),
+        f"Wrote {output} ({size(proven.size)}). To check it: prov verify --proof {output} --trust {proven.key}",
+    ]
+    emit(proven, lambda _: lines)
+
+
+def timestamp_lines(kept: "cas.Checkpoint") -> Iterator[str]:
+    if kept.timestamp_checked:
+        yield f"A timestamp authority confirms that the checkpoint's history existed at {kept.timestamp}."
+    elif kept.timestamp:
+        yield "The checkpoint carries a timestamp whose signature was not checked: pass --timestamp-ca FILE."
+
+
+@click.command()
+@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the checkpoint.")
+@click.option("--timestamp", metavar="URL", help="Have this RFC 3161 authority date it. It is sent only a digest.")
+@timestamp_ca_option
+@json_option
+def checkpoint(output: str, timestamp: str | None, timestamp_ca: str | None) -> None:
+    """Save the signed head, to detect a rewritten history later.
+
+    \b
+    prov checkpoint -o march.checkpoint
+    prov verify --since march.checkpoint
+    """
+    made = cas.checkpoint(cas.Store(), output, timestamp=timestamp, timestamp_ca=timestamp_ca)
+    wrote = f"Wrote {output} for the head {made.head[:12]}. Keep it where the store's owner cannot change it."
+    emit(made, lambda _: [wrote, *timestamp_lines(made)])
+
+
+@click.command()
+@click.option("-o", "--output", metavar="FILE", help="Write it here.  [default: print it]")
+@json_option
+def checker(output: str | None) -> None:
+    """Print the stand-alone checker, for auditors who will not run prov.
+
+    \b
+    prov checker -o check.py
+    python check.py post.proof FINGERPRINT
+    """
+    source = cas.checker_source()
+    if output:
+        Path(output).write_text(source, encoding="utf-8")
+    wrote = f"Wrote {output}. It needs: pip install cbor2 blake3 cryptography"
+    emit({"file": output, "source": source}, lambda _: wrote if output else source.splitlines())
