@@ -7,32 +7,34 @@ from functools import partial
 from itertools import repeat
 from operator import le
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import lmdb
 from pyroaring import BitMap
 
-from cas.core.commits import Commit
-from cas.core.encoding import Object, blob_id, encode
+from cas.audit.verify_segments import FINISH, Checked, Task, check_segment, tasks_for
+from cas.core.commits import NO_AUTHORITY, Authority
+from cas.core.encoding import blob_id, encode
 from cas.core.errors import DamagedError
 from cas.core.keys import id_key
-from cas.core.sets import Members, by_segment, lift
+from cas.core.sets import Members, lift
 from cas.store import home
 from cas.store.cache import current
 from cas.store.folder import Folder
 from cas.store.index import IndexReader, open_environment
+from cas.store.keyring import revocation_problems
 from cas.store.pool import Jobs, Progress, Worker, mapper_for
 from cas.store.runs import addresses_of, as_numbers, shard_of, sort_keys
-from cas.store.segment import CHUNK, GROUP, NOWHERE, Entry, Segment, SegmentFile
-from cas.store.staging import KeyCollector
 from cas.store.state import State
-from cas.store.store import Store, doubt_about
+from cas.store.store import PathLike, Store, doubt_about
 from cas.store.view import View
+
+if TYPE_CHECKING:
+    from cas.audit.checkpoints import Checkpoint
 
 _NAMED = 100  # documents named in one problem
 _ATTEMPTS = 3
 _REBUILD = "delete index/, and the next command builds it again"
-_FINISH = "an erasure is unfinished: run `prov gc`"
 
 
 @dataclass
@@ -52,35 +54,34 @@ class Verified:
     records: int = 0
     blobs: int = 0
     erased: int = 0
+    since: "Checkpoint | None" = None
     problems: list[Problem] = field(default_factory=list)
 
 
-class _Task(NamedTuple):
-    number: int
-    file: SegmentFile
-    erased: BitMap
+def verify(
+    store: Store,
+    *,
+    trust: str | None = None,
+    since: PathLike | None = None,
+    timestamp_ca: PathLike | None = None,
+    jobs: Jobs = None,
+    progress: Progress | None = None,
+) -> Verified:
+    """Check the whole store. `trust` is the root key's fingerprint; without it, the user's trusted roots count.
 
-
-@dataclass
-class _Checked:
-    number: int
-    records: int = 0
-    blobs: int = 0
-    key_sum: int = 0
-    parents: bytes = b""
-    origins: set[bytes] = field(default_factory=set)
-    faults: list[str] = field(default_factory=list)
-    damaged: dict[int, dict[str, str | None]] = field(default_factory=dict)  # by position
-
-
-def verify(store: Store, *, trust: str | None = None, jobs: Jobs = None, progress: Progress | None = None) -> Verified:
-    """Check the whole store. `trust` is the root key's fingerprint; without it, the user's trusted roots count."""
+    `since` is a checkpoint file, whose head the history must descend from; `timestamp_ca` vouches for its time.
+    """
     if trust is not None:
         home.parse_fingerprint(trust)
     for _ in range(_ATTEMPTS):
         result = Verified()
         try:
             _verify(store, trust, jobs, progress, result)
+            if since is not None and result.head:
+                from cas.audit.checkpoints import check_since
+
+                result.since, faults = check_since(store.folder, bytes.fromhex(result.head), since, timestamp_ca)
+                result.problems += map(Problem, faults)
             if not result.problems or store.folder.head().hex() == result.head:
                 break  # otherwise a writer moved on meanwhile, and may have erased what was being read
         except DamagedError as error:
@@ -133,19 +134,31 @@ def _check_history(folder: Folder, head: bytes, result: Verified) -> tuple[State
     for commit in commits:
         if not objects.issuperset(commit.content.get("refs", {}).values()):
             result.problems.append(Problem(f"{commit.name} names an object that no commit brought"))
-        if "joins" in commit.content:
-            _check_joined(folder, commit)
+    if state.joined:
+        check_signatures(folder, head)
     for blob in state.replaced:
         if (folder.path / "blobs" / blob.hex()).exists():
-            result.problems.append(Problem(f"blobs/{blob.hex()} still exists; {_FINISH}"))
+            result.problems.append(Problem(f"blobs/{blob.hex()} still exists; {FINISH}"))
+    result.problems += map(Problem, revocation_problems(folder, commits))
     return state, objects
 
 
-def _check_joined(folder: Folder, join: Commit) -> None:
-    """A second parent grants no authority, but its own line must be whole and signed."""
-    authority = State().authority
-    for commit in reversed(list(folder.history(join.content["joins"]))):
-        authority = authority.admit(commit)
+def check_signatures(folder: Folder, head: bytes) -> Authority:
+    """Check every commit that leads to a head, by either parent, and return the authority there."""
+    after: dict[bytes | None, Authority] = {None: NO_AUTHORITY}
+    earlier_lists: dict[bytes | None, set[bytes | None]] = {None: set()}
+    for identity in folder.ancestry(head):
+        commit = folder.commit(identity)
+        if commit.parent is None and len(after) > 1:
+            raise DamagedError(f"{commit.name} begins another store, which this history joins")
+        before = after[commit.parent]
+        after[identity] = before.admit(commit)
+        if "keys" in commit.content:
+            earlier_lists[identity] = {identity, *earlier_lists[before.commit]}
+        # Otherwise a revoked key could branch off before its revocation, and pass for a descendant of it.
+        if "joins" in commit.content and after[commit.content["joins"]].commit not in earlier_lists[before.commit]:
+            raise DamagedError(f"{commit.name} joins a change of keys, and a join grants no authority")
+    return after[head]
 
 
 def _key_sum(salt: int, keys: Iterable[int], addresses: Iterable[int]) -> int:
@@ -191,17 +204,12 @@ def _check_segments(
     progress: Progress | None,
     result: Verified,
 ) -> tuple[int, list[bytes]]:
-    erased = dict(by_segment(state.erased))
-    tasks = [
-        _Task(number, SegmentFile(folder.path / "segments" / root.hex(), root, count), erased.get(number, BitMap()))
-        for number, (root, count) in enumerate(zip(state.roots, state.counts, strict=True))
-    ]
     work = partial(_check_segment, folder.secret(state), salt, folder.has_bodies())
     key_sum, parents, total = 0, [], sum(state.counts)
-    for checked in mapper_for(jobs)(work, tasks):
+    for checked, part_sum in mapper_for(jobs)(work, tasks_for(folder, state)):
         result.records += checked.records
         result.blobs += checked.blobs
-        key_sum += checked.key_sum
+        key_sum += part_sum
         parents.append(checked.parents)
         if not checked.origins <= objects:
             checked.faults.append(f"segments/{state.roots[checked.number].hex()} names an unknown source or step")
@@ -212,7 +220,12 @@ def _check_segments(
     return key_sum, parents
 
 
-def _problem(state: State, checked: _Checked) -> Problem:
+def _check_segment(secret: bytes, salt: int, bodies: bool, task: Task) -> tuple[Checked, int]:
+    checked, table = check_segment(secret, task, bodies=bodies, in_place=bodies)
+    return checked, _key_sum(salt, as_numbers(table.keys), addresses_of(task.number, table))
+
+
+def _problem(state: State, checked: Checked) -> Problem:
     faults = list(dict.fromkeys(checked.faults))
     more = f" (and {len(faults) - 3:,} more faults)" if len(faults) > 3 else ""
     affected = lift(checked.number, BitMap(checked.damaged))
@@ -221,93 +234,38 @@ def _problem(state: State, checked: _Checked) -> Problem:
     return Problem("; ".join(faults[:3]) + more, len(affected), named, snapshots)
 
 
-def _check_segment(secret: bytes, salt: int, bodies: bool, task: _Task) -> _Checked:
-    checked, keys = _Checked(task.number), KeyCollector(secret)
-    parents: set[bytes] = set()
-    whole: set[tuple[object, ...]] = set()
-    try:
-        with task.file.open() as segment:
-            for entry in _entries(segment, task, checked):
-                record = entry.record
-                try:
-                    keys.add(entry.position, entry.id, record)
-                    checked.origins.add(record["origin"])
-                    parents.update(map(id_key, record.get("parents", ())))
-                    if "body" in record and (bodies or entry.place != NOWHERE):
-                        _check_body(segment, entry, whole)
-                except (DamagedError, KeyError, TypeError, AttributeError, ValueError) as error:
-                    malformed = f"segments/{segment.root.hex()} has a malformed record ({error!r})"
-                    checked.faults.append(str(error) if isinstance(error, DamagedError) else malformed)
-                    checked.damaged[entry.position] = {"id": entry.id.hex(), "url": _url(record)}
-                checked.records += 1
-            segment.check_bytes()
-    except DamagedError as error:
-        checked.faults.append(str(error))
-        if not checked.records and not checked.damaged:
-            checked.damaged = {position: {"id": None, "url": None} for position in range(task.file.length)}
-    table = keys.table()
-    checked.key_sum = _key_sum(salt, as_numbers(table.keys), addresses_of(task.number, table))
-    checked.blobs, checked.parents = len(whole), b"".join(parents)
-    return checked
-
-
-def _url(record: Object) -> str | None:
-    return url if isinstance(url := record.get("url"), str) else None
-
-
-def _entries(segment: Segment, task: _Task, checked: _Checked) -> Iterator[Entry]:
-    """The records that can be read; the others are noted."""
-    for position in range(segment.count):
-        try:
-            if position not in task.erased:
-                yield segment.entry(position)
-            elif segment.find(position):
-                checked.faults.append(f"segments/{segment.root.hex()} still holds an erased record; {_FINISH}")
-        except DamagedError as error:
-            checked.faults.append(str(error))
-            checked.damaged[position] = {"id": _id_or_none(segment, position), "url": None}
-
-
-def _id_or_none(segment: Segment, position: int) -> str | None:
-    try:
-        return segment.group_ids(position // GROUP)[position % GROUP].hex()
-    except DamagedError:
-        return None
-
-
-def _check_body(segment: Segment, entry: Entry, whole: set[tuple[object, ...]]) -> None:
-    record = entry.record
-    key = record["body"], record["size"], entry.place
-    if "place" in record or record["size"] > CHUNK:
-        from cas.ingest.bodies import chunks_of
-
-        for _ in chunks_of(segment, entry):
-            pass
-    elif key not in whole:
-        segment.view(entry)
-    whole.add(key)
-
-
 def _check_links(view: View, parents: list[bytes], jobs: Jobs, result: Verified) -> None:
     """These use the index, which has just been found to agree with the history."""
     if view.head.hex() != result.head and view.erased:
         parents = []  # a later commit may have erased them
+    result.problems += check_parents(view, parents)
+    result.problems += check_snapshots(view, view.ref_names("snapshot"), jobs)
+
+
+def check_parents(view: View, parents: list[bytes], *, or_erased: bool = False) -> Iterator[Problem]:
+    missing: set[int] = set()
     for keys in filter(None, parents):
         wanted = sort_keys(as_numbers(keys))
-        if len({key for key, _ in view.matches(wanted)}) < len(wanted):
-            result.problems.append(Problem("a record names a parent that is not in the store"))
-    if not view.ref_names("snapshot"):
+        missing |= set(wanted).difference(key for key, _ in view.matches(wanted))
+    if missing and or_erased:
+        missing.difference_update(as_numbers(b"".join(map(id_key, view.ids(view.erased)))))
+    if missing:
+        yield Problem("a record names a parent that is not in the store")
+
+
+def check_snapshots(view: View, names: list[str], jobs: Jobs) -> Iterator[Problem]:
+    if not names:
         return
     import tempfile
 
     from cas.audit.snapshots import check_snapshot, find_snapshot
 
     # Workers on other machines can reach the store's own folder, but a reader may not be able to write there.
-    for name in view.ref_names("snapshot"):
+    for name in names:
         with Store(view.folder.path).staging() if callable(jobs) else tempfile.TemporaryDirectory() as scratch:
             try:
                 check_snapshot(view, find_snapshot(view, name), Path(scratch), jobs)
             except DamagedError as error:
-                result.problems.append(Problem(str(error), snapshots=[name]))
+                yield Problem(str(error), snapshots=[name])
             except (KeyError, TypeError, ValueError) as error:
-                result.problems.append(Problem(f"the snapshot {name} is malformed ({error!r})", snapshots=[name]))
+                yield Problem(f"the snapshot {name} is malformed ({error!r})", snapshots=[name])

@@ -1,0 +1,110 @@
+"""Checks one segment: its ids, records and bodies. `verify` and a pull run this in their workers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pyroaring import BitMap
+
+from cas.core.encoding import Object
+from cas.core.errors import DamagedError
+from cas.core.keys import id_key
+from cas.core.sets import by_segment
+from cas.store.folder import Folder
+from cas.store.runs import KeyTable
+from cas.store.segment import CHUNK, GROUP, NOWHERE, Entry, Segment, SegmentFile
+from cas.store.staging import KeyCollector
+from cas.store.state import State
+
+FINISH = "an erasure is unfinished: run `prov gc`"
+
+
+class Task(NamedTuple):
+    number: int
+    file: SegmentFile
+    erased: BitMap
+
+
+@dataclass
+class Checked:
+    number: int
+    records: int = 0
+    blobs: int = 0
+    parents: bytes = b""
+    origins: set[bytes] = field(default_factory=set)
+    faults: list[str] = field(default_factory=list)
+    damaged: dict[int, dict[str, str | None]] = field(default_factory=dict)  # by position
+
+
+def tasks_for(folder: Folder, state: State) -> list[Task]:
+    erased = dict(by_segment(state.erased))
+    return [
+        Task(number, SegmentFile(folder.path / "segments" / root.hex(), root, count), erased.get(number, BitMap()))
+        for number, (root, count) in enumerate(zip(state.roots, state.counts, strict=True))
+    ]
+
+
+def check_segment(secret: bytes, task: Task, *, bodies: bool, in_place: bool) -> tuple[Checked, KeyTable]:
+    """`in_place` also reads the files outside the store that records name."""
+    checked, keys = Checked(task.number), KeyCollector(secret)
+    parents: set[bytes] = set()
+    whole: set[tuple[object, ...]] = set()
+    try:
+        with task.file.open() as segment:
+            for entry in _entries(segment, task, checked):
+                record = entry.record
+                try:
+                    keys.add(entry.position, entry.id, record)
+                    checked.origins.add(record["origin"])
+                    parents.update(map(id_key, record.get("parents", ())))
+                    if "body" in record and (in_place if "place" in record else bodies or entry.place != NOWHERE):
+                        _check_body(segment, entry, whole)
+                except (DamagedError, KeyError, TypeError, AttributeError, ValueError) as error:
+                    malformed = f"segments/{segment.root.hex()} has a malformed record ({error!r})"
+                    checked.faults.append(str(error) if isinstance(error, DamagedError) else malformed)
+                    checked.damaged[entry.position] = {"id": entry.id.hex(), "url": _url(record)}
+                checked.records += 1
+            segment.check_bytes()
+    except DamagedError as error:
+        checked.faults.append(str(error))
+        if not checked.records and not checked.damaged:
+            checked.damaged = {position: {"id": None, "url": None} for position in range(task.file.length)}
+    checked.blobs, checked.parents = len(whole), b"".join(parents)
+    return checked, keys.table()
+
+
+def _url(record: Object) -> str | None:
+    return url if isinstance(url := record.get("url"), str) else None
+
+
+def _entries(segment: Segment, task: Task, checked: Checked) -> Iterator[Entry]:
+    """The records that can be read; the others are noted."""
+    for position in range(segment.count):
+        try:
+            if position not in task.erased:
+                yield segment.entry(position)
+            elif segment.find(position):
+                checked.faults.append(f"segments/{segment.root.hex()} still holds an erased record; {FINISH}")
+        except DamagedError as error:
+            checked.faults.append(str(error))
+            checked.damaged[position] = {"id": _id_or_none(segment, position), "url": None}
+
+
+def _id_or_none(segment: Segment, position: int) -> str | None:
+    try:
+        return segment.group_ids(position // GROUP)[position % GROUP].hex()
+    except DamagedError:
+        return None
+
+
+def _check_body(segment: Segment, entry: Entry, whole: set[tuple[object, ...]]) -> None:
+    record = entry.record
+    key = record["body"], record["size"], entry.place
+    if "place" in record or record["size"] > CHUNK:
+        from cas.ingest.bodies import chunks_of
+
+        for _ in chunks_of(segment, entry):
+            pass
+    elif key not in whole:
+        segment.view(entry)
+    whole.add(key)
