@@ -43,6 +43,8 @@ def _wanted_keys(secret: bytes, latest: bool, parts: list[Part]) -> tuple[bytes,
     """The keys of these pages' opt-out files, and of their other captures."""
     keys, hosts, linked, own = Keys(secret), set(), set(), []
     for _, entry, _ in read_parts(parts):
+        if not latest and "time" not in entry.record:
+            continue  # no capture can govern a fetch at an unknown time
         hosts.add(split_url(entry.record["url"])[0])
         linked.update(entry.record.get("refers", ()))
         if latest:
