@@ -66,6 +66,7 @@ def added_lines(added: "cas.Added") -> Iterator[str]:
         yield f"  skipped {each['file']} from {each['start']} to {each['end'] or 'the end'}: {each['cause']}"
     if len(added.damaged) > _SHOWN_RANGES:
         yield f"  and {len(added.damaged) - _SHOWN_RANGES:,} more ranges, which `prov log --json` lists"
+    yield from (f"  passed over {name}: a table with no text column" for name in added.passed_over)
     yield f"Eligible: {added.eligible:,}"
     yield from common.withheld_lines(added.withheld, added.remedies)
     if added.next:

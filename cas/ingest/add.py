@@ -38,6 +38,7 @@ class Added:
     next: str | None
     refused: dict[str, int]  # by the limit that they passed
     damaged: list[Object]
+    passed_over: list[str]  # tables without text that lay beside web archives
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Staging:
     files: list[str] = field(default_factory=list)
     refused: dict[str, int] = field(default_factory=dict)
     damaged: list[Object] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
 
 
 def check_given(view: View | None, given: Given) -> Given:
@@ -83,7 +85,8 @@ def stage_inputs(
     options = replace(options, relay=options.relay and not callable(jobs))
     for report, recorded in read_batches(inputs, options, partial(record_batch, workspace, given), mapper_for(jobs)):
         staging.batches.append(recorded)
-        staging.files += report.files
+        staging.files += (name for name in report.files if name not in report.passed_over)
+        staging.passed_over += report.passed_over
         staging.damaged += (each._asdict() for each in report.skipped)
         refused.update(report.refused)
         done += report.consumed
@@ -130,6 +133,7 @@ def commit_staged(
         next=next_step(transaction, decision.admitted),
         refused=staging.refused,
         damaged=staging.damaged,
+        passed_over=staging.passed_over,
     )
 
 

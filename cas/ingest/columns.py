@@ -11,7 +11,7 @@ from cas.core.media import CHAT, TEXT
 from cas.ingest.dates import parse_time
 from cas.ingest.inputs import Input
 from cas.ingest.item import Item
-from cas.ingest.splits import MAX_BODY, MAX_NESTING, MAX_URL, Origin, PastLimit, Unreadable
+from cas.ingest.splits import MAX_BODY, MAX_NESTING, MAX_URL, NoTextColumn, Origin, PastLimit, Unreadable
 
 Row = dict[str, Any]
 
@@ -87,7 +87,8 @@ class Columns:
         found = [folded["text"]] if "text" in folded else [folded[name] for name in _OTHER_TEXT if name in folded]
         if len(found) != 1:
             problem = f"the text could be in any of {_listed(found)}" if found else "no column is known to hold text"
-            raise Unreadable(f"{problem}; the columns are {_listed(names)}. Name one with --field text=COLUMN")
+            kind = Unreadable if found else NoTextColumn
+            raise kind(f"{problem}; the columns are {_listed(names)}. Name one with --field text=COLUMN")
         return found[0]
 
     def check_named(self, rows: Iterable[Row]) -> None:

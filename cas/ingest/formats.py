@@ -9,7 +9,7 @@ from typing import BinaryIO
 from cas.core.errors import InputError
 from cas.ingest.documents import DocumentSplit, media_types, uncompressed_name
 from cas.ingest.inputs import Input
-from cas.ingest.splits import MAX_LINE, DamagedSplit, Origin, ReadOptions, Split, Unreadable
+from cas.ingest.splits import MAX_LINE, DamagedSplit, NoTextColumn, Origin, PassedOver, ReadOptions, Split, Unreadable
 from cas.ingest.streams import compression, decoded, library_errors, open_file, opened, rejoined
 
 _HEAD = 1 << 18
@@ -22,6 +22,8 @@ def plan(file: Input, options: ReadOptions, divide: bool = True) -> Iterator[Spl
     """A file's splits. Without `divide`, one worker will read them all, in order."""
     try:
         yield from _plan(file, options, divide)
+    except NoTextColumn:
+        yield PassedOver(file, Origin(), file.size or 0)
     except Unreadable as damage:
         yield DamagedSplit(file, Origin(dataset=file.dataset), file.size or 0, 0, str(damage), "offset 0")
 
@@ -32,7 +34,7 @@ def _suffix(file: Input) -> str:
 
 def _plan(file: Input, options: ReadOptions, divide: bool, seekable: bool = True) -> Iterator[Split]:
     suffix, size = _suffix(file), file.size or 0
-    if media_type := media_types().get(suffix):
+    if suffix not in _ARCHIVES and (media_type := media_types().get(suffix)):
         compressed = uncompressed_name(file.name) != file.name
         yield DocumentSplit(file, Origin(dataset=file.dataset), size, media_type, compressed)
         return

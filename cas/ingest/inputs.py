@@ -18,6 +18,7 @@ class Input(NamedTuple):
     dataset: dict[str, Any] | None = None
     members: tuple[str, ...] = ()  # the way to a file inside a WACZ
     alias: str | None = None  # what to call a temporary copy
+    beside_archives: bool = False  # found in a folder of web archives, where a table may only describe them
 
     @property
     def label(self) -> str:
@@ -85,13 +86,15 @@ def _walk(folder: str, prefix: str, dataset: dict[str, Any] | None, above: tuple
         folder = snapshot
     own = cards.in_folder(folder)
     dataset = own or dataset
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    archives = any(entry.name.removesuffix(".gz").endswith((".warc", ".wacz", ".arc", ".wet")) for entry in entries)
+    for entry in entries:
         if entry.name.startswith(".") or cards.is_card(entry.name, own):
             continue
         if entry.is_dir():
             yield from _walk(entry.path, f"{prefix}{entry.name}/", dataset, (*above, real))
         elif stat.S_ISREG((status := entry.stat()).st_mode):
-            yield Input(entry.path, status.st_size, prefix + entry.name, dataset)
+            yield Input(entry.path, status.st_size, prefix + entry.name, dataset, beside_archives=archives)
 
 
 def _remote(url: str) -> list[Input]:

@@ -1,5 +1,6 @@
 """Finding the body of a document that was added in place."""
 
+import atexit
 import os
 import threading
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ class _Bookmark:
 
 
 _local = threading.local()
+atexit.register(_local.__dict__.clear)  # close the readers while their modules still exist
 
 
 def find_body(place: dict[str, Any]) -> bytes:

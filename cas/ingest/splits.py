@@ -61,10 +61,15 @@ class Report:
     consumed: int = 0
     refused: dict[str, int] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # tables without text that lay beside web archives
 
 
 class Unreadable(Exception):
     """Input is damaged or makes no sense. Whoever catches this knows the place."""
+
+
+class NoTextColumn(Unreadable):
+    """A row has no column that could hold its text."""
 
 
 class PastLimit(Exception):
@@ -131,6 +136,15 @@ class DamagedSplit(Split):
 
     def items(self, reading: Reading) -> Iterator[Item]:
         reading.skip(self.file, self.start, self.end, self.cause, self.where)
+        return iter(())
+
+
+@dataclass
+class PassedOver(Split):
+    """A table that describes the web archives beside it, and holds no documents."""
+
+    def items(self, reading: Reading) -> Iterator[Item]:
+        reading.report.passed_over.append(self.file.label)
         return iter(())
 
 

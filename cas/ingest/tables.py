@@ -12,7 +12,7 @@ from cas.core.errors import InputError
 from cas.ingest.columns import Columns, Row, origin_of
 from cas.ingest.inputs import Input
 from cas.ingest.item import Item
-from cas.ingest.splits import Origin, PastLimit, Reading, Split, Unreadable
+from cas.ingest.splits import NoTextColumn, Origin, PastLimit, Reading, Split, Unreadable
 
 # A row's start, its end (None: the rest of the file), and the row or the reason why there is none.
 Entry = tuple[int, int | None, Any]
@@ -57,6 +57,13 @@ def survey(file: Input, entries: Iterable[Entry], fields: Mapping[str, str]) -> 
     """
     rows: Iterator[Row] = (row for _, _, row in entries if isinstance(row, dict))
     first = next(rows, {})
+    if file.beside_archives and first and not fields:
+        try:
+            Columns(fields).layout(tuple(first))
+        except NoTextColumn:
+            raise
+        except Unreadable:
+            pass  # reported with the row
     try:
         Columns(fields).check_named(chain([first], rows))
     except Unreadable as error:

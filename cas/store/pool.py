@@ -23,6 +23,7 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 Jobs = int | Mapper | None  # a number of local processes (None: all cores), or another parallel map, such as Ray's
 Progress = Callable[[int, int | None], None]  # called with the work done so far and the total, if known
 
+_LARGE_BLOCK = 24 << 20
 _WORTH_SHARING = 5_000
 _RESULTS_AHEAD = 4  # per worker; bounds memory when one task is slow
 
@@ -91,6 +92,7 @@ def _serve(function: Callable[[Any], Any], tasks: BinaryIO, results: BinaryIO) -
 
 
 def fork_map(function: Callable[[Task], Result], tasks: Iterable[Task], jobs: int) -> Iterator[Result]:
+    bytes(_LARGE_BLOCK)  # once a block this size is freed, glibc reuses memory where it would map each body afresh
     remaining = iter(tasks)
     first = list(islice(remaining, jobs))
     if len(first) < 2:

@@ -110,8 +110,8 @@ def test_records_are_in_canonical_form(store, crawl):
 
 
 def test_the_real_pages_from_archive_to_verified_export(store, data, prov):
-    pages = sorted((data / "pages").glob("*.warc.gz"))
-    added = prov("add", *pages, data / "robots/real.warc.gz", "--assume-allowed", "--jobs", 2)
+    added = prov("add", data / "pages", data / "robots/real.warc.gz", "--assume-allowed", "--jobs", 2)
+    assert [Path(name).name for name in added["passed_over"]] == ["labels.jsonl.gz"]
     assert added["eligible"] + sum(added["withheld"].values()) == added["added"] - added["evidence"] == 1941
     for step in prov("run", "extract", "pii", "--jobs", 2)["steps"]:
         assert step["in"] == step["kept"] + sum(step["dropped"].values()) > 1700
