@@ -14,6 +14,7 @@ from cas.core.times import DAY, iso
 from cas.core.urls import host_suffixes, split_url
 from cas.store import graph
 from cas.store.pool import Jobs, mapper_for
+from cas.store.state import State
 from cas.store.tries import KeyFile, spool_keys
 from cas.store.view import Part, View, members_of, read_parts
 
@@ -54,7 +55,7 @@ class _Task(NamedTuple):
 
 
 class _Counted(NamedTuple):
-    keys: KeyFile
+    keys: KeyFile | None
     rows: dict[tuple[Traits, str, int | None, str | None], list[int]]  # by traits, type, day and host
 
 
@@ -64,9 +65,18 @@ def covered_by(view: View, members: Members) -> Members:
     return line | graph.with_ancestors(view, graph.duplicates(view, line))
 
 
-def _groups(task: _Task) -> dict[Traits, Members]:
-    groups: dict[Traits, Members] = {(): task.members}
-    for trait, having in task.traits:
+def traits_among(findings: State, members: Members) -> list[tuple[tuple[str, str], Members]]:
+    return [
+        ((signal, value), of)
+        for signal in TALLIED
+        for value, of in findings.values(signal).items()
+        if of.intersect(members)
+    ]
+
+
+def by_traits(whole: Members, held: list[tuple[tuple[str, str], Members]]) -> dict[Traits, Members]:
+    groups: dict[Traits, Members] = {(): whole}
+    for trait, having in held:
         for traits, members in list(groups.items()):
             if members.intersect(having):
                 groups[(*traits, trait)] = members & having
@@ -77,8 +87,8 @@ def _groups(task: _Task) -> dict[Traits, Members]:
     return groups
 
 
-def _count(folder: Path, task: _Task) -> _Counted:
-    groups = _groups(task)
+def _count(folder: Path | None, task: _Task) -> _Counted:
+    groups = by_traits(task.members, task.traits)
     group_of = {at: number for number, members in enumerate(groups.values()) for at in members}
     keys, hosts = set(), set()
     rows: dict[tuple[int, str, int | None, str | None], list[int]] = {}
@@ -98,16 +108,15 @@ def _count(folder: Path, task: _Task) -> _Counted:
             row[1] += record.get("size", 0)
     keys.update(trie.domain_key(suffix) for host in hosts if host for suffix in host_suffixes(host))
     named = list(groups)
-    return _Counted(spool_keys(folder, keys), {(named[key[0]], *key[1:]): row for key, row in rows.items()})
+    spooled = spool_keys(folder, keys) if folder else None
+    return _Counted(spooled, {(named[key[0]], *key[1:]): row for key, row in rows.items()})
 
 
-def take_census(view: View, members: Members, covered: Members, folder: Path, jobs: Jobs) -> Census:
-    held = [
-        ((signal, value), of)
-        for signal in TALLIED
-        for value, of in view.values(signal).items()
-        if of.intersect(members)
-    ]
+def take_census(
+    view: View, members: Members, covered: Members, folder: Path | None, jobs: Jobs, findings: State | None = None
+) -> Census:
+    """Keys are spooled to `folder`, if there is one. `findings` is an earlier state to take the traits from."""
+    held = traits_among(findings or view, members)
 
     def tasks() -> Iterator[_Task]:
         for parts in view.parts(covered):
@@ -117,7 +126,7 @@ def take_census(view: View, members: Members, covered: Members, folder: Path, jo
     census = Census()
     months: dict[int | None, str | None] = {None: None}
     for counted in mapper_for(jobs, len(covered))(partial(_count, folder), tasks()):
-        census.keys.append(counted.keys)
+        census.keys += [counted.keys] if counted.keys else []
         for (traits, media_type, day, host), (documents, size) in counted.rows.items():
             if day not in months:
                 months[day] = iso(day * DAY)[:7]

@@ -1,0 +1,135 @@
+"""The document that every report builds and every renderer reads. All its strings are plain text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cas.core.encoding import Object
+
+# Control characters and direction overrides could make a page or a terminal show other words than it holds.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+Basis = Literal["store", "provider", "blank"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the provider wrote in the answers file; `text` is empty for a blank."""
+
+    key: str
+    text: str
+
+
+@dataclass
+class Field:
+    label: str
+    value: str
+    basis: Basis = "store"
+    options: Sequence[str] = ()  # tick boxes, of which those in `ticked` are set
+    ticked: Sequence[str] = ()
+    type: str = "field"
+
+
+@dataclass
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | int]]
+    type: str = "table"
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns line up on the right."""
+        first = self.rows[0] if self.rows else self.columns
+        return [
+            isinstance(cell, int) or name.startswith("Share") for name, cell in zip(self.columns, first, strict=True)
+        ]
+
+
+@dataclass
+class Bar:
+    label: str
+    documents: int
+    bytes: int | None = None
+    tone: Literal["plain", "muted", "withheld", "admitted"] = "plain"
+
+
+@dataclass
+class Chart:
+    title: str
+    bars: Sequence[Bar]
+    total: int  # the documents that shares are taken of
+    timeline: bool = False
+    type: str = "chart"
+
+
+@dataclass
+class Text:
+    text: str
+    type: str = "text"
+
+
+Block = Field | Table | Chart | Text
+
+
+@dataclass
+class Section:
+    number: str
+    title: str
+    blocks: Sequence[Block] = ()
+    level: int = 1
+    result: str | None = None  # of a check
+
+
+@dataclass
+class Body:
+    title: str
+    subtitle: str
+    sections: Sequence[Section]
+    figures: Sequence[tuple[str, str]] = ()  # the headline: label and value
+    data: Object = field(default_factory=dict)  # further keys for the JSON
+
+
+def say(label: str, value: str | Answer) -> Field:
+    if isinstance(value, str):
+        return Field(label, value)
+    return Field(label, value.text, "provider") if value.text else Field(label, f"[BLANK: {value.key}]", "blank")
+
+
+def ticks(label: str, options: Sequence[str], ticked: Iterable[str]) -> Field:
+    chosen = sorted(set(ticked), key=options.index)
+    return Field(label, ", ".join(chosen) or "Not applicable", "store", options, chosen)
+
+
+def yes_no(label: str, value: bool | Answer) -> Field:
+    if isinstance(value, bool):
+        return ticks(label, ("Yes", "No"), ["Yes" if value else "No"])
+    return Field(label, value.text, "provider", ("Yes", "No"), [value.text]) if value.text else say(label, value)
+
+
+def plain(value: object) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(value))
+
+
+def count(number: int, noun: str = "document") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(number: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if number < 1000:
+            return f"{number:.0f} bytes" if unit == "bytes" else f"{number:.1f} {unit}"
+        number /= 1000
+    return f"{number:,.1f} TB"
+
+
+def share(part: int, whole: int) -> str:
+    """Never rounds some to none, or most to all."""
+    percent = 100 * part / whole if whole else 0
+    return "<0.1%" if 0 < percent < 0.1 else ">99.9%" if 99.9 < percent < 100 else f"{percent:.1f}%"
+
+
+def listed(names: Iterable[str], limit: int = 20) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:limit]) + (f" and {len(distinct) - limit:,} more" if len(distinct) > limit else "")

@@ -1,0 +1,129 @@
+"""The tallies of the documents that a report covers, each counted once.
+
+A whole snapshot costs nothing, since it keeps its tallies. Records are read only to split one: where snapshots
+overlap, or where a run was delivered less than all of it.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cas.audit.census import TALLIED, Traits, by_traits, take_census, traits_among
+from cas.audit.snapshots import Snapshot
+from cas.core.sets import Members, union
+from cas.store import graph
+from cas.store.state import State
+from cas.store.view import View
+
+ERASED_HOST = "[erased]"
+
+Key = tuple[Traits, str, str | None]  # traits, media type and month
+
+
+@dataclass
+class Tally:
+    documents: Counter[Key] = field(default_factory=Counter)
+    bytes: Counter[Key] = field(default_factory=Counter)
+    apportioned: int = 0  # erased documents whose own size is lost, and which count at their group's mean
+    # Tables of documents and bytes by source and host, each to be added or subtracted. A note's id stands for one.
+    hosts: list[tuple[int, "HostTable"]] = field(default_factory=list)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        apportioned, hosts = self.apportioned + other.apportioned, self.hosts + other.hosts
+        return Tally(self.documents + other.documents, self.bytes + other.bytes, apportioned, hosts)
+
+    def __sub__(self, other: "Tally") -> "Tally":
+        hosts = self.hosts + [(-sign, table) for sign, table in other.hosts]
+        return Tally(self.documents - other.documents, self.bytes - other.bytes, self.apportioned, hosts)
+
+    def by_host(self, view: View, sources: Sequence[str]) -> tuple[Counter[str], Counter[str]]:
+        """Documents and bytes of these sources. Hosts whose names were erased are left out."""
+        documents, size = Counter[str](), Counter[str]()
+        for sign, held in self.hosts if sources else ():
+            table = held if isinstance(held, dict) else view.note(held).get("hosts", {})
+            for source in sources:
+                for host, row in table.get(source, {}).items():
+                    documents[host] += sign * row[0]
+                    size[host] += sign * row[1]
+        documents.pop(ERASED_HOST, None)
+        return +documents, size
+
+
+HostTable = bytes | dict[str, dict[str, list[int]]]
+
+
+def tally(view: View, used: Sequence[tuple[Snapshot, Members]]) -> tuple[Members, Tally]:
+    """The documents among these members of these snapshots, and their tallies. A later snapshot's findings count."""
+    everything = union(members for _, members in used)
+    counted = everything - _superseded(view, [snapshot for snapshot, _ in used], everything)
+    left, total = counted, Tally()
+    for snapshot, members in sorted(used, key=lambda each: -view.refs[f"snapshot/{each[0].name}"].commit):
+        if part := members & left:
+            total, left = total + _part_of(view, snapshot, part), left - part
+    return counted, total
+
+
+def _superseded(view: View, snapshots: Sequence[Snapshot], members: Members) -> Members:
+    """A document that one snapshot holds as it was before a step, and another as it was after, is one document."""
+    if len(snapshots) == 1:
+        return Members()
+    behind = union(view.unpack(view.object(each.content["sets"])["covered"]) - each.members for each in snapshots)
+    earlier = behind & members
+    # What lies behind a snapshot is its members' ancestors, but also the duplicates that they stand for.
+    if not (earlier and behind.intersect(view.found("dropped"))):
+        return earlier
+    drops = (behind & view.found("dropped")) - view.erased
+    return earlier - (graph.with_ancestors(view, drops) - graph.with_ancestors(view, graph.parents(view, members)))
+
+
+def _part_of(view: View, snapshot: Snapshot, part: Members) -> Tally:
+    whole, rest = _kept(view, snapshot), snapshot.members - part
+    if not rest:
+        return whole
+    then, readable = _state_at(view, snapshot), part.isdisjoint(view.erased)
+    if readable and (len(part) <= len(rest) or rest.intersect(view.erased)):
+        return _read(view, then, part)
+    others = _read(view, then, rest)
+    if rest.isdisjoint(view.erased) and others.documents <= whole.documents:
+        return whole - others
+    live = _read(view, then, part)
+    return live + _apportion(then, whole - others - live, part & view.erased)
+
+
+def _kept(view: View, snapshot: Snapshot) -> Tally:
+    tallies = snapshot.tallies(view)
+    kept = Tally(hosts=[(1, tallies["hosts"])])
+    for cell in tallies["cells"]:
+        traits = tuple((signal, value) for signal in TALLIED for value in cell.get(signal, ()))
+        kept.documents[traits, cell["type"], cell["month"]] += cell["documents"]
+        kept.bytes[traits, cell["type"], cell["month"]] += cell["bytes"]
+    return kept
+
+
+def _read(view: View, then: State, members: Members) -> Tally:
+    census = take_census(view, members, members, None, 1, then)
+    return Tally(census.documents, census.bytes, hosts=[(1, dict(census.hosts))])
+
+
+def _state_at(view: View, snapshot: Snapshot) -> State:
+    """The findings that the snapshot's tallies were taken under."""
+    if snapshot.commit == view.head:
+        return view
+    state = State()
+    for commit in view.commits[: view.commits.index(snapshot.commit) + 1]:
+        view.folder.fold(state, view.folder.commit(commit))
+    return state
+
+
+def _apportion(then: State, erased: Tally, wanted: Members) -> Tally:
+    """The share of a snapshot's erased documents that `wanted` makes up. Their findings outlive them; sizes do not."""
+    owed = {traits: len(members) for traits, members in by_traits(wanted, traits_among(then, wanted)).items()}
+    groups, found = Counter[Traits](), Tally()
+    for (traits, _, _), documents in erased.documents.items():
+        groups[traits] += documents
+    found.apportioned = sum(number for traits, number in owed.items() if number < groups[traits])
+    for key, documents in erased.documents.items():
+        if taken := min(documents, owed.get(key[0], 0)):
+            owed[key[0]] -= taken
+            found.documents[key], found.bytes[key] = taken, erased.bytes[key] * taken // documents
+    return found
