@@ -1,0 +1,306 @@
+"""`add` in two commands, for Slurm and other schedulers: tasks write segments to a spool, and a signer takes them in.
+
+A finished task is one folder of the spool, which appears by a rename. Its manifest is CBOR under a tag keyed with the
+store's secret, so findings count only if someone who holds the secret made them. Segments are checked in full.
+"""
+
+import hmac
+import os
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from blake3 import blake3
+from pyroaring import BitMap
+
+from cas.core.encoding import Object, decode, encode, object_id
+from cas.core.errors import DamagedError, InputError, RefusedError
+from cas.core.keys import Keys
+from cas.core.names import check_name
+from cas.ingest.add import Added, Staging, as_paths, check_given, commit_staged, stage_inputs
+from cas.ingest.reading import Input, ReadOptions, resolve
+from cas.ingest.recording import Given, Recorded
+from cas.rights.declarations import Declarations
+from cas.store.files import sync_file, sync_folder, unique_name, write_new
+from cas.store.folder import MAX_FILE
+from cas.store.pool import Jobs, Progress, mapper_for
+from cas.store.segment import SegmentFile
+from cas.store.staging import KeyCollector, Staged, Workspace
+from cas.store.store import PathLike, Store
+from cas.store.view import View
+
+MAX_TASKS = 1_000_000
+_MANIFEST = "manifest"
+_DIGEST_SIZE = 32
+_TASK = re.compile(r"task-(0|[1-9][0-9]*)")
+_DRAFT = re.compile(r"draft-[0-9]+-\w{8}")
+_NAMED_RANGES = 50
+
+
+@dataclass
+class Worked:
+    task: int
+    of: int
+    files: int
+    records: int
+    failed: int
+    already_done: bool  # by an earlier run of this task, whose result stands
+    spool: str
+
+
+def work(
+    store: Store | bytes,
+    paths: PathLike | Sequence[PathLike],
+    spool: PathLike,
+    *,
+    task: int = 0,
+    of: int = 1,
+    source: str | None = None,
+    kind: str | None = None,
+    collector: str | None = None,
+    agent: str | None = None,
+    vantage: str | None = None,
+    fields: dict[str, str] | None = None,
+    in_place: bool = False,
+    keep_going: bool = False,
+    jobs: Jobs = None,
+    progress: Progress | None = None,
+) -> Worked:
+    """Record one task's share of the files in the spool. `store` may be just the bytes of its `secret` file.
+
+    Every task is given the same arguments but for `task`, which counts from 0.
+    """
+    if not 0 <= task < of <= MAX_TASKS:
+        raise InputError(f"there is no task {task} of {of}: tasks count from 0, and there are 1 to {MAX_TASKS:,}")
+    secret = store if isinstance(store, bytes) else store.folder.read_file("secret")
+    if len(secret) != _DIGEST_SIZE:
+        raise InputError("that is not a store's secret: give the file named `secret` in the store's folder")
+    given = check_given(None, Given(source, kind, collector, agent, vantage))
+    options, inputs = ReadOptions(fields or {}, keep_going, in_place), resolve(as_paths(paths))
+    listing = blake3(repr([each[:3] for each in inputs]).encode()).digest()
+    job = {"of": of, "given": asdict(given), "options": asdict(options), "inputs": listing, "prov": version("prov-cas")}
+    share, spool = _share(inputs, task, of), Path(spool).resolve()
+    spool.mkdir(0o700, parents=True, exist_ok=True)
+    target = spool / f"task-{task}"
+    already_done = target.exists()
+    if not already_done:
+        draft = Path(tempfile.mkdtemp(prefix=f"draft-{task}-", dir=spool))  # private, whatever the spool's mode
+        try:
+            staging = Staging()
+            if share:
+                staging = stage_inputs(Workspace(draft, secret), share, given, options, jobs, progress)
+            already_done = not _publish(draft, target, secret, _describe(job, task, staging))
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    manifest = _read_manifest(target, secret)
+    if manifest["job"] != job:
+        raise RefusedError(f"{target} was made from other files or options: sign that in first, or use another spool")
+    records = sum(batch["length"] for batch in manifest["batches"])
+    failed = sum(manifest["refused"].values()) + len(manifest["damaged"])
+    return Worked(task, of, len(share), records, failed, already_done, str(spool))
+
+
+def _share(inputs: list[Input], task: int, of: int) -> list[Input]:
+    """Whole files, about equal in bytes. Shares follow each other, so the records keep the order that `add` gives."""
+    if pipe := next((each for each in inputs if each.size is None), None):
+        raise InputError(f"{pipe.label} can be read only once, so a task could not be requeued; save it as a file")
+    weights = [(each.size or 0) + 1 for each in inputs]
+    total, before, share = sum(weights), 0, []
+    for each, weight in zip(inputs, weights, strict=True):
+        if (2 * before + weight) * of // (2 * total) == task:
+            share.append(each)
+        before += weight
+    return share
+
+
+def _describe(job: Object, task: int, staging: Staging) -> Object:
+    batches = [
+        {
+            "name": batch.staged.file.path.name,
+            "root": batch.staged.file.root,
+            "length": batch.staged.file.length,
+            "labels": [[*label, positions.serialize()] for label, positions in batch.staged.labels.items()],
+            "origin": batch.origin,
+            "source": batch.source,
+        }
+        for batch in staging.batches
+        if batch.staged
+    ]
+    account = {"files": staging.files, "refused": staging.refused, "damaged": staging.damaged}
+    return {"job": job, "task": task, "batches": batches, **account}
+
+
+def _tag(secret: bytes, data: bytes) -> bytes:
+    return blake3(data, key=Keys(secret).digest("spool", "manifest")).digest()
+
+
+def _publish(draft: Path, target: Path, secret: bytes, manifest: Object) -> bool:
+    """False if another run of the task came first."""
+    for keys in draft.glob("*.keys"):  # the segments are synced already
+        with keys.open("rb") as file:
+            sync_file(file)
+    data = encode(manifest)
+    write_new(draft / _MANIFEST, _tag(secret, data) + data)
+    sync_folder(draft)
+    try:
+        draft.rename(target)
+    except OSError:
+        if target.exists():
+            return False
+        raise
+    sync_folder(target.parent)
+    return True
+
+
+def _redo(folder: Path) -> str:
+    return f"delete {folder}, and run that task again"
+
+
+def _read_manifest(folder: Path, secret: bytes) -> Object:
+    path = folder / _MANIFEST
+    held = path.read_bytes() if path.is_file() and path.stat().st_size <= MAX_FILE else b""
+    tag, data = held[:_DIGEST_SIZE], held[_DIGEST_SIZE:]
+    if not hmac.compare_digest(tag, _tag(secret, data)):
+        raise DamagedError(f"{path} is damaged, or was made for another store: {_redo(folder)}")
+    manifest: Object = decode(data, str(path))
+    if folder.name != f"task-{manifest['task']}":
+        raise DamagedError(f"{folder} holds the result of task {manifest['task']}: {_redo(folder)}")
+    return manifest
+
+
+def _finished_tasks(spool: Path, secret: bytes) -> dict[Path, Object]:
+    """Every task's manifest, in order."""
+    names = os.listdir(spool) if spool.is_dir() else []
+    numbers = sorted(int(found[1]) for found in map(_TASK.fullmatch, names) if found)
+    if not numbers:
+        raise InputError(f"{spool} holds no finished task: run `prov work` first, or see if it is signed in already")
+    folders = [spool / f"task-{number}" for number in numbers]
+    manifests = {folder: _read_manifest(folder, secret) for folder in folders}
+    job = manifests[folders[0]]["job"]
+    for folder, manifest in manifests.items():
+        if manifest["job"] != job:
+            raise RefusedError(
+                f"{folders[0]} and {folder} were made from different files, options or versions of prov: delete the"
+                " one that is wrong, and run that task again"
+            )
+    if job["prov"] != version("prov-cas"):
+        raise RefusedError(f"{spool} was written by prov {job['prov']}: sign it in with that version")
+    if missing := sorted(set(range(job["of"])) - set(numbers)):
+        raise RefusedError(
+            f"{spool} lacks {len(missing):,} of {job['of']:,} tasks: wait for them, or run {_ranges(missing)} again",
+            missing=missing,
+        )
+    return manifests
+
+
+def _ranges(numbers: list[int]) -> str:
+    """As `sbatch --array` takes them."""
+    held = set(numbers)
+    starts, ends = ([number for number in numbers if number + step not in held] for step in (-1, 1))
+    ranges = [str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True)]
+    return ",".join(ranges[:_NAMED_RANGES]) + (",..." if len(ranges) > _NAMED_RANGES else "")
+
+
+def _check_kind(view: View, manifests: dict[Path, Object]) -> None:
+    """Tasks cannot see the history, and a crawl's documents get other findings than those of any other source."""
+    for folder, manifest in manifests.items():
+        given = check_given(view, Given(**manifest["job"]["given"]))
+        for batch in manifest["batches"] if given.kind else ():
+            if (batch["source"]["kind"] == "crawl") != (given.kind == "crawl"):
+                raise RefusedError(
+                    f"the source {given.source} is of kind {given.kind}, which {folder} was not told: delete the"
+                    f" spool, and run the tasks again with --kind {given.kind}"
+                )
+
+
+def _take(workspace: Workspace, task: tuple[Path, Object]) -> Recorded:
+    """Copy a segment into the store's staging folder, and check the copy, which the spool's writers cannot change."""
+    folder, batch = task
+    spooled, path = folder / Path(batch["name"]).name, workspace.folder / unique_name()
+    labels = {(signal, value, basis): BitMap.deserialize(bits) for signal, value, basis, bits in batch["labels"]}
+    staged = Staged(SegmentFile(path, batch["root"], batch["length"]), labels)
+    try:
+        for suffix in ("", ".keys"):
+            if not spooled.with_suffix(suffix).is_file():
+                raise DamagedError(f"{spooled.with_suffix(suffix).name} is missing")
+            shutil.copyfile(spooled.with_suffix(suffix), path.with_suffix(suffix))
+        _check(staged, object_id(encode(batch["origin"])), workspace.secret)
+    except DamagedError as error:
+        raise DamagedError(f"{spooled} is not what its manifest says ({error}): {_redo(folder)}") from error
+    with path.open("rb") as file:
+        sync_file(file)
+    return Recorded(staged, batch["origin"], batch["source"])
+
+
+def _check(staged: Staged, origin: bytes, secret: bytes) -> None:
+    keys = KeyCollector(secret)
+    with staged.file.open() as segment:
+        segment.check_bytes()
+        for entry in segment.entries(range(segment.count)):
+            record = entry.record
+            if record["origin"] != origin or record["kind"] not in ("fetch", "import"):
+                raise DamagedError(f"record {entry.position} is not a capture or row of its source")
+            if "body" in record and "place" not in record:
+                for _ in segment.chunks(entry):
+                    pass
+            keys.add(entry.position, entry.id, record)
+    if staged.keys() != (keys.table(), keys.first_keys()):
+        raise DamagedError("its keys are not those of its records")
+
+
+def sign_in(
+    store: Store,
+    spool: PathLike,
+    *,
+    license: str | None = None,
+    grant: str | None = None,
+    assume_allowed: bool = False,
+    dataset: str = "main",
+    message: str | None = None,
+    jobs: Jobs = None,
+    progress: Progress | None = None,
+) -> Added:
+    """Check the results of all of a spool's tasks, add them in one commit, and delete them. A failure keeps them."""
+    view, spool = store.writable_view(), Path(spool).resolve()
+    check_name("dataset", dataset)
+    said = Declarations(license, grant, assume_allowed)
+    said.check(view)
+    manifests = _finished_tasks(spool, view.secret)
+    _check_kind(view, manifests)
+    tasks = [(folder, batch) for folder, manifest in manifests.items() for batch in manifest["batches"]]
+    staging, refused = Staging(), Counter[str]()
+    for manifest in manifests.values():
+        staging.files += manifest["files"]
+        staging.damaged += manifest["damaged"]
+        refused.update(manifest["refused"])
+    with store.staging() as scratch:
+        for recorded in mapper_for(jobs)(partial(_take, Workspace(scratch, view.secret)), tasks):
+            staging.batches.append(recorded)
+            if progress:
+                progress(len(staging.batches), len(tasks))
+        with store.transaction() as transaction:
+            staging = replace(staging, refused=dict(refused))
+            added = commit_staged(transaction, staging, said, dataset=dataset, message=message, jobs=jobs)
+    _clear(spool, added)
+    return added
+
+
+def _clear(spool: Path, added: Added) -> None:
+    """Drafts of killed tasks go too, since no erasure could reach their bodies. Other people's files stay."""
+    try:
+        for folder in spool.iterdir():
+            if _TASK.fullmatch(folder.name) or _DRAFT.fullmatch(folder.name):
+                shutil.rmtree(folder)
+    except OSError as error:
+        raise RefusedError(
+            f"the tasks are signed in, but {spool} still holds bodies ({error}): delete it", commit=added.commit
+        ) from error
+    with suppress(OSError):
+        spool.rmdir()
