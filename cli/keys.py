@@ -1,6 +1,7 @@
 """`prov key`: who may sign, and as what."""
 
 import os
+import sys
 from collections.abc import Iterator
 
 import click
@@ -18,6 +19,8 @@ _last_good_option = click.option(
 def _new_passphrase() -> str:
     if (given := os.environ.get("PROV_NEW_PASSPHRASE")) is not None:
         return given
+    if not sys.stdin.isatty():
+        raise click.UsageError("there is no terminal to ask on: set PROV_NEW_PASSPHRASE")
     return str(click.prompt("New passphrase", hide_input=True, confirmation_prompt=True, err=True))
 
 
@@ -75,7 +78,7 @@ def new(ask: bool) -> None:
 )
 @json_option
 def add(public: str, name: str, roles: tuple[str, ...]) -> None:
-    """Let a key sign, given the PUBLIC half that `prov key new` printed."""
+    """Let a key sign. PUBLIC is what `prov key new` printed."""
     _emit_change(cas.add_key(cas.Store(), public, name=name, roles=roles), "Added")
 
 
@@ -93,9 +96,9 @@ def list_() -> None:
 @_ask_option
 @json_option
 def rotate(which: str | None, last_good: str | None, ask: bool) -> None:
-    """Replace a key (default: your root key) by a new one, kept here.
+    """Replace a key by a new one, kept here.
 
-    If it is interrupted, run it again.
+    KEY defaults to your root key. If it is interrupted, run it again.
     """
     store = cas.Store()
     change = cas.rotate_key(store, which, last_good=last_good, passphrase=_new_passphrase() if ask else None)

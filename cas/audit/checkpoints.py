@@ -8,7 +8,7 @@ from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.proofs import CHECKPOINT, Head, Proof, check_checkpoint
 from cas.core.times import iso
 from cas.store.folder import Folder
-from cas.store.keyring import ancestry, key_commits, revocations
+from cas.store.keyring import key_commits, revocations
 from cas.store.store import PathLike, Store
 
 
@@ -69,9 +69,9 @@ def check_since(
         kept = _read(file)
     except DamagedError as error:
         return None, [str(error)]
-    found, history, problems = _described(kept), ancestry(folder, head), []
+    found, history, problems = _described(kept), set(folder.ancestry(head)), []
     if kept.commit.id in history:
-        found.commits_since = len(history) - len(ancestry(folder, kept.commit.id))
+        found.commits_since = len(history) - len(folder.ancestry(kept.commit.id))
     elif kept.key_commits[0].id not in history:
         problems.append(f"the checkpoint {file} is of another store, {found.store[:12]}: this one may have replaced it")
     else:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from cas.audit.chains import key_chain, read_evidence, require_trust, write_evidence
 from cas.core import merkle, trie
+from cas.core.commits import Commit
 from cas.core.encoding import Object, encode
 from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.proofs import (
@@ -22,6 +23,7 @@ from cas.core.proofs import (
 )
 from cas.core.times import iso
 from cas.store import home
+from cas.store.keyring import ancestry
 from cas.store.store import PathLike, Store
 from cas.store.view import View
 
@@ -80,11 +82,12 @@ def prove(
     value, view = normal_form(kind, asked), store.view()
     frozen, key = find_snapshot(view, snapshot), key_of(kind, value)
     bucket, path = trie_path(store.path, frozen.content["trie"]["root"], frozen.content["trie"]["depth"], key)
+    commit = _signing_commit(view, frozen)
     proof = {
         "format": PROOF,
         "chain": key_chain(view),
-        "commit": view.folder.read("commits", frozen.commit),
-        "kept": _kept(view, frozen),
+        "commit": commit.data,
+        "kept": _kept(view, commit, frozen.name),
         "snapshot": view.folder.read("objects", frozen.id),
         "kind": kind,
         "value": value,
@@ -103,19 +106,29 @@ def prove(
     return proven
 
 
-def _kept(view: View, frozen: "Snapshot") -> list[list[object]]:
+def _signing_commit(view: View, frozen: "Snapshot") -> Commit:
+    """A join restates a snapshot among much else. The commit that made it is smaller, and has the right date."""
+    commit = view.folder.commit(frozen.commit)
+    for each in ancestry(view.folder, commit.content["joins"]).values() if "joins" in commit.content else ():
+        sets_it = each.content.get("refs", {}).get(f"snapshot/{frozen.name}") == frozen.id
+        if sets_it and "joins" not in each.content and each.signed.signer in view.authority.keys:
+            return each
+    return commit
+
+
+def _kept(view: View, commit: Commit, snapshot: str) -> list[list[object]]:
     """Where the newest key list keeps the snapshot's commit, if its signer is gone."""
-    signer = view.folder.commit(frozen.commit).signed.signer
+    signer = commit.signed.signer
     if signer in view.authority.keys or view.authority.commit is None:
         return []
     kept = view.folder.commit(view.authority.commit).content.get("kept")
     commits = view.object(kept["list"])["commits"] if kept else []
-    if frozen.commit not in commits:
+    if commit.id not in commits:
         raise RefusedError(
-            f"the snapshot {frozen.name} was signed by the revoked key {signer[:12]} after its last good commit:"
+            f"the snapshot {snapshot} was signed by the revoked key {signer[:12]} after its last good commit:"
             f" if the snapshot is sound, have a root run `prov key vouch {signer[:12]}`"
         )
-    index = commits.index(frozen.commit)
+    index = commits.index(commit.id)
     return [[index, merkle.prove_inclusion(commits, index)]]
 
 

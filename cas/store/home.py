@@ -80,6 +80,11 @@ def is_encrypted(key: str) -> bool:
     return b"ENCRYPTED" in key_path(key).read_bytes()
 
 
+def typed_passphrase(key: str) -> str | None:
+    typed = _opened.get(key_path(key).read_bytes())
+    return None if typed is None else os.fsdecode(typed)
+
+
 def load_key(key: str) -> "Ed25519PrivateKey":
     """The passphrase comes from PROV_PASSPHRASE or, on a terminal, is asked for once in a process."""
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey

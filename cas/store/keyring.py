@@ -66,13 +66,7 @@ def revocations(commits: Iterable[Commit]) -> dict[str, bytes]:
 
 def ancestry(folder: Folder, head: bytes) -> dict[bytes, Commit]:
     """A commit and all that it descends from, through joins too."""
-    found: dict[bytes, Commit] = {}
-    waiting = [head]
-    while waiting:
-        for commit in folder.history(waiting.pop(), found):
-            found[commit.id] = commit
-            waiting += [commit.content["joins"]] if "joins" in commit.content else []
-    return found
+    return {identity: folder.commit(identity) for identity in folder.ancestry(head)}
 
 
 def _disowned(history: dict[bytes, Commit], key: str, last_good: bytes) -> list[Commit]:
@@ -205,8 +199,9 @@ def add_key(store: Store, public: str, *, name: str, roles: Sequence[str] = ("wr
         raise RefusedError(f"the key {key[:12]} {state}: make another with `prov key new`")
     if any(entry["name"] == name for entry in view.authority.keys.values()):
         raise RefusedError(f"a key is named {name} already: choose another name, or run `prov key rotate`")
-    entry = {"public": bytes.fromhex(public), "name": name, "roles": [role for role in ROLES if role in roles]}
-    message = f"Add the key {key[:12]} as {' and '.join(entry['roles'])}"
+    roles = [role for role in ROLES if role in roles]
+    entry = {"public": bytes.fromhex(public), "name": name, "roles": roles}
+    message = f"Add the key {key[:12]} as {' and '.join(roles)}"
     return _change(store, _commit_keys(store, view, [*view.authority.keys.values(), entry], message), key)
 
 
@@ -249,6 +244,7 @@ def rotate_key(
 ) -> KeyChange:
     """Replace a key (default: this user's root) by a new one of the same name and roles, which this user keeps.
 
+    Unless `passphrase` is given, the new key has that of the root key that signs.
     A root takes two commits: the old key lists the new, then the new revokes the old. A second call finishes the job.
     """
     view = store.writable_view("root")
@@ -263,6 +259,7 @@ def rotate_key(
     is_root = has_role(keys[old], "root")
     if (new := begun.get(old)) is None:
         home.load_key(signer := home.choose_signer(view.authority, "root"))  # a wrong passphrase leaves no stray key
+        passphrase = home.typed_passphrase(signer) if passphrase is None else passphrase
         public = home.create_key(passphrase).public_key().public_bytes_raw()
         new, entry = fingerprint(public), {"public": public, "name": keys[old]["name"], "roles": keys[old]["roles"]}
         if not is_root:

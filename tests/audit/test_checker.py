@@ -77,3 +77,21 @@ def test_it_checks_the_commits_of_a_store(store, checker, capsys):
     (store.path / "HEAD").write_text(commit_id(late).hex() + "\n")
     assert checker["main"](store.path, root) == 1 and "lacks the role" in capsys.readouterr().out
     assert "does not hold" in cas.verify(store, jobs=1).problems[0].message
+
+
+def test_proofs_and_checkpoints_outlive_a_join(store, checker, tmp_path):
+    root, remote = cas.status(store).key, tmp_path / "remote"
+    cas.push(store, remote)
+    cas.clone(remote, tmp_path / "other", trust=root, jobs=1)
+    other = cas.Store(tmp_path / "other")
+    add_rows(other, texts(3, "theirs"))
+    cas.push(other, remote)
+    add_rows(store, [{"url": URL, "text": "Ours."}])
+    made = freeze(store).commit
+    cas.checkpoint(store, "kept")
+    cas.pull(store, remote, jobs=1)
+    assert "join" in [each.operation for each in cas.log(store)]
+    proven = cas.prove(store, "v1", "p.proof", url=URL)
+    assert (proven.commit, len(proven.records)) == (made, 1)
+    assert cas.verify(store, since="kept", jobs=1).problems == []
+    assert [checker["main"](path, root) for path in (Path("p.proof"), store.path)] == [0, 0]

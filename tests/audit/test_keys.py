@@ -61,7 +61,7 @@ def test_commits_after_the_last_good_one_fail_until_a_root_vouches(store, prov):
     good = freeze(store, "good").commit
     doubtful = [add_rows(store, texts(3)).commit, freeze(store, "late").commit]
     revoked = prov("key", "revoke", "crawler", "--last-good", good[:8])
-    assert revoked["key"]["disowned"] == doubtful[::-1]
+    assert revoked["key"]["disowned"] == doubtful
     (problem,) = problems(store)
     assert all(each[:12] in problem for each in doubtful) and "prov key vouch" in problem
     assert cas.prove(store, "good", "p", url=URL).ok
@@ -150,6 +150,7 @@ def test_passphrases(store, prov, monkeypatch):
     monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
     monkeypatch.setattr("getpass.getpass", lambda prompt: prompts.append(prompt) or "open sesame")
     add_rows(store, texts(2))
+    assert home.is_encrypted(cas.rotate_key(store).key.key)
     assert not prov("key", "passphrase", key[:8], "--remove")["encrypted"]
     assert len(prompts) == 1 and home.key_path(key).stat().st_mode & 0o077 == 0
 

@@ -11,11 +11,13 @@ import re
 import sys
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import cbor2
 from blake3 import blake3
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+Map = dict[Any, Any]
 PROOF = "format chain commit kept snapshot kind value key present bucket path records gaps"
 RECORD = "data origin position path marks marks_path row index row_path"
 GAPS = {"erased", "links", "long", "masked", "merged", "private", "removed"}
@@ -24,20 +26,20 @@ URL = rf"{HOST}(:\d+)?(/[^\s?#]*[^/\s?#])?/(\?[^\s#]+)?|(urn|doi):.*"
 NORMAL = {"hash": "[0-9a-f]{64}", "domain": HOST, "url": URL}
 
 
-def need(holds, fault):
+def need(holds: object, fault: str) -> None:
     if not holds:
         raise ValueError(fault)
 
 
-def digest(kind, data):
+def digest(kind: str, data: bytes) -> bytes:
     return blake3(data, derive_key_context=f"prov 2027-01-01 {kind}").digest()
 
 
-def encode(value):
+def encode(value: object) -> bytes:
     return cbor2.dumps(value, canonical=True)
 
 
-def included(leaf, index, count, path, root):
+def included(leaf: bytes, index: int, count: int, path: list[bytes], root: bytes) -> bool:
     """RFC 9162's tree, from the top down: the left side holds the largest power of two below the count."""
     if type(index) is not int or not 0 <= index < count:
         return False
@@ -51,7 +53,7 @@ def included(leaf, index, count, path, root):
     return leaf == root and all(len(sibling) == 32 for sibling in path)
 
 
-def open_commit(data):
+def open_commit(data: bytes) -> Map:
     protected, _, payload, signature = cbor2.loads(data).value
     signer = cbor2.loads(protected)[4]
     header = encode({1: -8, 3: "application/prov-commit+cbor", 4: signer})
@@ -60,27 +62,29 @@ def open_commit(data):
     return {**cbor2.loads(payload), **signed, "id": digest("commit", data)}
 
 
-def admit(keys, commit):
-    """Check a commit under a key list (None at the start), and return the list that holds after it."""
+def admit(keys: Map, commit: Map) -> Map:
+    """Check a commit under a key list (empty at the start), and return the list that holds after it."""
     listed = {digest("key", key["public"]): key for key in commit.get("keys", ())}
-    key = (listed if keys is None else keys).get(commit["signer"])
+    key = (keys or listed).get(commit["signer"], {"roles": []})
     adds = "segments" in commit or any(name.startswith("snapshot/") for name in commit.get("refs", ()))
     roles = {"writer"} if "erasure" not in commit else {"writer", "eraser"} if adds else {"eraser"}
     manages = not {"keys", "revokes", "kept"}.isdisjoint(commit)
-    need(key and ("root" in key["roles"] or (not manages and roles <= set(key["roles"]))), "a signer lacks the role")
+    need("root" in key["roles"] or (not manages and roles <= set(key["roles"])), "a signer lacks the role")
     Ed25519PublicKey.from_public_bytes(key["public"]).verify(commit["signature"], commit["message"])
     need(not manages or "root" in listed.get(commit["signer"], {}).get("roles", ()), "a root removes itself")
     return listed if manages else keys
 
 
-def need_trust(key_commits, trust):
+def need_trust(key_commits: list[Map], trust: str) -> None:
     need(any(each["signer"].hex().startswith(trust) for each in key_commits), "no root key has that fingerprint")
 
 
-def check_store(folder, trust):
-    commits, keys, authority = {}, {None: None}, {None: None}
+def check_store(folder: Path, trust: str) -> list[str]:
+    commits: Map = {}
+    keys: Map = {None: {}}  # the list in force after each commit
+    authority: Map = {None: None}  # and the commit that set it
 
-    def ancestors(head):
+    def ancestors(head: bytes) -> set[bytes]:
         found, waiting = set(), [head]
         while waiting:
             if (at := waiting.pop()) not in found:
@@ -91,7 +95,7 @@ def check_store(folder, trust):
                 waiting += [commits[at][link] for link in ("parent", "joins") if link in commits[at]]
         return found
 
-    def line(at, known=()):
+    def line(at: bytes | None, known: Map) -> list[Map]:
         found = []
         while at and at not in known:
             found.append(commits[at])
@@ -105,7 +109,7 @@ def check_store(folder, trust):
             need(commit.get("authority") == authority[parent], "a commit names a key list that is not in force")
             need(parent or commit["format"] == 1, "the store has another format")
             keys[at], authority[at] = admit(keys[parent], commit), at if "keys" in commit else authority[parent]
-    key_commits = [commit for commit in line(head) if "keys" in commit]
+    key_commits = [commit for commit in line(head, {}) if "keys" in commit]
     need_trust(key_commits, trust)
     revocations = [each["revokes"] for each in key_commits if "revokes" in each]
     for key, last in {each["key"]: each["last_good"] for each in revocations}.items():
@@ -114,7 +118,7 @@ def check_store(folder, trust):
     return [f"{len(commits)} commits are signed and linked; the head is {head.hex()}"]
 
 
-def check_record(shown, roster):
+def check_record(shown: Map, roster: Map) -> Map:
     """A record, once it is shown to be in its segment, and the snapshot's roster to mark its position."""
     need(shown.keys() == set(RECORD.split()) and type(shown["origin"]) is list, "a record's entry is malformed")
     (root, count, commit, _, marks_root), position = shown["row"], shown["position"]
@@ -128,7 +132,7 @@ def check_record(shown, roster):
     return {**record, "id": identity, "member": marks[position % 256] == 2, "commit": commit}
 
 
-def check_lineage(proof, roster):
+def check_lineage(proof: Map, roster: Map) -> list[str]:
     line, gaps = [check_record(shown, roster) for shown in proof["records"]], proof["gaps"]
     if not proof["present"] or proof["kind"] == "domain":
         need(not line and not gaps, "a lineage to spare")
@@ -144,14 +148,15 @@ def check_lineage(proof, roster):
     return lines + [f"the lineage has a gap; the prover says: {gap}" for gap in gaps]
 
 
-def check_proof(data, trust):
+def check_proof(data: bytes, trust: str) -> list[str]:
     proof = cbor2.loads(data)
     need(proof.keys() == set(PROOF.split()) and proof["format"] == "prov proof 1", "not a proof")
     need(encode(proof) == data, "not the deterministic encoding")
     lists = [proof[name] for name in ("chain", "kept", "path", "records", "gaps")] + [each[1] for each in proof["kept"]]
     lists += [each[name] for each in proof["records"] for name in ("path", "marks_path", "row_path")]
     need(all(type(each) is list for each in lists), "a list is malformed")
-    chain, commit, keys = list(map(open_commit, proof["chain"])), open_commit(proof["commit"]), None
+    chain, commit = list(map(open_commit, proof["chain"])), open_commit(proof["commit"])
+    keys: Map = {}
     for each in chain:
         need("keys" in each, "the key chain holds another kind of commit")
         keys = admit(keys, each)
@@ -178,7 +183,7 @@ def check_proof(data, trust):
     ]
 
 
-def main(path, trust):
+def main(path: Path, trust: str) -> int:
     try:
         need(re.fullmatch("[0-9a-f]{32,64}", trust), "give at least 32 hex digits of the root key's fingerprint")
         lines = check_store(path, trust) if path.is_dir() else check_proof(path.read_bytes(), trust)
