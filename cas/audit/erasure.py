@@ -1,6 +1,7 @@
 """What an erasure destroys: the doomed records that no hold protects, and their traces elsewhere in the store."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,6 @@ from cas.core.sets import Members, union
 from cas.rights import rules
 from cas.store import graph
 from cas.store.files import sync_folder
-from cas.store.folder import FOLDERS, files_of
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
@@ -99,19 +99,25 @@ def reapply(transaction: Transaction) -> Erasure:
     return erasure
 
 
-def unreferenced(view: View) -> list[Path]:
-    """Files that no commit brought, such as those of one that was cut short. The view must hold the store's lock."""
-    named: set[str] = set()
-    seen: set[bytes] = set()
-    heads = [view.head]
-    while heads:
-        for commit in view.folder.history(heads.pop(), seen):
-            seen.add(commit.id)
-            named.update(files_of(commit))
-            heads += [commit.content["joins"]] if "joins" in commit.content else []
-    named -= {f"blobs/{blob.hex()}" for blob in view.replaced}
-    paths = (path for name in FOLDERS for path in (view.folder.path / name).iterdir())
-    return [path for path in paths if f"{path.parent.name}/{path.name}" not in named and path.is_file()]
+def _strays(view: View, folder: str, named: Iterable[bytes]) -> list[Path]:
+    place = view.folder.path / folder
+    paths = (place / name for name in set(os.listdir(place)).difference(map(bytes.hex, named)))
+    return [path for path in paths if path.is_file()]
+
+
+def leftovers(transaction: Transaction) -> list[Path]:
+    """Packs and blobs of commits that were cut short. No other kind of file can hold a text, a URL or a subject."""
+    return _strays(transaction, "segments", transaction.roots) + _strays(transaction, "blobs", transaction.blobs)
+
+
+def unreferenced(transaction: Transaction) -> list[Path]:
+    """Every file that no commit needs, by either parent."""
+    commits = [*transaction.commits, *transaction.joined]
+    contents = [transaction.folder.commit(identity).content for identity in commits]
+    strays = leftovers(transaction) + _strays(transaction, "commits", commits)
+    for folder in ("tries", "objects"):
+        strays += _strays(transaction, folder, (identity for each in contents for identity in each.get(folder, ())))
+    return strays
 
 
 def delete(files: Sequence[Path]) -> None:

@@ -7,10 +7,11 @@ has its record read and its words compared.
 import html
 import re
 import string
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache, partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import stringzilla
@@ -29,7 +30,7 @@ REPEAT_BYTES = 80  # an output repeats a text if they share a run this long, whi
 _FEWEST_WORDS = 8  # fewer shared words are a match only if they are the whole quotation
 _PASSAGE = 300  # characters
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"  # Thai, kana and Han: each character is a word
-_BLANKS = (string.punctuation + string.whitespace).encode()
+_BLANKS = (string.punctuation + string.whitespace + "\0").encode()
 _FOLD = bytes.maketrans(
     string.ascii_uppercase.encode() + _BLANKS, string.ascii_lowercase.encode() + b" " * len(_BLANKS)
 )
@@ -91,7 +92,7 @@ def _scanner(search: Search) -> Callable[[bytes], set[int]]:
     for number, text in enumerate(search.texts):
         tiles = _pieces(text, list(_word().finditer(text)), _TILE_BYTES, overlapping=False)
         for anchor in tiles if search.min_overlap is None else _anchors(text):
-            owners[anchor].add(number)
+            owners[anchor[:REPEAT_BYTES]].add(number)
     if len(owners) <= 2 * _ANCHORS:  # a pass for each is then faster than one pass for all
         return lambda data: {
             text for anchor, texts in owners.items() if stringzilla.contains(data, anchor) for text in texts
@@ -124,8 +125,7 @@ def _compare(search: Search, at: int, entry: Entry, body: bytes, candidates: Ite
     text = body.decode(errors="replace")
     if entry.record["type"] in HTML:
         text = html.unescape(_TAG.sub(" ", text))
-    spans = list(_word().finditer(text))
-    words = [span[0].casefold() for span in spans]
+    words = [sys.intern(word[0].casefold()) for word in _word().finditer(text)]
     for number in candidates:
         total, width, starts = _shingles(search.texts[number])
         shared: set[tuple[str, ...]] = set()
@@ -141,7 +141,8 @@ def _compare(search: Search, at: int, entry: Entry, body: bytes, candidates: Ite
         if not shared:
             continue
         covered = len({start + offset for shingle in shared for start in starts[shingle] for offset in range(width)})
-        passage = " ".join(text[spans[end - longest].start() : spans[end - 1].end()].split())
+        spans = list(islice(_word().finditer(text), end - longest, min(end, end - longest + _PASSAGE)))
+        passage = " ".join(text[spans[0].start() : spans[-1].end()].split())
         if search.min_overlap is None:
             enough = longest >= total or len(passage.encode()) >= REPEAT_BYTES
         else:

@@ -90,7 +90,7 @@ def _outcome(content: Object) -> list[str]:
     records, erased, waiting = content["records"], content["erased"], content["awaiting_erasure"]
     lines = [
         f"The request reached {_count(content['documents'], 'document')}."
-        f" With the texts made from them and other copies, that is {_count(records, 'record')}."
+        f" Counting derived texts and copies, the store had {_count(records, 'record')}."
         if records
         else "The store held nothing that the request covers."
     ]
@@ -113,7 +113,7 @@ def _out_of_reach(content: Object) -> list[str]:
     beyond = content["out_of_reach"]
     lines = [
         f"An export of {each['snapshot']}{' for the run ' + each['run'] if each['run'] else ''}"
-        f" delivered {_count(each['documents'], 'document')} of these."
+        f" delivered {each['documents']:,} of these records."
         for each in beyond["exports"]
     ]
     if content["runs"]:

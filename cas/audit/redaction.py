@@ -3,11 +3,9 @@
 Words are tested against the rules' keyed digests, so a note can be cleaned long after the values were typed.
 """
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -22,10 +20,12 @@ from cas.store.view import View
 ERASED = "[erased]"
 # A shorter subject, or a number with fewer digits, stands in unrelated notes by chance.
 _SHORTEST_SUBJECT, _SHORTEST_NUMBER = 3, 6
-_RUN = re.compile(r"[^\s<>\"`|，。；（）“”‘’]+")
+_RUN = re.compile(r"(?:(?![,;]https?://)[^\s<>\"`|，。；（）“”‘’])+")
+_ASCII_RUN = re.compile(r"[!#-;=?-~]+")  # Chinese puts no space around a URL
 _HOST = re.compile(r"(?<![\w.-])(?:[a-zA-Z]{2,8}://)?[\w-]+(?:\.[\w-]+)+|(?<![a-zA-Z0-9])https?://")
 _CLOSING = ".,;:!?)]}'"
 _URLS_IN_A_RUN = 8
+_NOTE = re.compile(rb'\{"salt": "\w+", "(\w+)"')  # other blobs, such as a grant's documents, are left as they are
 _EDGE = re.compile(r"(?<![a-zA-Z0-9])|(?![a-zA-Z0-9])")
 
 
@@ -56,21 +56,37 @@ class Redactor:
         return not self._view.lookup([self._keys.key(kind, value)]) <= self._doomed
 
     def is_erased(self, url: str) -> bool:
-        normal = split_url(url)[1]
+        host, normal = split_url(url)
+        if host and "/" not in url and self.outlives("domain", host):
+            return self._domains.covers(url)  # a bare host means the site, and not its home page
         return (normal in self._urls and not self.outlives("url", normal)) or self._rules.covers(url)
 
     def text(self, text: str, *, about_it: bool = False) -> str:
         """`about_it` marks the reason for a rule, in which even a very short subject is no accident."""
-        if self._urls or self._rules:
-            text = _RUN.sub(self._without_url, text)
+        text = self.without_urls(text)
         for length in self._lengths:
             text = self._without_subjects(text, length, about_it)
         return text
 
+    def without_urls(self, text: str) -> str:
+        if not (self._urls or self._rules):
+            return text
+        text = _RUN.sub(self._without_url, text)
+        return text if text.isascii() else _ASCII_RUN.sub(self._without_url, text)
+
+    def names_subject_of(self, rule: Object) -> bool:
+        return rule["kind"] == "subject" and not self._subjects.isdisjoint(split_keys(rule["keys"]))
+
+    def value(self, value: Any, about_it: bool) -> Any:
+        """Any JSON value. A subject may be spelled like a field's name, so keys lose only URLs."""
+        if isinstance(value, dict):
+            return {self.without_urls(key): self.value(each, about_it) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self.value(each, about_it) for each in value]
+        return self.text(value, about_it=about_it) if isinstance(value, str) else value
+
     def _without_url(self, found: re.Match[str]) -> str:
         run = found[0]
-        if "." not in run:
-            return run
         for host in islice(_HOST.finditer(run), _URLS_IN_A_RUN):
             start, bare = host.start(), len(run.rstrip(_CLOSING))
             for end in dict.fromkeys((bare, min(bare + 1, len(run)), len(run))):
@@ -85,7 +101,8 @@ class Redactor:
 
     def _without_subjects(self, text: str, length: int, about_it: bool) -> str:
         edges = dict.fromkeys(edge.start() for edge in _EDGE.finditer(text))
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for start in edges:
             if start < done or start + length not in edges:
                 continue
@@ -96,14 +113,6 @@ class Redactor:
                 pieces += (text[done:start], ERASED)
                 done = start + length
         return "".join(pieces) + text[done:]
-
-
-def _each_text(value: Any, clean: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _each_text(each, clean) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_each_text(each, clean) for each in value]
-    return clean(value) if isinstance(value, str) else value
 
 
 def _without_hosts(tallies: Object, is_gone: Callable[[str], bool]) -> Object:
@@ -138,10 +147,10 @@ def _now(view: View, blob: bytes | None) -> bytes | None:
     return blob
 
 
-def _reasons(view: View) -> Iterable[bytes | None]:
+def _reasons(view: View, redactor: Redactor) -> Iterable[bytes | None]:
     for kind in ("rule", "hold"):
         for name in view.ref_names(kind):
-            if (rule := view.ref(f"{kind}/{name}")) and rule["kind"] == "subject":
+            if (rule := view.ref(f"{kind}/{name}")) and redactor.names_subject_of(rule):
                 yield rule["note"]
                 made = view.refs.get(f"tombstone/{name}") or view.refs[f"{kind}/{name}"]
                 yield view.folder.commit(view.commits[made.commit]).content["note"]
@@ -150,31 +159,30 @@ def _reasons(view: View) -> Iterable[bytes | None]:
 def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bool) -> dict[bytes, bytes | None]:
     """Put a clean copy of each note that needs one; returns the copies by the notes that they replace."""
     view = transaction
-    reasons = {_now(view, note) for note in _reasons(view)}
+    reasons = {_now(view, note) for note in _reasons(view, redactor)}
     paths = {
         _now(view, view.folder.commit(view.commits[number]).content["note"]): rows
         for number, rows in redactor.paths.items()
     }
     sources = {_now(view, (view.ref(f"source/{name}") or {}).get("note")): name for name in view.ref_names("source")}
 
+    gone = {host for host in redactor.hosts if not redactor.outlives("domain", host)}
+
     def is_gone(host: str) -> bool:
-        return (every_host or host in redactor.hosts) and not redactor.outlives("domain", host)
+        return host in gone or (every_host and not redactor.outlives("domain", host))
 
     copies: dict[bytes, bytes | None] = {}
-    for path in sorted((view.folder.path / "blobs").iterdir()):
-        with path.open("rb") as file:
-            is_note = file.read(9) == b'{"salt": '
-        if not is_note or len(path.name) != 64 or (blob := bytes.fromhex(path.name)) in view.replaced:
+    for blob in dict.fromkeys(view.blobs):
+        with open(view.folder.path / "blobs" / blob.hex(), "rb") as file:
+            start = _NOTE.match(file.read(100))
+        if not start or (start[1] == b"hosts" and not (gone or every_host)):
             continue
-        try:
-            note = view.note(blob)
-        except json.JSONDecodeError:  # a grant's document that starts as a note does
-            continue
-        if set(note) == {"hosts"}:
+        note = view.note(blob)
+        if start[1] == b"hosts":
             clean = {"hosts": _without_hosts(note["hosts"], is_gone)}
         else:
             clean = _without_paths(note, paths[blob]) if blob in paths else note
-            clean = _each_text(clean, partial(redactor.text, about_it=blob in reasons))
+            clean = redactor.value(clean, blob in reasons)
             if blob in sources and clean.get("name") != note.get("name"):
                 clean["name"] = sources[blob]  # half a name would not find the source, and its id does
         if clean != note:

@@ -85,10 +85,10 @@ def _plan(view: View, kind: str, values: Sequence[str], erase: bool, erase_copie
     whys["survivor"] = reach.survivors
     doomed, erasure = Members(), None
     if erase:
-        from cas.audit.erasure import erasing_rules, plan_erasure
+        from cas.audit.erasure import plan_erasure
 
         doomed = members if erase_copies else reach.line
-        erasure = plan_erasure(view, doomed, [*erasing_rules(view), rule])
+        erasure = plan_erasure(view, doomed, [rule])
         whys["points_to_it"] = erasure.pointers - members
         members, doomed = members | erasure.pointers, doomed | erasure.pointers
     originals = members - graph.derived(view)
@@ -113,7 +113,7 @@ def _plan(view: View, kind: str, values: Sequence[str], erase: bool, erase_copie
 
 def _files_in_place(view: View, originals: Members) -> list[str]:
     """A segment comes from one add, so its first document tells whether the rest lie in place."""
-    files = set()
+    files: set[str] = set()
     for number, positions in by_segment(originals - view.found("role")):
         with view.segment(number).open() as segment:
             entries = takewhile(
@@ -126,12 +126,14 @@ def _files_in_place(view: View, originals: Members) -> list[str]:
 def _commit(transaction: Transaction, plan: _Plan, reason: str) -> None:
     result, name = plan.result, unique_name()[:12]
     if plan.erasure:
-        from cas.audit.erasure import carry_out, delete, unreferenced
+        from cas.audit.erasure import carry_out, delete, erasing_rules, leftovers
+        from cas.audit.redaction import Redactor
 
-        delete(unreferenced(transaction))
+        delete(leftovers(transaction))
         carry_out(transaction, plan.erasure)
         transaction.change_set("doomed", name, add=plan.doomed)
         reason = plan.erasure.redactor.text(reason, about_it=True)
+        reason = Redactor(transaction, erasing_rules(transaction), Members()).text(reason)
     transaction.set_ref(f"rule/{name}", {**plan.rule, "note": transaction.put_note({"reason": reason})})
     facts = {"records": result.records, "in_place": len(result.in_place), "spared": result.spared}
     transaction.set_ref(f"tombstone/{name}", facts)

@@ -145,3 +145,19 @@ def test_erasure_asks_first(store, prov, monkeypatch):
     assert traces(store, WORD) and not cas.list_rules(store)
     monkeypatch.setattr("click.confirm", lambda *_, **__: True)
     assert prov(*command)["erased"] == 1
+
+
+@pytest.mark.parametrize(
+    ("written", "left"),
+    [
+        (f"{URL},https://other.test/", "[erased],https://other.test/"),
+        (f"关于{URL}的投诉", "关于[erased]的投诉"),
+        (f"[a link]({URL}).", "[a link]([erased])."),
+        (f"https://{HOST}/ of {HOST}", f"[erased] of {HOST}"),
+        (f"{URL}-2 and not{HOST}/{PATH}", f"{URL}-2 and not{HOST}/{PATH}"),
+    ],
+)
+def test_a_url_is_cut_out_of_prose(store, written, left):
+    add_rows(store, [ROW, {"url": f"{URL}-2", "text": prose(1)}], message=written)
+    erase(store, "url", [URL, f"https://{HOST}/"])
+    assert cas.log(store)[1].message == left

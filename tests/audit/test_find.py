@@ -90,7 +90,7 @@ def test_a_removed_record_is_flagged_and_shows_no_text(store, prov):
 def test_outputs_that_repeat_training_text(store, prov, tmp_path):
     rows = texts(50)
     add_rows(store, [*rows, {"url": URL, "text": CHINESE}])
-    outputs = [prose(n) for n in range(20)] + ["", "Yes."]
+    outputs = [prose(n) for n in range(20)] + ["", "Yes.", "x" * 50_000, "a\0b " * 20]
     outputs[3] += " " + " ".join(rows[7]["text"].split()[30:50]) + " " + prose("end")
     outputs[9] = f"据说{CHINESE[10:45]}。"
     found = prov("find", "--outputs", write_jsonl(tmp_path / "out.jsonl", ({"text": each} for each in outputs)))
