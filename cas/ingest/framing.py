@@ -95,7 +95,9 @@ class Cursor:
         if too_large:
             size = self._pass_over(size)
         if not self._extend(size):
-            raise Unreadable("the file is truncated: it ends inside this record")
+            size = self._size_without_returns(header, size) if self._arc and not too_large else size
+            if not self._extend(size):
+                raise Unreadable("the file is truncated: it ends inside this record")
         if not self._gzipped or self._inflater:
             self._extend(size + 16, within_member=True)
         data, start, end = self._data, self._at + header, self._at + size
@@ -104,6 +106,14 @@ class Cursor:
         alone = alone and not (self._dropped or inner or data[end : end + 16].strip(b"\r\n") or len(data) > end + 16)
         member = self._raw[self.offset - self._raw_start : self._fed - self._raw_start] if alone else None
         return Record(fields, None if too_large else data, start, end, self.offset, inner, member)
+
+    def _size_without_returns(self, header: int, size: int) -> int:
+        """ARC files copied as text lost the carriage returns of their HTTP heads, which their lengths still count."""
+        start = self._at + header
+        head = self._data[start : head_end(self._data, start, len(self._data)) or start]
+        stated = re.search(rb"(?im)^content-length: *(\d{1,18})$", head)
+        shorter = size - head.count(b"\n")
+        return shorter if stated and header + len(head) + int(stated[1]) == shorter else size
 
     def _check_end(self, tail: bytes, fields: dict[str, str]) -> int:
         """A wrong length shows in what follows the block. Return how many stray bytes are to be passed over."""

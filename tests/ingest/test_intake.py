@@ -148,7 +148,6 @@ def test_first_use_needs_only_the_commands_that_prov_prints(store, prov, data, f
 @pytest.mark.parametrize("in_place", [False, True])
 def test_every_undamaged_public_file_is_recorded_and_read_back(store, data, in_place):
     expected = json.loads((data / "warc/expected.json").read_text())["files"]
-    del expected["warcio/example-space-in-url.arc"]  # shorter than its stated length
     files = [data / "warc" / name for name, about in expected.items() if not about.get("deliberately_damaged")]
     files += (path for path in (data / "datasets").glob("*/*") if path.parent.name not in ("cards", "csv"))
     added = cas.add(store, sorted(files), in_place=in_place, jobs=1)

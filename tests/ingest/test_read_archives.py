@@ -60,7 +60,7 @@ def test_real_archives_agree_with_warcio(data):
     compared = 0
     for name, facts in json.loads((data / "warc/expected.json").read_text())["files"].items():
         path = data / "warc" / name
-        if facts["deliberately_damaged"] or name.endswith("space-in-url.arc"):  # shorter than its stated length
+        if facts["deliberately_damaged"]:
             continue
         items, _, _ = read(path, in_place=True)
         assert all(read_body(item.place) == item.body for item in items if item.body is not None), name
