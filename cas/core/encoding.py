@@ -1,5 +1,6 @@
 """Deterministic CBOR (RFC 8949 §4.2) and the ids computed over it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import cbor2
@@ -17,11 +18,11 @@ def encode(value: object) -> bytes:
     return cbor2.dumps(value, canonical=True)
 
 
-def decode(data: bytes, what: str) -> Any:
+def decode(data: bytes, what: str, max_depth: int = MAX_DEPTH) -> Any:
     """Decode bytes that may come from a stranger; `what` names them in the error."""
     try:
         return cbor2.loads(
-            data, max_depth=MAX_DEPTH, allow_indefinite=False, allow_duplicate_keys=False, value_sharing=False
+            data, max_depth=max_depth, allow_indefinite=False, allow_duplicate_keys=False, value_sharing=False
         )
     except (cbor2.CBORError, ValueError, TypeError, OverflowError) as error:
         raise DamagedError(f"{what} is not valid CBOR ({error})") from error
@@ -39,6 +40,10 @@ class Hasher:
 
     def __call__(self, data: bytes) -> bytes:
         return self._fresh().update(data).digest()
+
+    def each(self, pieces: Iterable[bytes]) -> list[bytes]:
+        fresh = self._fresh
+        return [fresh().update(data).digest() for data in pieces]
 
 
 record_id = Hasher("record")

@@ -1,13 +1,14 @@
 """Merkle trees of the RFC 9162 shape. The leaves are ids, which are already kept apart from nodes by context."""
 
 from collections.abc import Sequence
+from operator import add
 
 from cas.core.encoding import node_id
 
 
 def _parents(level: Sequence[bytes]) -> list[bytes]:
     # Pairing from the left and carrying an odd node up equals the RFC's split at the largest power of two.
-    above = [node_id(left + right) for left, right in zip(level[::2], level[1::2], strict=False)]
+    above = node_id.each(map(add, level[::2], level[1::2]))
     if len(level) % 2:
         above.append(level[-1])
     return above

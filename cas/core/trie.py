@@ -1,7 +1,7 @@
 """A snapshot's hash-prefix trie. A key's bucket follows from the key, so one path proves presence or absence."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from cas.core import merkle
@@ -15,6 +15,10 @@ _RECORDS_PER_BUCKET = 32
 
 def url_key(normal_form: str) -> bytes:
     return name_id(b"url " + normal_form.encode())[:KEY_SIZE]
+
+
+def url_keys(normal_forms: Iterable[str]) -> list[bytes]:
+    return [digest[:KEY_SIZE] for digest in name_id.each([b"url " + each.encode() for each in normal_forms])]
 
 
 def domain_key(domain: str) -> bytes:

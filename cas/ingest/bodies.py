@@ -43,15 +43,17 @@ def chunks_of(segment: Segment, entry: Entry) -> Iterator[bytes]:
     elif "place" not in entry.record:
         yield from segment.chunks(entry)
     else:
-        import fsspec
+        from cas.ingest.inputs import Input
+        from cas.ingest.splits import Unreadable
+        from cas.ingest.streams import open_file
 
         hasher = blake3()
         try:
-            with fsspec.open(entry.record["place"]["file"], "rb", expand=False) as file:
+            with open_file(Input(entry.record["place"]["file"], entry.record["size"])) as file:
                 for chunk in iter(partial(file.read, CHUNK), b""):
                     hasher.update(chunk)
                     yield chunk
-        except OSError as error:
+        except (OSError, Unreadable) as error:
             raise _changed(entry, f"has changed or gone ({error})") from error
         if hasher.digest() != entry.record["body"]:
             raise _changed(entry)

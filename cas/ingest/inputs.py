@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from cas.core.errors import InputError
@@ -97,11 +98,26 @@ def _walk(folder: str, prefix: str, dataset: dict[str, Any] | None, above: tuple
             yield Input(entry.path, status.st_size, prefix + entry.name, dataset, beside_archives=archives)
 
 
-def _remote(url: str) -> list[Input]:
+def file_system(url: str) -> tuple[Any, str]:
+    """The fsspec file system of a URL, and the path in it."""
     import fsspec
 
+    on_s3 = re.search(r"(?:^|::)(s3a?)://", url)
+    options = {on_s3[1]: {"session": _aws_session(os.getpid())}} if on_s3 else {}
+    system, path = fsspec.url_to_fs(url, **(options[on_s3[1]] if on_s3 and "::" not in url else options))
+    return system, path
+
+
+@cache
+def _aws_session(_process: int) -> Any:
+    from cas.store.remote_s3 import aws_session
+
+    return aws_session()
+
+
+def _remote(url: str) -> list[Input]:
     try:
-        system, path = fsspec.url_to_fs(url)
+        system, path = file_system(url)
         if url.startswith(("http://", "https://")):
             return [Input(url, _size_if_seekable(system, path), url.partition("?")[0].rpartition("/")[2])]
         if glob.has_magic(path):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
-from cas.ingest.inputs import Input, is_url
+from cas.ingest.inputs import Input, file_system, is_url
 from cas.ingest.splits import PastLimit, Unreadable
 
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".lz4")
@@ -46,9 +46,7 @@ def open_file(file: Input) -> BinaryIO:
             return sys.stdin.buffer
         if not is_url(file.path):
             return open(file.path, "rb")
-        import fsspec
-
-        system, path = fsspec.url_to_fs(file.path)
+        system, path = file_system(file.path)
         return io.BufferedReader(system.open(path, "rb", **({"block_size": 0} if file.size is None else {})))
 
 

@@ -7,6 +7,9 @@ roots are inner nodes of the segment's tree, so one record costs one group's has
 import os
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -24,6 +27,7 @@ GROUP = 256
 MAX_RECORDS = 1 << 16
 BLOCK_TARGET = 128 << 10
 MAX_BLOCK = 256 << 20  # a larger blob has a block to itself, and is read as a stream
+MAX_TABLE = 8 << 20
 CHUNK = 4 << 20
 ZSTD, GZIP = 0, 1
 LEVEL = 1
@@ -38,6 +42,13 @@ class Entry(NamedTuple):
     data: bytes
     record: Object
     place: Place
+
+
+_as_entry = partial(tuple.__new__, Entry)  # a third of the constructor's cost
+
+
+def _is_record(value: object) -> bool:
+    return type(value) is dict and "kind" in value and "origin" in value
 
 
 class SegmentWriter:
@@ -204,7 +215,7 @@ class Segment:
     def _read_table(self) -> None:
         self._size = os.fstat(self._file.fileno()).st_size
         length, self._checksum, magic = FOOTER.unpack(self._read(self._size - FOOTER.size, FOOTER.size))
-        if magic != MAGIC:
+        if magic != MAGIC or length > MAX_TABLE:
             raise self._damage("has a damaged footer")
         match decode(self._read(self._size - FOOTER.size - length, length), f"segments/{self.root.hex()}'s table"):
             case {"count": self.count, "blocks": list(blocks), "groups": list(groups), "ids": int(ids_at)} if (
@@ -279,24 +290,29 @@ class Segment:
     def _fields(self, group: int) -> list[Any]:
         what = f"records from position {group * GROUP} on"
         start, length, size, _ = self._groups[group]
-        fields = decode(self._unpack(start, length, size, ZSTD, what), f"segments/{self.root.hex()}: a group")
-        if not isinstance(fields, list) or len(fields) != 3 * min(GROUP, self.count - group * GROUP):
+        data, wanted = self._unpack(start, length, size, ZSTD, what), 3 * min(GROUP, self.count - group * GROUP)
+        # No id vouches for these bytes yet, and nested or numerous items would take far more memory than they do.
+        if not data.startswith(encode([None] * wanted)[:-wanted]):
             raise self._damage(f"has malformed {what}")
+        fields: list[Any] = decode(data, f"segments/{self.root.hex()}: a group", max_depth=1)
         return fields
+
+    def _load(self, group: int) -> tuple[list[bytes], list[Any]]:
+        if group != self._group[0]:
+            self._group = group, self.group_ids(group), self._fields(group)
+        return self._group[1:]
 
     def find(self, position: int) -> Entry | None:
         """The record at a position; None where there is only an id. Whether that is an erasure, history says."""
         group, slot = divmod(position, GROUP)
-        if group != self._group[0]:
-            self._group = group, self.group_ids(group), self._fields(group)
-        _, ids, fields = self._group
+        ids, fields = self._load(group)
         data, block, offset = fields[3 * slot : 3 * slot + 3]
         if data is None:
             return None
         if type(data) is not bytes or record_id(data) != ids[slot]:
             raise self._damage(f"has a record at position {position} that does not match its id")
         record = decode(data, "a record")
-        if type(record) is not dict or "kind" not in record or "origin" not in record:
+        if not _is_record(record):
             raise self._damage(f"has a malformed record at position {position}")
         return Entry(position, ids[slot], data, record, (block, offset))
 
@@ -307,7 +323,23 @@ class Segment:
         return entry
 
     def entries(self, positions: Iterable[int]) -> Iterator[Entry]:
-        return map(self.entry, positions)
+        for group, some in groupby(positions, GROUP.__rfloordiv__):
+            yield from self._group_entries(group, list(some))
+
+    def _group_entries(self, group: int, positions: list[int]) -> Iterator[Entry]:
+        """Decoding a group's records in one call halves the cost. `verify` still decodes each alone."""
+        ids, fields = self._load(group)
+        encoded, blocks, offsets = fields[::3], fields[1::3], fields[2::3]
+        if len(positions) < len(ids):
+            columns = ids, encoded, blocks, offsets
+            ids, encoded, blocks, offsets = ([column[each % GROUP] for each in positions] for column in columns)
+        if set(map(type, encoded)) == {bytes} and record_id.each(encoded) == ids:
+            with suppress(DamagedError):
+                records = decode(b"\x99%b%b" % (len(ids).to_bytes(2), b"".join(encoded)), "records")
+                if len(records) == len(ids) and all(map(_is_record, records)):
+                    rows = zip(positions, ids, encoded, records, zip(blocks, offsets, strict=True), strict=True)
+                    return map(_as_entry, rows)
+        return map(self.entry, positions)  # which names the damage
 
     def _extent(self, entry: Entry) -> list[int]:
         block, offset = entry.place

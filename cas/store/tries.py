@@ -36,7 +36,8 @@ class _Keys(Sequence[bytes]):
         return trie.split(os.pread(self._descriptor, size, index.start * trie.KEY_SIZE))
 
 
-def spool_keys(folder: Path, keys: set[bytes]) -> KeyFile:
+def spool_keys(folder: Path, keys: list[bytes]) -> KeyFile:
+    """Repeats may stay: the merge drops them."""
     path = folder / unique_name()
     path.write_bytes(b"".join(sorted(keys)))
     return path, len(keys)

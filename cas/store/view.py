@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from pyroaring import BitMap
@@ -35,8 +35,7 @@ def read_parts(parts: Iterable[Part]) -> Iterator[tuple[int, Entry, Segment]]:
     for number, file, positions in parts:
         base = address(number)
         with file.open() as segment:
-            for position in positions:
-                yield base + position, segment.entry(position), segment
+            yield from zip(map(base.__add__, positions), segment.entries(positions), repeat(segment))
 
 
 def members_of(parts: Iterable[Part]) -> Members:

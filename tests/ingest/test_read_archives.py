@@ -74,6 +74,8 @@ def test_real_archives_agree_with_warcio(data):
                 if found.rec_type in ("response", "resource", "revisit", "conversion")
                 and not found.rec_headers["WARC-Target-URI"].startswith(("metadata:", "urn:", "dns:"))
             ]
+        if name.endswith("space-in-url.arc"):  # its length is too long, so warcio takes the record separator too
+            theirs = [theirs[0].removesuffix(b"\n")]
         assert [item.body for item in items] == theirs, name
         compared += len(theirs)
     assert compared > 300
