@@ -19,7 +19,7 @@ from cas.store.files import sync_file, unique_name
 from cas.store.segment import CHUNK, Entry
 
 SUFFIXES = {"jsonl": ".jsonl", "parquet": ".parquet", "warc": ".warc.gz"}
-_ROW_GROUP_BYTES, _ROW_OVERHEAD = 16 << 20, 500
+_ROW_GROUP_BYTES, _ROW_OVERHEAD = 16 << 20, 1000
 _MOST_COLUMNS = 200
 _CREDITS = ("title", "author", "authors", "creator", "copyright", "attribution")
 _UNDONE = {"content-encoding", "transfer-encoding", "content-length"}  # a body is stored with its codings undone
@@ -168,22 +168,31 @@ def asks_for_credit(license: str | None) -> bool:
     return bool(license) and (known is None or known.attribution)
 
 
-def _credit(file: BinaryIO, identity: str, label: tuple[str, str | None], url: str | None, meta: str | None) -> None:
-    named: Object = orjson.loads(meta) if meta and any(f'"{key}"' in meta for key in _CREDITS) else {}
-    fields = [identity, label[1], label[0], url, *(f"{key}: {named[key]}" for key in _CREDITS if named.get(key))]
-    fields = [each if each is None or each.isprintable() else repr(each) for each in fields]
-    file.write(("\t".join([each or "-" for each in fields]) + "\n").encode())
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
+def _credit(identity: str, label: str, url: str | None, meta: str | None) -> bytes:
+    line = f"{identity}\t{label}\t{_printable(url or '-')}"
+    if meta:
+        named: Object = orjson.loads(meta)
+        line += "".join([f"\t{key}: {_printable(str(named[key]))}" for key in _CREDITS if named.get(key)])
+    return f"{line}\n".encode()
 
 
 def write_shard(folder: Path, form: Form, piece: Piece) -> Shard:
     path, credits_path = folder / unique_name(), folder / unique_name()
-    credited = {label.license for label in piece.labels if asks_for_credit(label.license)}
-    with path.open("xb", buffering=1 << 20) as file, credits_path.open("xb") as credits:
+    credited: dict[tuple[str, str | None], str] = {
+        label: f"{label.license}\t{_printable(label.source)}"
+        for label in piece.labels
+        if asks_for_credit(label.license)
+    }
+    with path.open("xb", buffering=1 << 20) as file, credits_path.open("xb", buffering=1 << 20) as credits:
 
         def rows() -> Iterator[Row]:
             for row in rows_of(piece):
-                if row["license"] in credited:
-                    _credit(credits, row["id"], (row["source"], row["license"]), row["url"], row["meta"])
+                if said := credited.get((row["source"], row["license"])):
+                    credits.write(_credit(row["id"], said, row["url"], row["meta"]))
                 yield row
 
         if form.format == "jsonl":
@@ -193,7 +202,7 @@ def write_shard(folder: Path, form: Form, piece: Piece) -> Shard:
         else:
             _write_warc(file, folder, form.time, piece)
             for label, entry, _ in labelled_entries(piece) if credited else ():
-                if label.license in credited:
-                    _credit(credits, entry.id.hex(), label, entry.record.get("url"), entry.record.get("meta"))
+                if said := credited.get(label):
+                    credits.write(_credit(entry.id.hex(), said, entry.record.get("url"), entry.record.get("meta")))
         sync_file(file)
     return Shard(path, digest_of(path), credits_path)
