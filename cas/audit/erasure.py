@@ -1,9 +1,7 @@
 """What an erasure destroys: the doomed records that no hold protects, and their traces elsewhere in the store."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urljoin
 
@@ -13,7 +11,6 @@ from cas.core.encoding import Object
 from cas.core.sets import Members, union
 from cas.rights import rules
 from cas.store import graph
-from cas.store.files import sync_folder
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
@@ -97,31 +94,3 @@ def reapply(transaction: Transaction) -> Erasure:
     if erasing or erasure.records:
         carry_out(transaction, erasure, every_host=True)
     return erasure
-
-
-def _strays(view: View, folder: str, named: Iterable[bytes]) -> list[Path]:
-    place = view.folder.path / folder
-    paths = (place / name for name in set(os.listdir(place)).difference(map(bytes.hex, named)))
-    return [path for path in paths if path.is_file()]
-
-
-def leftovers(transaction: Transaction) -> list[Path]:
-    """Packs and blobs of commits that were cut short. No other kind of file can hold a text, a URL or a subject."""
-    return _strays(transaction, "segments", transaction.roots) + _strays(transaction, "blobs", transaction.blobs)
-
-
-def unreferenced(transaction: Transaction) -> list[Path]:
-    """Every file that no commit needs, by either parent."""
-    commits = [*transaction.commits, *transaction.joined]
-    contents = [transaction.folder.commit(identity).content for identity in commits]
-    strays = leftovers(transaction) + _strays(transaction, "commits", commits)
-    for folder in ("tries", "objects"):
-        strays += _strays(transaction, folder, (identity for each in contents for identity in each.get(folder, ())))
-    return strays
-
-
-def delete(files: Sequence[Path]) -> None:
-    for path in files:
-        path.unlink(missing_ok=True)
-    for folder in {path.parent for path in files}:
-        sync_folder(folder)

@@ -1,15 +1,18 @@
 """`gc`: clear unreferenced files, finish erasures, and list or erase what is past its retention."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
-from cas.audit.erasure import carry_out, delete, erasing_rules, extend_rules, pending, plan_erasure, unreferenced
+from cas.audit.erasure import carry_out, erasing_rules, extend_rules, pending, plan_erasure
 from cas.core.encoding import Object
 from cas.core.sets import Members, union
 from cas.core.times import DAY, now
 from cas.rights.gate import added_before, source_name
 from cas.store import graph
 from cas.store.store import Store
+from cas.store.transaction import Transaction
 from cas.store.view import View
 
 
@@ -24,6 +27,21 @@ class Collected:
     expired: list[Object]  # each with `kind`, `name`, `retention_days` and `records`
 
 
+def _unreferenced(transaction: Transaction) -> list[Path]:
+    """Every file that no commit needs, by either parent."""
+    commits = [*transaction.commits, *transaction.joined]
+    contents = [transaction.folder.commit(identity).content for identity in commits]
+    needed = {"commits": commits, "segments": transaction.roots, "blobs": transaction.blobs}
+    for folder in ("tries", "objects"):
+        needed[folder] = [identity for content in contents for identity in content.get(folder, ())]
+    paths = (
+        transaction.folder.path / folder / name
+        for folder, identities in needed.items()
+        for name in set(os.listdir(transaction.folder.path / folder)).difference(map(bytes.hex, identities))
+    )
+    return [path for path in paths if path.is_file()]
+
+
 def _past_retention(view: View) -> Iterator[tuple[Object, Members]]:
     for kind in ("source", "grant"):
         for name, covered in view.values(kind).items():
@@ -36,10 +54,10 @@ def _past_retention(view: View) -> Iterator[tuple[Object, Members]]:
 def gc(store: Store, *, erase_expired: bool = False, dry_run: bool = False) -> Collected:
     """Tidy the store. Data past its retention is withheld in any case, and destroyed only with `erase_expired`."""
     with store.transaction() as transaction:  # which itself finishes an erasure that was cut short
-        files = unreferenced(transaction)
+        files = _unreferenced(transaction)
         size = sum(path.stat().st_size for path in files)
-        if not dry_run:
-            delete(files)
+        for path in () if dry_run else files:
+            path.unlink()
         extend_rules(transaction)
         expired = list(_past_retention(transaction))
         due = graph.with_descendants(transaction, union(of for _, of in expired)) if erase_expired else Members()

@@ -126,11 +126,12 @@ def _files_in_place(view: View, originals: Members) -> list[str]:
 def _commit(transaction: Transaction, plan: _Plan, reason: str) -> None:
     result, name = plan.result, unique_name()[:12]
     if plan.erasure:
-        from cas.audit.erasure import carry_out, delete, erasing_rules, leftovers
+        from cas.audit.erasure import carry_out, erasing_rules
         from cas.audit.redaction import Redactor
 
-        delete(leftovers(transaction))
-        carry_out(transaction, plan.erasure)
+        if not carry_out(transaction, plan.erasure) and not plan.erasure.records:
+            # Even so it is an erasure: it takes the eraser's role, and destroys what aborted commits left.
+            transaction.fields["erasure"] = transaction.put_object({"set": [], "blobs": []})
         transaction.change_set("doomed", name, add=plan.doomed)
         reason = plan.erasure.redactor.text(reason, about_it=True)
         reason = Redactor(transaction, erasing_rules(transaction), Members()).text(reason)

@@ -161,3 +161,12 @@ def test_a_url_is_cut_out_of_prose(store, written, left):
     add_rows(store, [ROW, {"url": f"{URL}-2", "text": prose(1)}], message=written)
     erase(store, "url", [URL, f"https://{HOST}/"])
     assert cas.log(store)[1].message == left
+
+
+@pytest.mark.parametrize(("role", "status"), [("writer", 1), ("eraser", 0)])
+def test_erasing_takes_the_role_even_when_nothing_matches(store, prov, monkeypatch, role, status):
+    key = prov("key", "add", prov("key", "new")["public"], "--name", "officer", "--role", role)["key"]
+    monkeypatch.setenv("PROV_KEY", key["key"])
+    prov("remove", "--url", URL, "--reason", "asked", "--erase", "--yes", status=status)
+    assert [rule["author"] for rule in cas.list_rules(store)] == ([] if status else ["officer"])
+    assert_verifies(store)
