@@ -26,7 +26,7 @@ _NODE = {
 class Cluster(NamedTuple):
     address: str
     environment: dict[str, str]  # what a driver needs to be let in
-    second_node: int  # the process id of its raylet, whose end takes the node's workers with it
+    second_node: int  # the process id of its raylet, the parent of its workers
 
 
 @contextmanager
@@ -45,8 +45,8 @@ def two_nodes():
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray takes loopback as its address, and does not look for one
             "RAY_enable_metrics_collection": "0",
         }
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen([sys.executable, __file__], env=environment, cwd=home, **pipes) as process:
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+        with subprocess.Popen([sys.executable, __file__], env=environment, cwd=home, **options) as process:
             address, raylet = json.loads(process.stdout.readline())
             yield Cluster(address, access, raylet)
 

@@ -177,7 +177,7 @@ def _check_address(address: str) -> None:
         if not (parts.hostname and parts.port) or parts.netloc != address:
             raise ValueError(address)
     except ValueError:
-        raise InputError(f"--ray is {address!r}: give the head node's HOST:PORT, or auto") from None
+        raise InputError(f"the Ray address is {address!r}: give the head node's HOST:PORT, or auto") from None
     try:
         socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
     except OSError as error:
@@ -199,6 +199,8 @@ def _import_ray() -> Any:
 
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address  # as Ray would take it, but checked
     _check_address(address)
     ray = _import_ray()
     if ray.is_initialized():

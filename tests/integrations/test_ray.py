@@ -1,0 +1,250 @@
+"""On a real cluster of two nodes, which the last test cuts to one."""
+
+import json
+import os
+import pickle
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import nullcontext
+from functools import partial
+from importlib.util import find_spec
+from itertools import count, islice
+from pathlib import Path
+
+import pytest
+import ray_cluster
+from samples import page, prose, robots, texts, write_jsonl, write_warc
+
+import cas
+from cas.ingest import splits
+from cas.integrations import ray as integration
+from cas.integrations.ray import cluster
+from cas.store import home, pool
+
+pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="needs the 'ray' extra")
+
+PROV = Path(sys.executable).with_name("prov")
+OWN_STEPS = """
+import ctypes, os, pathlib, time
+
+def shout(document):
+    print("a step's own output")
+    order = pathlib.Path("kill-a-worker")
+    if order.exists() and document.url.endswith("/7"):
+        order.unlink()
+        os.kill(os.getppid(), 9)  # a step runs in a child of the Ray worker
+    return document.text.upper()
+
+def fragile(document):
+    if document.url.endswith("/3"):
+        ctypes.string_at(0)
+    if document.url.endswith("/5"):
+        time.sleep(600)
+
+fragile.seconds = 2
+"""
+
+
+@pytest.fixture(scope="module")
+def nodes():
+    with ray_cluster.two_nodes() as started:
+        yield started
+
+
+@pytest.fixture
+def address(nodes, store, monkeypatch):
+    for name, value in nodes.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("own_steps.py").write_text(OWN_STEPS)
+    yield nodes.address
+    sys.modules.pop("own_steps", None)
+
+
+def anywhere(function):
+    """Workers cannot import a test module, so its functions are sent whole."""
+    function.__module__ = "__main__"
+    return function
+
+
+@anywhere
+def die_once(mark, function, task):
+    result = function(task)
+    try:
+        mark.touch(exist_ok=False)
+    except FileExistsError:
+        return result
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Wire:
+    """A map that keeps all that passes between the driver and the workers."""
+
+    def __init__(self, mapper):
+        self.mapper, self.passed, self.functions = mapper, [], set()
+
+    def note(self, value):
+        self.passed.append(pickle.dumps(value))
+        return value
+
+    def __call__(self, function, tasks):
+        self.functions.add(getattr(function, "func", function).__module__)
+        return map(self.note, self.mapper(self.note(function), map(self.note, tasks)))
+
+
+def ids(store, group, name):
+    view = store.view()
+    return list(view.ids(view.members(group, name)))
+
+
+def test_the_pipeline_equals_a_local_run_and_moves_neither_bodies_nor_keys(address, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "_WORTH_SHARING", 0)
+    rows = [row | {"text": prose(n % 280, 1200)} for n, row in enumerate(texts(300))]
+    write_jsonl("rows.jsonl", rows)
+    pages = [page(f"https://x.example/{name}/{n}") for name in ("open", "shut") for n in range(10, 20)]
+    write_warc("crawl.warc.gz", [*pages, robots("https://x.example", "User-agent: *\nDisallow: /shut\n")])
+    twin = cas.Store(shutil.copytree(store.path, tmp_path / "twin"))
+
+    def pipeline(store, jobs, folder):
+        with monkeypatch.context() as small:
+            small.setattr(splits, "SPLIT_BYTES", 1 << 19)
+            cas.add(store, ["rows.jsonl", f"file://{Path('crawl.warc.gz').resolve()}"], license="MIT", jobs=jobs)
+        ran = cas.run(store, ["extract", "own_steps:shout", "pii", "dedup"], jobs=jobs)
+        assert [step.failed for step in ran.steps] == [0] * 4
+        assert ran.steps[-1].dropped == {"duplicate": 20}
+        assert cas.snapshot(store, "v1", jobs=jobs).documents == 290
+        files = cas.export(store, "v1", folder, shard_size=100, jobs=jobs).files
+        assert cas.verify(store, jobs=jobs).ok
+        return [json.loads(line) for file in files for line in Path(file).read_text().splitlines()]
+
+    expected = pipeline(twin, 1, "local")
+    Path("kill-a-worker").touch()
+    with cluster(address) as mapper:
+        wire = Wire(lambda function, tasks: mapper(partial(die_once, tmp_path / "died", function), tasks))
+        assert pipeline(store, wire, "remote") == expected
+    assert (tmp_path / "died").exists() and not Path("kill-a-worker").exists()
+    assert store.view().roots == twin.view().roots
+    assert ids(store, "snapshot", "v1") == ids(twin, "snapshot", "v1") != []
+    assert os.listdir(store.path / "staging") == ["lock"]
+
+    stages = "ingest.reading steps.runner steps.dedup steps.clusters store.tries audit.shards audit.verify"
+    assert wire.functions >= {f"cas.{name}" for name in stages.split()}
+    passed = b"".join(wire.passed).lower()
+    assert not any(row["text"][100:160].lower().encode() in passed for row in rows)
+    assert len(passed) < Path("rows.jsonl").stat().st_size / 5
+    key = home.load_key(store.view().authority.roots[-1])
+    assert key.private_bytes_raw().lower() not in passed
+    assert b"private key" not in passed and os.fsencode(home.home()).lower() not in passed
+
+
+def test_the_map_is_ordered_lazy_bounded_and_can_be_nested(address, tmp_path):
+    @anywhere
+    def alone(number):
+        (tmp_path / "busy").mkdir()
+        time.sleep(0.02)
+        (tmp_path / "busy").rmdir()
+        return number
+
+    drawn = count()
+    with cluster(address, 1) as mapper:
+        assert list(mapper(alone, range(12))) == list(range(12))
+        unfinished = mapper(str, drawn)
+        assert [list(mapper(int, [text])) for text in islice(unfinished, 3)] == [[0], [1], [2]]
+        assert next(drawn) < 10
+        assert list(mapper(str, [])) == []
+    unfinished.close()
+    with pytest.raises(cas.InputError, match="closed"):
+        next(mapper(str, [1]))
+    assert not sys.modules["ray"].is_initialized()
+
+
+def test_failures_come_back_as_our_errors(address, store, tmp_path):
+    Path("bad.jsonl").write_text('{"text": "fine"}\n{broken\n')
+    write_jsonl("rows.jsonl", texts(8))
+    cas.add(store, "rows.jsonl", license="MIT")
+
+    @anywhere
+    def refuse(_):
+        raise cas.RefusedError("no", why="because")
+
+    with cluster(address) as mapper:
+        with pytest.raises(cas.InputError, match=r"bad\.jsonl.*--keep-going"):
+            cas.add(store, "bad.jsonl", jobs=mapper)
+        with pytest.raises(cas.RefusedError) as refusal:
+            list(mapper(refuse, [1]))
+        assert (type(refusal.value), refusal.value.details) == (cas.RefusedError, {"why": "because"})
+
+        (step,) = cas.run(store, "own_steps:fragile", jobs=mapper).steps
+        assert (step.kept, step.errors) == (6, {"crashed, or stalled for 2 s": 2})
+
+        with pytest.raises(cas.InputError, match="cannot load the step"):
+            list(mapper(ids, [1]))
+        with socket.socket() as held, pytest.raises(cas.InputError, match="cannot be sent"):
+            list(mapper(partial(print, held), [1]))
+        with pytest.raises(pool.WorkerDiedError, match="died 4 times"):
+            list(mapper(signal.raise_signal, [signal.SIGKILL]))
+
+
+def test_a_node_with_another_version_is_refused_at_once(address, monkeypatch):
+    monkeypatch.setattr(integration, "_version", lambda: "99")
+    with pytest.raises(cas.InputError, match="this is 99: install one version"), cluster(address):
+        pass
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_node_without_the_store_is_refused_at_once(address, store, monkeypatch):
+    Path("only-here").mkdir()
+    descriptor = os.open(".", os.O_RDONLY)
+    monkeypatch.setattr(store, "staging", lambda: nullcontext(Path(f"/proc/self/fd/{descriptor}/only-here")))
+    with pytest.raises(cas.InputError, match="mount the store at the same path"), cluster(address, store=store):
+        pass
+    os.close(descriptor)
+
+
+@pytest.mark.parametrize("given", ["local", "", "ray://127.0.0.1:1", "127.0.0.1", "127.0.0.1:x", "127.0.0.1:1/x"])
+def test_only_an_address_is_taken(prov, store, given):
+    assert "HOST:PORT" in prov("verify", "--ray", given, status=2)["error"]
+
+
+def test_a_dead_address_is_refused_at_once(prov, store):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        refusal = prov("verify", "--ray", f"127.0.0.1:{unheard.getsockname()[1]}", status=2)
+    assert "no Ray cluster answers" in refusal["error"]
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_the_command_prints_only_its_result_and_contacts_only_the_cluster(address, store):
+    cas.add(store, write_jsonl("rows.jsonl", texts(8)), license="MIT")
+    Path("kill-a-worker").touch()
+    Path("zstandard.py").write_text("raise SystemExit('a file in the current folder passed for a library')")
+    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect", "-o", "trace"]
+    done = subprocess.run([*trace, PROV, "run", "own_steps:shout", "--ray", address, "--json"], capture_output=True)
+    assert json.loads(done.stdout)["steps"][0]["changed"] == 8
+    assert not Path("kill-a-worker").exists()
+    contacted = re.findall(r'AF_INET.*?"(?:::ffff:)?(.*?)"', Path("trace").read_text())
+    assert set(contacted) - {"::1"} == {"127.0.0.1"}
+
+
+def test_tasks_outlive_their_node(address, nodes, tmp_path):
+    second = nodes.second_node
+
+    @anywhere
+    def outlive(number):
+        if os.getppid() == second:
+            (tmp_path / "lost").touch()
+            os.kill(second, signal.SIGKILL)
+            signal.raise_signal(signal.SIGKILL)
+        for _ in range(200):  # holding the head's only CPU sends the other task to the second node
+            if not (tmp_path / "lost").exists():
+                time.sleep(0.1)
+        return number
+
+    with cluster(address) as mapper:
+        assert list(mapper(outlive, range(4))) == [0, 1, 2, 3]
+    assert (tmp_path / "lost").exists()
