@@ -126,3 +126,10 @@ from cas.store.store import TrustWarning as TrustWarning
 from cas.store.store import accept_head as accept_head
 from cas.store.store import init as init
 from cas.store.store import trust as trust
+from cas.web.client import RemoteReader as RemoteReader
+from cas.web.server import serve as serve
+from cas.web.tokens import NewToken as NewToken
+from cas.web.tokens import Token as Token
+from cas.web.tokens import create_token as create_token
+from cas.web.tokens import list_tokens as list_tokens
+from cas.web.tokens import revoke_token as revoke_token

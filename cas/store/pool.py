@@ -9,6 +9,7 @@ import pickle
 import select
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -132,6 +133,8 @@ def mapper_for(jobs: Jobs, records: int | None = None) -> Mapper:
         return partial(fork_map, jobs=1)
     if callable(jobs):
         return jobs
+    if jobs is None and threading.current_thread() is not threading.main_thread():
+        jobs = 1  # a fork would copy locks that other threads hold
     if jobs is None:
         jobs = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if jobs < 1:

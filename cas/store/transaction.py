@@ -38,6 +38,7 @@ class Transaction(View):
     def __init__(self, folder: Folder, index: IndexReader) -> None:
         super().__init__(folder, index)
         self.fields: Object = {}  # more fields of the commit, such as `keys`
+        self.noted: Object = {}  # more of its note, such as whom a server acts for
         self._first_new = len(self.roots)
         self._files: dict[str, dict[bytes, Path]] = {name: {} for name in FOLDERS}
         self._runs: list[tuple[Run, int]] = []  # each with the number of segments that it brings the index to
@@ -152,7 +153,7 @@ class Transaction(View):
 
     def commit(self, operation: str, message: str, *, signer: str | None = None, **note: object) -> bytes:
         """Sign and publish; returns the commit's id. The message and `note` go into an erasable note."""
-        content = self._content(operation, self.put_note({"message": message, **note}))
+        content = self._content(operation, self.put_note({"message": message, **note, **self.noted}))
         signer = signer or home.choose_signer(self.authority, role_needed(content))
         commit = parse_commit(sign("commit", content, home.load_key(signer)))
         authority = self.authority.admit(commit)
