@@ -92,7 +92,8 @@ def no_direct_identifiers(facts: Facts) -> Outcome:
         masked = len(facts.having("pii", "L0"))
         found = f"The pii step scanned all {count(len(facts.members))} and masked direct identifiers in {masked:,}."
         return Outcome(PASS, [found, "A scan can miss some. Names are looked for only in sources marked as personal."])
-    exposed = unscanned & graph.with_ancestors(view, view.found("pii", "L0") - view.erased)
+    cleaned = view.found("pii", "L0")
+    exposed = (unscanned - cleaned) & graph.with_ancestors(view, cleaned - view.erased)
     faults = [
         f"Source {source.name}: {count(len(members))} unmasked, in which a later scan found direct identifiers."
         for source, members in _by_source(facts, exposed)
@@ -163,17 +164,13 @@ def purposes_and_retention_set(facts: Facts) -> Outcome:
         held = {kind: facts.view.values(kind) for kind in ("source", "grant")}
         return union(held[kind][name] for kind, name in limited)
 
+    limits = {"list of purposes": covered("purposes"), "retention period or end": covered("retention_days", "ends")}
     faults = [
-        f"Source {source.name}: no {limit} for {count(len(members))}."
-        for limit, keys in (
-            ("list of purposes", ["purposes"]),
-            ("retention period or end date", ["retention_days", "ends"]),
-        )
-        for source, members in _by_source(facts, facts.members - covered(*keys))
+        f"Source {source.name}: {', and '.join(lacking)}."
+        for source, members in _by_source(facts, facts.members)
+        if (lacking := [f"no {name} for {count(len(members - of))}" for name, of in limits.items() if members - of])
     ]
-    return _judged(
-        sorted(faults), "A source or grant sets purposes, and a retention period or an end, for every document."
-    )
+    return _judged(faults, "A source or grant sets purposes, and a retention period or an end, for every document.")
 
 
 def audit_trail_whole(facts: Facts) -> Outcome:

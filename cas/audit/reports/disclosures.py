@@ -38,7 +38,7 @@ def _runs(facts: Facts) -> str:
 
 def datasheet(facts: Facts, answers: Answers) -> Body:
     cells = facts.cells
-    raw = "The store keeps what was collected, and each step's output names its input. Erasure destroys both."
+    raw = "Yes, unless it was added in place or has been erased. Each step's output names its input."
     sections: dict[str, list[Block]] = {
         "Motivation": [
             say("Dataset", answers("title")),

@@ -1,6 +1,6 @@
 """What the store knows of some snapshots and runs, gathered once for whichever report is asked for."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ from cas.audit.history import removal
 from cas.audit.mix import BYTES_PER_TOKEN, has_tokens
 from cas.audit.pins import pins_of
 from cas.audit.reports.model import count
-from cas.audit.reports.tallying import tally
+from cas.audit.reports.tallying import state_at, tally
 from cas.audit.snapshots import Snapshot, find_snapshot
 from cas.core.encoding import Object
 from cas.core.errors import InputError
@@ -205,14 +205,14 @@ class Facts:
 
     @cached_property
     def steps(self) -> list[Object]:
-        """Each step that any of the documents has been through, with `documents`, their number."""
-        return [
-            {**self.view.object(bytes.fromhex(step)), "documents": len(of & self.members)}
-            for signal in self.view.signals()
-            if signal.startswith("step:")
-            for step, of in self.view.values(signal).items()
-            if of.intersect(self.members)
-        ]
+        """Each step that had passed any of the documents when their snapshot was made, with their number."""
+        passed: defaultdict[str, Members] = defaultdict(Members)
+        for snapshot in self.snapshots:
+            then = state_at(self.view, snapshot)
+            for signal in then.signals():
+                for step, of in then.values(signal).items() if signal.startswith("step:") else ():
+                    passed[step] |= of & snapshot.members & self.members
+        return [{**self.view.object(bytes.fromhex(step)), "documents": len(of)} for step, of in passed.items() if of]
 
     @cached_property
     def removals(self) -> list[Object]:

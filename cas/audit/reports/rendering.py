@@ -61,7 +61,7 @@ class Report:
 
     def csv(self) -> str:
         """The EU summary's top domains."""
-        if "top_domains" not in self.body.data:
+        if self.kind != "eu":
             raise InputError(f"only the eu report has a CSV form: write {self.kind} as .md, .html or .json")
         text = io.StringIO()
         rows = ((_inert(plain(row["domain"])), row["bytes"]) for row in self.body.data["top_domains"])

@@ -86,7 +86,7 @@ def copyright_policy(facts: Facts) -> Iterator[Block]:
             policy.steps and f"It must have been through these steps: {listed(policy.steps)}.",
         ]
         label = f"Rules for {snapshot.name} ({parts.policy_name(facts, snapshot)} policy)"
-        yield say(label, "\n".join(rule for rule in rules if isinstance(rule, str)))
+        yield say(label, "\n".join(f"• {rule}" for rule in rules if isinstance(rule, str)))
     yield say(
         "robots.txt tokens of own crawlers", listed(facts.cells.of_kind("crawl").origins("agent")) or "None on record"
     )

@@ -80,7 +80,7 @@ def _part_of(view: View, snapshot: Snapshot, part: Members) -> Tally:
     whole, rest = _kept(view, snapshot), snapshot.members - part
     if not rest:
         return whole
-    then, readable = _state_at(view, snapshot), part.isdisjoint(view.erased)
+    then, readable = state_at(view, snapshot), part.isdisjoint(view.erased)
     if readable and (len(part) <= len(rest) or rest.intersect(view.erased)):
         return _read(view, then, part)
     others = _read(view, then, rest)
@@ -105,7 +105,7 @@ def _read(view: View, then: State, members: Members) -> Tally:
     return Tally(census.documents, census.bytes, hosts=[(1, dict(census.hosts))])
 
 
-def _state_at(view: View, snapshot: Snapshot) -> State:
+def state_at(view: View, snapshot: Snapshot) -> State:
     """The findings that the snapshot's tallies were taken under."""
     if snapshot.commit == view.head:
         return view
