@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,26 +87,34 @@ def by_traits(whole: Members, held: list[tuple[tuple[str, str], Members]]) -> di
     return groups
 
 
+@lru_cache(maxsize=100_000)
+def _domain_keys(host: str) -> list[bytes]:
+    return list(map(trie.domain_key, host_suffixes(host)))
+
+
 def _count(folder: Path | None, task: _Task) -> _Counted:
     groups = by_traits(task.members, task.traits)
     group_of = {at: number for number, members in enumerate(groups.values()) for at in members}
-    keys, hosts = set(), set()
+    keys: list[bytes] = []
+    hosts, urls = set(), []
     rows: dict[tuple[int, str, int | None, str | None], list[int]] = {}
     for at, entry, _ in read_parts(task.parts):
         record, host = entry.record, None
         if "body" in record:
-            keys.add(trie.body_key(record["body"]))
+            keys.append(record["body"][: trie.KEY_SIZE])
         if "url" in record:
             host, normal = split_url(record["url"])
-            keys.add(trie.url_key(normal))
+            urls.append(normal)
             hosts.add(host)
             host = host or ""
         if (group := group_of.get(at)) is not None:
-            day = record["time"] // DAY if "time" in record else None
-            row = rows.setdefault((group, record.get("type", ""), day, host), [0, 0])
+            cell = group, record.get("type", ""), record["time"] // DAY if "time" in record else None, host
+            if (row := rows.get(cell)) is None:
+                row = rows[cell] = [0, 0]
             row[0] += 1
             row[1] += record.get("size", 0)
-    keys.update(trie.domain_key(suffix) for host in hosts if host for suffix in host_suffixes(host))
+    keys += trie.url_keys(urls)
+    keys += (key for host in hosts if host for key in _domain_keys(host))
     named = list(groups)
     spooled = spool_keys(folder, keys) if folder else None
     return _Counted(spooled, {(named[key[0]], *key[1:]): row for key, row in rows.items()})
@@ -119,7 +127,7 @@ def take_census(
     held = traits_among(findings or view, members)
 
     def tasks() -> Iterator[_Task]:
-        for parts in view.parts(covered):
+        for parts in view.parts(covered, min(max(len(covered) // 16, 32), 65_536)):
             some = members_of(parts) & members
             yield _Task(parts, some, [(trait, of & some) for trait, of in held if of.intersect(some)])
 

@@ -120,6 +120,22 @@ def test_sources_cut_from_common_crawl_are_one_public_dataset(store):
     assert (report["top_domains"], fields(report, "2.3")["Crawlers used by or for the provider"]) == ([], "No")
 
 
+def test_each_modality_has_its_own_size_and_three_percent_line(store):
+    add(store, sized("big.example", 9000), "Big")
+    Path("media").mkdir()
+    for name in ("a.png", "b.png", "c.wav"):
+        Path("media", name).write_bytes(b"\x89\0" + name.encode())
+    cas.add(store, "media", source="Media", kind="public", license="CC0-1.0", jobs=1)
+    freeze(store)
+    assert "audio_hours" in made(store, "eu")["blanks"]
+    report = made(store, "eu", answers={"audio_hours": 10_000})
+    said = fields(report, "1.3")
+    assert (said["Modalities"], report["tokens"]["count"]) == ("Text, Image, Audio", 9000 // 4)
+    assert said["Image: size range"] == "Less than 1 million images"
+    assert said["Audio: size range"] == "10,000 to 1 million hours"
+    assert [row[:4] for row in rows_of(report, "2.1")[1:]] == [["Media", "Image", 2, 14], ["Media", "Audio", 1, 7]]
+
+
 def test_top_domains_go_by_bytes_and_registrable_name(store, prov):
     hosts = {"a.shop.co.uk": 700, "www.shop.co.uk": 600, "x.github.io": 600, "y.github.io": 500, "10.1.2.3": 900}
     rows = [row for host, size in hosts.items() for row in sized(host, size)]
@@ -298,7 +314,8 @@ def test_an_intake_form_answers_for_its_source(store):
     cas.register_source(store, {"name": "s", "kind": "synthetic", "generator": "Otter 1"})
     add(store, texts(1), kind="synthetic")
     freeze(store)
-    report = made(store, "eu", answers={"provider": " \n"})
+    with pytest.warns(UserWarning, match="'z' are ignored"):
+        report = made(store, "eu", answers={"provider": " \n", "source": [{"name": "z", "generator": "Other"}]})
     assert fields(report, "2.5")["Generator of s"] == "Otter 1"
     assert {"provider", "collection_period"} <= set(report["blanks"]) and "crawler_purposes" not in report["blanks"]
 

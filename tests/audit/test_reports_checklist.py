@@ -59,6 +59,8 @@ def test_contracts(store):
     grant(True)
     cas.declare_source(store, "s", grant="g")
     assert check(store, "contracts_name_training").startswith("pass")
+    cas.snapshot(store, "v2", policy="raw", jobs=1)
+    assert "**s:** Press" in cas.report(store, "ab2013", "v2", draft=True).markdown()
     grant(False)
     assert check(store, "contracts_name_training").startswith("fail: Grant g")
 

@@ -88,7 +88,7 @@ def example(folder):
 def picture(folder, path):
     example(folder)("report", "summary", "v1", "-o", folder / "summary.html")
     quiet = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
-    flags = ["headless", *quiet.split(), "hide-scrollbars", "window-size=960,1130", f"user-data-dir={folder}/profile"]
+    flags = ["headless", *quiet.split(), "hide-scrollbars", "window-size=960,1095", f"user-data-dir={folder}/profile"]
     flags += [f"screenshot={path.resolve()}", *(["no-sandbox"] if os.geteuid() == 0 else [])]
     command = [shutil.which("chromium"), *(f"--{flag}" for flag in flags), (folder / "summary.html").as_uri()]
     subprocess.run(command, check=True, capture_output=True)

@@ -35,8 +35,9 @@ def report(
         raise InputError(f"there is no report {kind!r}: choose from {', '.join(REPORTS)}")
     if sme and kind != "eu":
         raise InputError(f"--sme shortens the eu report's list of domains: drop it for {kind}")
-    given = Answers(answers)
-    facts = Facts(store.view(), *([each] if isinstance(each, str) else each for each in (snapshots, runs)))
+    view = store.view()
+    given = Answers(view, answers)
+    facts = Facts(view, *([each] if isinstance(each, str) else each for each in (snapshots, runs)))
     body = (partial(eu, sme=True) if sme else REPORTS[kind])(facts, given)
     blanks = list(given.blanks)
     if blanks and not draft:

@@ -1,5 +1,6 @@
 """The answers file: what only the provider can say. No answer is ever guessed."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from cas.rights import forms
 from cas.rights.forms import Question
 from cas.rights.gate import source_name
 from cas.store.store import PathLike, Store
+from cas.store.view import View
 
 Given = PathLike | Mapping[str, Any] | None
 
@@ -60,13 +62,16 @@ def draft_answers(store: Store) -> str:
 class Answers:
     """Remembers each blank that a report asked for."""
 
-    def __init__(self, given: Given) -> None:
+    def __init__(self, view: View, given: Given) -> None:
         self._given = forms.read_form({} if given is None else given, _questions())
         self._sources: dict[str, Mapping[str, str]] = {}
         for row in filter(None, self._given.get("source", ())):
             if "name" not in row or row["name"] in self._sources:
                 raise InputError(f"{forms.place_of(given or {})}: give each [[source]] a name of its own")
             self._sources[row["name"]] = row
+        for name in self._sources:
+            if not (view.ref(f"source/{view.keys.source(name)}") or view.ref(f"source/{name}")):
+                warnings.warn(f"answers for {name!r} are ignored: `prov source list` has no such source", stacklevel=3)
         self.blanks: dict[str, None] = {}
 
     def __call__(self, key: str) -> Answer:

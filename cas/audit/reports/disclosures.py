@@ -1,11 +1,12 @@
 """Datasheets for Datasets (arXiv 1803.09010), and the twelve items of California's AB 2013."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from cas.audit.reports import parts
 from cas.audit.reports.answers import Answers
-from cas.audit.reports.facts import Facts, Source
-from cas.audit.reports.model import Answer, Block, Body, Section, count, listed, say, yes_no
+from cas.audit.reports.facts import Facts
+from cas.audit.reports.model import Block, Body, Section, count, listed, say, yes_no
 
 
 def _types(facts: Facts) -> str:
@@ -107,15 +108,16 @@ def _numbered(sections: dict[str, list[Block]]) -> list[Section]:
     return [Section(str(number), title, blocks) for number, (title, blocks) in enumerate(sections.items(), 1)]
 
 
-def _owner(facts: Facts, answers: Answers, source: Source) -> str | Answer:
-    if answers.known(source, "supplier"):
-        return answers.about(source, "supplier")
-    if source.kind == "crawl":
-        return "Websites crawled by or for the developer"
-    cells = facts.cells.where(lambda cell: source in cell.sources)
-    grants = (facts.grants.get(name, {}) for cell in cells for name in cell.traits.get("grant", ()))
-    holders = listed(filter(None, (grant.get("form", {}).get("rights_holder") for grant in grants)))
-    return holders or source.dataset or answers.about(source, "supplier")
+def _owners(facts: Facts, answers: Answers) -> Iterator[Block]:
+    holders: defaultdict[str, set[str]] = defaultdict(set)
+    for cell in facts.cells:
+        forms = (facts.grants.get(name, {}).get("form", {}) for name in cell.traits.get("grant", ()))
+        holders[cell.source.id].update(form["rights_holder"] for form in forms if form)
+    for source in facts.cells.sources:
+        crawled = source.kind == "crawl" and "Websites crawled by or for the developer"
+        recorded = crawled or listed(sorted(holders[source.id])) or source.dataset
+        stated = answers.known(source, "supplier")
+        yield say(source.name, recorded if recorded and not stated else answers.about(source, "supplier"))
 
 
 def ab2013(facts: Facts, answers: Answers) -> Body:
@@ -123,7 +125,7 @@ def ab2013(facts: Facts, answers: Answers) -> Body:
     system = [say("Developer", answers("provider")), say("System or service", parts.model(facts, answers))]
     items: dict[str, list[Block]] = {
         "Sources or owners of the datasets": [
-            *(say(source.name, _owner(facts, answers, source)) for source in cells.sources),
+            *_owners(facts, answers),
             parts.sources_table(cells),
         ],
         "How the datasets serve the system's purpose": [say("Purpose", answers("purpose"))],

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from cas.audit.mix import has_tokens
 from cas.audit.reports import parts
 from cas.audit.reports.answers import Answers
-from cas.audit.reports.domains import SME_LIMIT, ranked_domains, top_domains
+from cas.audit.reports.domains import SME_LIMIT, Domains
 from cas.audit.reports.facts import MODALITIES, Cell, Cells, Facts, Share, Source
 from cas.audit.reports.model import (
     Block,
@@ -39,8 +39,8 @@ _EU_LANGUAGES = frozenset("bg cs da de el en es et fi fr ga hr hu it lt lv mt nl
 
 def eu(facts: Facts, answers: Answers, *, sme: bool = False) -> Body:
     of_kind, day = facts.cells.of_kind, facts.time_of(-1)
-    ranked = ranked_domains(facts, _sources(of_kind("crawl"), "crawl"))
-    top = top_domains(ranked, sme=sme)
+    ranked = Domains(facts, _sources(of_kind("crawl"), "crawl"))
+    top = ranked.to_publish(sme=sme)
     header = [
         say("Version of the summary", answers("summary_version")),
         say("Last update", f"{day[8:10]}/{day[5:7]}/{day[2:4]}"),
@@ -212,7 +212,7 @@ def _private(cells: Cells, answers: Answers) -> Iterator[Block]:
     sources = _sources(cells, "private")
     known = [source for source in sources if answers.known(source, "location")]
     yield from (say(f"Publicly known: {source.name}", answers.about(source, "location")) for source in known)
-    others = [source for source in sources if source not in known]
+    others = [source for source in sources if not answers.known(source, "location")]
     yield from (
         say(f"Not publicly known: dataset {n}", answers.about(each, "content")) for n, each in enumerate(others, 1)
     )
@@ -238,7 +238,7 @@ def _crawled(cells: Cells, answers: Answers) -> Iterator[Block]:
     yield say("Amount", parts.amount(cells))
 
 
-def _domains(cells: Cells, ranked: list[Share], top: list[Share], sme: bool) -> Iterator[Block]:
+def _domains(cells: Cells, ranked: Domains, top: list[Share], sme: bool) -> Iterator[Block]:
     if not cells:
         return
     rule = f"the top 5%, and at most {SME_LIMIT:,}, as for an SME" if sme else "the top 10%"
@@ -246,7 +246,7 @@ def _domains(cells: Cells, ranked: list[Share], top: list[Share], sme: bool) -> 
         f"{len(top):,} of {count(len(ranked), 'domain')}: {rule}, by bytes of content used, rounded up and with ties."
         " A domain is a registrable name by the ICANN part of the Public Suffix List."
     )
-    if unlisted := cells.where(lambda cell: cell.source.kind == "crawl").bytes - sum(each.bytes for each in ranked):
+    if unlisted := cells.where(lambda cell: cell.source.kind == "crawl").bytes - ranked.bytes:
         method += f" Not ranked: {size(unlisted)} whose domain was erased or never recorded."
     yield say("Most relevant domain names", method)
     total = cells.bytes

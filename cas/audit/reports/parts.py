@@ -148,9 +148,9 @@ def model(facts: Facts, answers: Answers) -> str | Answer:
 
 
 def sources_table(cells: Cells) -> Table:
-    by_id = {source.id: source for source in cells.sources}
+    by_id, total = {source.id: source for source in cells.sources}, cells.bytes
     rows: list[list[str | int]] = [
-        [by_id[label].name, KINDS[by_id[label].kind], documents, size_, share(size_, cells.bytes)]
+        [by_id[label].name, KINDS[by_id[label].kind], documents, size_, share(size_, total)]
         for label, documents, size_ in cells.shares(lambda cell: cell.source.id)
     ]
     return Table("", ["Source", "Kind", "Documents", "Bytes", "Share of bytes"], rows)

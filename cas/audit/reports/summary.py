@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cas.audit.reports import parts
 from cas.audit.reports.answers import Answers
-from cas.audit.reports.domains import ranked_domains
+from cas.audit.reports.domains import Domains
 from cas.audit.reports.facts import Cells, Facts
 from cas.audit.reports.model import Bar, Block, Body, Chart, Section, Table, Text, count, listed, share
 
@@ -31,8 +31,9 @@ def summary(facts: Facts, answers: Answers) -> Body:
     ]
     if unnamed := facts.text.where(lambda cell: "language" not in cell.traits).documents:
         composition.append(Text(f"Language is unknown for {count(unnamed)} that the quality step had not seen."))
-    ranked = ranked_domains(facts, cells.sources)
-    domains: list[list[str | int]] = [[*each, share(each.bytes, cells.bytes)] for each in ranked[:_DOMAINS]]
+    ranked = Domains(facts, cells.sources)
+    top = ranked.largest(_DOMAINS)[:_DOMAINS]
+    domains: list[list[str | int]] = [[*each, share(each.bytes, cells.bytes)] for each in top]
     by_size = Table(
         f"The largest of {count(len(ranked), 'domain')}, from every kind of source",
         ["Domain", "Documents", "Bytes", "Share of bytes"],
@@ -60,7 +61,7 @@ def summary(facts: Facts, answers: Answers) -> Body:
             | {"admitted": each.content["documents"], "withheld_today": today[each.name]}
             for each in facts.snapshots
         },
-        "top_domains": [{"domain": each.label, "bytes": each.bytes} for each in ranked[:_DOMAINS]],
+        "top_domains": [{"domain": each.label, "bytes": each.bytes} for each in top],
     }
     subtitle = "; ".join(
         f"{each.name}, for {each.content['purpose']} under the {parts.policy_name(facts, each)} policy"

@@ -36,17 +36,20 @@ class Tally:
         hosts = self.hosts + [(-sign, table) for sign, table in other.hosts]
         return Tally(self.documents - other.documents, self.bytes - other.bytes, self.apportioned, hosts)
 
-    def by_host(self, view: View, sources: Sequence[str]) -> tuple[Counter[str], Counter[str]]:
+    def by_host(self, view: View, sources: Sequence[str]) -> dict[str, list[int]]:
         """Documents and bytes of these sources. Hosts whose names were erased are left out."""
-        documents, size = Counter[str](), Counter[str]()
+        totals: dict[str, list[int]] = {}
         for sign, held in self.hosts if sources else ():
             table = held if isinstance(held, dict) else view.note(held).get("hosts", {})
-            for source in sources:
-                for host, row in table.get(source, {}).items():
-                    documents[host] += sign * row[0]
-                    size[host] += sign * row[1]
-        documents.pop(ERASED_HOST, None)
-        return +documents, size
+            for rows in filter(None, map(table.get, sources)):
+                if not totals and sign > 0:
+                    totals.update(rows)
+                    continue
+                for host, (documents, size) in rows.items():
+                    before = totals.get(host, (0, 0))
+                    totals[host] = [before[0] + sign * documents, before[1] + sign * size]
+        totals.pop(ERASED_HOST, None)
+        return totals
 
 
 HostTable = bytes | dict[str, dict[str, list[int]]]
