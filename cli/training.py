@@ -66,7 +66,7 @@ def _exported_lines(done: "Exported") -> Iterator[str]:
 @click.option("--purpose", help="Refuse unless the snapshot was made for this.")
 @click.option("--run", metavar="ID", help="The training run that will read it.")
 @click.option("--redistributable", is_flag=True, help="Only documents whose licence allows redistribution.")
-@click.option("--shard-size", type=click.IntRange(1), metavar="DOCUMENTS", help="[default: 100,000, or 128 MiB]")
+@click.option("--shard-size", type=click.IntRange(1), metavar="DOCUMENTS", help="[default: up to 100,000, or 64 MiB]")
 @click.option("--approved-by", metavar="NAME", help="Record who approved this export.")
 @common.message_option
 @common.jobs_options

@@ -18,7 +18,7 @@ from cas.store.view import View
 CATEGORIES = ("source", "language", "license", "tag")
 DEFAULT_TOLERANCE = 0.1
 RECORDS = {
-    "origin": "give its collector with `prov add --collector`, or its supplier with `prov source add FILE`",
+    "origin": "record its supplier with `prov source draft` and `prov source add FILE`",
     "authorisation": "run `prov source declare` with --license, --grant or --assume-allowed",
     "cleaning": "run a step on it, such as `prov run pii`, and make a new snapshot",
 }
@@ -79,7 +79,7 @@ def _missing_records(view: View, members: Members) -> Iterator[tuple[str, list[s
     found = view.found
     origins = {name: view.object(bytes.fromhex(name)) for name in view.values("origin")}
     named = [name for name, origin in origins.items() if origin.keys() & {"collector", "agent", "corpus"}]
-    traced = found("located") | (found("origin", *named) if named else Members())
+    traced = found("located") | found("grant") | (found("origin", *named) if named else Members())
     stated = (found("license") - found("license", "unrecognised")) | (found("claim") - found("claim", "unknown"))
     authorised = stated | found("grant") | (found("robots", "allowed") & found("tdm")) - found("tdm", "unknown")
     steps = (signal.removeprefix("step:") for signal in view.signals() if signal.startswith("step:"))

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -24,8 +25,9 @@ from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
 from cas.store.view import View, members_of
 
-SHARD_DOCUMENTS, SHARD_BYTES = 100_000, 128 << 20
+SHARD_DOCUMENTS, SHARD_BYTES = 100_000, 64 << 20
 _UNFINISHED = ".unfinished"
+_ARROW_LONGEST_LINE = 1_000_000  # pyarrow 27 reads no longer line of JSON, whatever its options
 
 
 @dataclass
@@ -192,6 +194,10 @@ def export(
                     path.chmod(0o600)
                 path.rename(target / name)
             sync_folder(target)
+    if any(shard.longest_line > _ARROW_LONGEST_LINE for _, shard in shards.values()):
+        warnings.warn(
+            "some rows are over 1 MB, which `datasets` may not read as JSONL: use Parquet there", stacklevel=2
+        )
     files = [str(target / name) for name in shards]
     return Exported(
         identity, frozen.name, len(decision.admitted), decision.withheld, files, str(target), private, commit.hex()

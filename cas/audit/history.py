@@ -52,9 +52,8 @@ def logged(view: View, commit: Commit) -> Logged:
     keys = view.folder.commit(content["authority"]).content["keys"] if "authority" in content else content["keys"]
     note = view.note(content.get("note"))
     message = str(note.pop("message", "[erased]"))
-    return Logged(
-        commit.id.hex(), content["operation"], _name(keys, signer), signer, iso(content["time"]), message, note
-    )
+    author = f"{note['actor']} through {_name(keys, signer)}" if "actor" in note else _name(keys, signer)
+    return Logged(commit.id.hex(), content["operation"], author, signer, iso(content["time"]), message, note)
 
 
 def _name(keys: list[Object], signer: str) -> str:

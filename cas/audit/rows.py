@@ -46,9 +46,10 @@ class Cut(NamedTuple):
 
     @classmethod
     def bounded(cls, frozen: Snapshot, documents: int, size: int, ranks: int = 1) -> "Cut":
-        """Pieces of at most this many documents, and of about this many bytes at most."""
-        fitting = size * len(frozen.members) // max(1, frozen.content["bytes"])
-        return cls(max(1, min(documents, fitting)), ranks)
+        """Even pieces of at most this many documents and, on average, this many bytes."""
+        total = len(frozen.members)
+        pieces = max(-(-total // max(1, documents)), -(-frozen.content["bytes"] // size))
+        return cls(-(-total // pieces), ranks)
 
     def pieces(self, documents: int) -> int:
         return -(-documents // (self.size * self.ranks)) * self.ranks

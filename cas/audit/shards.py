@@ -42,6 +42,7 @@ class Shard(NamedTuple):
     path: Path
     digest: bytes
     credits: Path  # its lines of the attribution file
+    longest_line: int  # of JSONL
 
 
 def digest_of(path: Path) -> bytes:
@@ -181,7 +182,7 @@ def _credit(identity: str, label: str, url: str | None, meta: str | None) -> byt
 
 
 def write_shard(folder: Path, form: Form, piece: Piece) -> Shard:
-    path, credits_path = folder / unique_name(), folder / unique_name()
+    path, credits_path, longest_line = folder / unique_name(), folder / unique_name(), 0
     credited: dict[tuple[str, str | None], str] = {
         label: f"{label.license}\t{_printable(label.source)}"
         for label in piece.labels
@@ -196,7 +197,7 @@ def write_shard(folder: Path, form: Form, piece: Piece) -> Shard:
                 yield row
 
         if form.format == "jsonl":
-            file.writelines(map(json_line, rows()))
+            longest_line = max(map(file.write, map(json_line, rows())))
         elif form.format == "parquet":
             _write_parquet(file, form.columns, rows())
         else:
@@ -205,4 +206,4 @@ def write_shard(folder: Path, form: Form, piece: Piece) -> Shard:
                 if said := credited.get(label):
                     credits.write(_credit(entry.id.hex(), said, entry.record.get("url"), entry.record.get("meta")))
         sync_file(file)
-    return Shard(path, digest_of(path), credits_path)
+    return Shard(path, digest_of(path), credits_path, longest_line)

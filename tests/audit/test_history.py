@@ -45,3 +45,9 @@ def test_a_run_names_its_data(store, exported, prov):
     assert [(each["format"], len(each["shards"])) for each in found["exports"]] == [("jsonl", 3), ("reader", 0)]
     assert "1 of them would be withheld today" in prov("log", "--run", "r1", json=False)
     prov("log", "--run", "r", status=2)
+
+
+def test_the_author_is_whom_a_server_acted_for(store):
+    with store.transaction() as transaction:
+        transaction.commit("access", "Look", actor="reviewer")
+    assert cas.log(store)[0].author == "reviewer through tester"

@@ -66,3 +66,13 @@ def test_a_reader_streams_as_a_dataset(datasets, store, rows):
     assert [row["id"] for row in dataset] == [row["id"] for row in rows] and dataset.num_shards > 1
     cas.remove(store, "record", rows[0]["id"], reason="asked")
     assert sorted(row["id"] for row in dataset.shuffle(seed=1)) == sorted(row["id"] for row in rows[1:])
+
+
+def test_long_rows_load_as_parquet_and_are_warned_of_as_jsonl(datasets, store, tmp_path):
+    given = [prose(1), "word " * 300_000]
+    cas.add(store, write_jsonl("a.jsonl", [{"text": text} for text in given]), license="MIT")
+    cas.snapshot(store, "v1", policy="raw")
+    with pytest.warns(UserWarning, match="use Parquet"):
+        cas.export(store, "v1", "lines")
+    folder = cas.export(store, "v1", "out", format="parquet").folder
+    assert [row["text"] for row in datasets.load_dataset(folder, split="train", cache_dir=tmp_path / "cache")] == given
