@@ -8,6 +8,7 @@ import subprocess
 import time
 import uuid
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
@@ -70,6 +71,7 @@ def s3_server(tmp_path_factory):
         "dir": folder,
         "ip": "127.0.0.1",  # the default is the machine's outward address
         "ip.bind": "127.0.0.1",
+        "master.peers": "none",  # no election to wait for
         "master.telemetry": "false",
         "master.volumeSizeLimitMB": 64,
         "volume.max": 100,
@@ -91,6 +93,8 @@ def s3_server(tmp_path_factory):
         server.kill()
         server.wait()
         shutil.rmtree(folder)
+        for service in _SERVICES:  # no option moves these
+            Path(f"/tmp/seaweedfs-{service}-grpc-{ports[f'{service}.port.grpc']}.sock").unlink(missing_ok=True)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from cas.store.remote import Remote
 from cas.store.segment import FOOTER
 from cas.store.state import State
 
-_LARGEST_TABLE = 64 << 20
+_LARGEST_TABLE = 8 << 20
 
 Item = TypeVar("Item")
 

@@ -24,7 +24,8 @@ from cas.store.segment import copy_segment
 from cas.store.state import State
 from cas.store.view import View
 
-_LIMITS = {"commits": 16 << 20, "objects": MAX_FILE, "blobs": MAX_FILE}
+_LIMITS = {"commits": 8 << 20, "objects": MAX_FILE, "blobs": MAX_FILE}
+_TRIE_BYTES_PER_RECORD = 4096  # enough for the longest host name's suffixes
 
 
 class Receiver:
@@ -37,6 +38,7 @@ class Receiver:
         self._held = files_brought(folder, self._known).keys() - blob_files(ours.replaced)
         self._suspects: set[str] = set()  # new files, but for packs that have passed
         self._parents: list[bytes] = []
+        self._limits = dict(_LIMITS)
 
     @contextmanager
     def discarding(self) -> Iterator[None]:
@@ -60,7 +62,7 @@ class Receiver:
             self.reused = True
             return 0
         start = records_start(self.remote, name) if kind == "segments" and not self.folder.has_bodies() else 0
-        path = download(self.remote, name, self.scratch, start=start, limit=_LIMITS.get(kind))
+        path = download(self.remote, name, self.scratch, start=start, limit=self._limits.get(kind))
         size = path.stat().st_size - start
         os.replace(path, target)
         return size
@@ -104,6 +106,7 @@ class Receiver:
             if not self._objects.issuperset(commit.content.get("refs", {}).values()):
                 raise DamagedError(f"{commit.name} names an object that no commit brought")
             self.folder.fold(theirs, commit)
+        self._limits["tries"] = _TRIE_BYTES_PER_RECORD * sum(theirs.counts)
         self.result.notices += revocation_problems(self.folder, commits)
         return theirs
 

@@ -18,7 +18,7 @@ _LARGEST_PUT = 5 << 30
 _RACES = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
-def _session() -> Any:
+def aws_session() -> Any:
     """With no credentials configured, boto would go on to ask the cloud's metadata address, which nobody named."""
     session = import_extra("aiobotocore.session", "s3").AioSession()
     if os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() != "false":
@@ -33,7 +33,7 @@ class S3Remote(WritableRemote):
         self._renewed = 0.0
         s3fs = import_extra("s3fs", "s3")
         with self._translated():
-            self._files = s3fs.S3FileSystem(session=_session(), skip_instance_cache=True)
+            self._files = s3fs.S3FileSystem(session=aws_session(), skip_instance_cache=True)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

@@ -194,6 +194,36 @@ def test_commits_of_a_key_that_the_other_side_revoked_are_refused(pair):
         cas.push(pair[1])
 
 
+def test_a_writer_cannot_push_what_an_erasing_rule_covers(pair, tmp_path, monkeypatch):
+    key = cas.new_key()
+    cas.add_key(pair[0], key.public, name="writer")
+    cas.push(pair[0])
+    cas.pull(pair[1])
+    add(pair[1], "again", rows=texts(3, "base"))
+    erase(pair[0], "base", 1)
+    cas.push(pair[0])
+    before = head(pair[1])
+    monkeypatch.setenv("PROV_KEY", key.key)
+    with pytest.raises(cas.RefusedError, match="the join must erase"):
+        cas.push(pair[1])
+    assert head(pair[1]) == before and not holds(tmp_path / "remote", prose("base1"))
+    assert_sound(pair[1])
+    monkeypatch.delenv("PROV_KEY")
+    assert cas.push(pair[1]).joined
+
+
+def test_the_whole_pipeline_and_an_export_on_both_sides(pair, meet, tmp_path):
+    for side, name in zip(pair, "ab", strict=True):
+        add(side, name, rows=[*texts(3, name), {"url": f"https://{name}.example/", "text": prose("base1")}])
+        cas.run(side, ["quality", "pii", "dedup"], jobs=1)
+        cas.snapshot(side, name, jobs=1)
+        cas.export(side, name, tmp_path / f"shards-{name}", run=f"run-{name}", jobs=1)
+    meet()
+    assert len(set(urls(pair[0]))) == len(urls(pair[0])) == 14
+    assert cas.snapshot(pair[0], "both", jobs=1).documents == 12
+    assert sorted(cas.remove(pair[0], "url", url_of("base", 2), reason="asked").runs) == ["run-a", "run-b"]
+
+
 def bare_join(remote, store, parent, authority):
     """Has the remote join the store's head to `parent` and restate nothing."""
     content = {"operation": "join", "time": 1, "parent": parent, "joins": head(store), "authority": authority}

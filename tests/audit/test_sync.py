@@ -1,5 +1,6 @@
 """Push, pull and clone with a folder as the remote."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -273,3 +274,39 @@ def test_of_racing_pushes_none_is_lost(store, remote, other, tmp_path):
         cas.pull(racer)
     assert len(urls(store)) == 24 and len(set(map(head, racers))) == 1
     assert_sound(*racers)
+
+
+def dies_at(step, move, store):
+    """Runs `move` in a process that dies, with no clean-up, at its nth rename; False if it got through."""
+    if not (child := os.fork()):
+        steps, real = itertools.count(), os.replace
+        os.replace = lambda *paths: os._exit(9) if next(steps) == step else real(*paths)
+        try:
+            move(store, jobs=1)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status in (0, 9)
+    return status == 9
+
+
+def test_a_push_that_joins_and_erases_survives_dying(store, remote, other, tmp_path):
+    add(other, "again", rows=texts(3, "base"))
+    erase(other, "base", 4)
+    erase(store, "base", 1)
+    cas.push(store)
+    places = [remote, other.path, tmp_path / "home"]
+    for number, place in enumerate(places):
+        shutil.copytree(place, tmp_path / f"saved{number}")
+    step = 0
+    while dies_at(step, cas.push, other):
+        assert len(urls(other)) in (8, 6)  # before the join, or after both of its commits
+        cas.push(other, jobs=1)
+        assert_sound(other, cas.Store(remote))
+        assert not any(holds(place, prose(text)) for place in places for text in ("base1", "base4"))
+        for number, place in enumerate(places):
+            shutil.rmtree(place)
+            shutil.copytree(tmp_path / f"saved{number}", place)
+        step += 5
+    assert step > 20

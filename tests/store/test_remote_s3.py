@@ -109,7 +109,7 @@ def test_the_instance_role_is_among_the_credentials_only_on_request(monkeypatch)
     pytest.importorskip("s3fs")
 
     def methods():
-        return [each.METHOD for each in remote_s3._session().get_component("credential_provider").providers]
+        return [each.METHOD for each in remote_s3.aws_session().get_component("credential_provider").providers]
 
     monkeypatch.delenv("AWS_EC2_METADATA_DISABLED", raising=False)
     assert "iam-role" not in methods()
