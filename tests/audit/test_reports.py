@@ -327,7 +327,7 @@ def test_dta_and_ab2013_hold_the_same_facts(store, mixed):
     assert (report["source"]["description"], report["blanks"]) == (None, ["description"])
     assert report["provenance"]["origin-geography"] == [{"country": "DE"}, {"country": "FR"}]
     assert report["provenance"]["generation-period"] == {"start": "2025-11-01", "end": "2026-03-31"}
-    assert report["use"]["license"] == ["CC-BY-4.0", "CC0-1.0"]
+    assert report["use"]["license"] == ["CC-BY-4.0", "CC0-1.0", "None is stated for 3 documents"]
     assert report["use"]["classification"][0]["evaluated"] is False
     assert report["use"]["intended-purpose"][0]["code"] == "ai-pre-training"
     california = made(store, "ab2013")

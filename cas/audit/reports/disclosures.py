@@ -49,7 +49,7 @@ def datasheet(facts: Facts, answers: Answers) -> Body:
         ],
         "Composition": [
             parts.chart("Kind of source", cells.shares(parts.kind)),
-            parts.chart("Language", cells.shares(parts.language)),
+            parts.chart("Language", cells.shares(parts.language), least=0.01),
             say("What the instances are", answers("description")),
             say("How many there are", f"{parts.amount(cells)}; {parts.tokens(facts)}"),
             say("Media types", _types(facts)),

@@ -65,6 +65,9 @@ def _use(facts: Facts, answers: Answers) -> Object:
     masked = cells.where(lambda cell: {"L0", "L1"} & set(cell.traits.get("pii", ()))).documents
     scanned = cells.where(lambda cell: "pii" in cell.traits).documents
     tool = ", ".join(dict.fromkeys(f"prov pii {step['version']}" for step in scans)) if scanned else None
+    licenses = sorted({name for cell in cells for name in cell.licenses})
+    bare = cells.where(lambda cell: not (cell.licenses or "grant" in cell.traits)).documents
+    unstated = [f"None is stated for {count(bare)}"] if bare else []
     regulation = _concept("pii", "Personally identifiable information")
     masking = {
         "tool-category": {"code": "masking", "system": "prov", "description": "Identifiers replaced by their kind"},
@@ -76,9 +79,7 @@ def _use(facts: Facts, answers: Answers) -> Object:
         "consents": [f"Grant {name}" for name, grant in facts.grants.items() if grant.get("personal")],
         "privacy-enhancing": [masking] if tool else None,
         **{key: _countries(answers.optional(key.replace("-", "_"))) for key in _PLACES},
-        "license": sorted(
-            {*(name for cell in cells for name in cell.licenses), *(f"Grant {name}" for name in facts.grants)}
-        ),
+        "license": [*licenses, *(f"Grant {name}" for name in facts.grants), *unstated],
         "intended-purpose": [_concept(_PURPOSES.get(each, "ai-other"), answers("purpose")) for each in facts.purposes],
         **{key: [given] if (given := answers.optional(key)) else None for key in ("copyright", "patent", "trademark")},
     }

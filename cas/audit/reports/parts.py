@@ -52,7 +52,7 @@ _REASONS = {
 }
 _NOT_STATED = "none stated"
 _NOT_SCANNED = "not scanned"
-_SHOWN, _ALWAYS_SHOWN = 8, 5  # the second keeps every level of personal data in view
+_SHOWN = 8
 
 
 def figures(facts: Facts) -> list[tuple[str, str]]:
@@ -82,11 +82,11 @@ def spread(shares: Sequence[Share]) -> str:
     return listed((f"{each.label} {share(each.documents, total)}" for each in shares), 30)
 
 
-def chart(title: str, shares: Sequence[Share]) -> Chart:
-    """The largest shares of 1% or more, and one bar for the rest."""
+def chart(title: str, shares: Sequence[Share], *, least: float = 0) -> Chart:
+    """The largest shares, down to the fraction `least`, and one bar for the rest."""
     total = sum(each.documents for each in shares)
-    cut = min(_SHOWN, sum(each.documents * 100 >= total for each in shares) or _SHOWN)
-    shown, rest = (shares, []) if len(shares) <= max(cut + 1, _ALWAYS_SHOWN) else (shares[:cut], shares[cut:])
+    cut = min(_SHOWN, sum(each.documents >= least * total for each in shares) or _SHOWN)
+    shown, rest = (shares, []) if len(shares) <= cut + 1 else (shares[:cut], shares[cut:])
     bars = [Bar(*each, "muted" if each.label in (UNKNOWN, _NOT_STATED, _NOT_SCANNED) else "plain") for each in shown]
     if rest:
         bars.append(Bar(f"{len(rest):,} others", sum(x.documents for x in rest), sum(x.bytes for x in rest), "muted"))

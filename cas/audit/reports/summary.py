@@ -26,7 +26,7 @@ def summary(facts: Facts, answers: Answers) -> Body:
     composition: list[Block] = [
         parts.chart("Kind of source", shares["kind"]),
         parts.chart("Licence", shares["license"]),
-        parts.chart("Language", cells.shares(parts.language)),
+        parts.chart("Language", cells.shares(parts.language), least=0.01),
         parts.chart("Vantage", shares["vantage"]),
     ]
     if unnamed := facts.text.where(lambda cell: "language" not in cell.traits).documents:
