@@ -31,17 +31,20 @@ def _ran_lines(ran: "cas.Ran") -> Iterator[str]:
         yield f"Next: {ran.next}"
 
 
+def setting(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
 def _parameters(steps: tuple[str, ...], settings: tuple[str, ...]) -> dict[str, dict[str, Any]]:
     parameters: dict[str, dict[str, Any]] = {}
     for key, text in common.pairs("--set", settings).items():
         step, _, name = key.rpartition(".")
         if step not in steps:
             raise click.UsageError(f"--set {key}: write STEP.NAME=VALUE, for one of the steps that you run")
-        try:
-            value = json.loads(text)
-        except ValueError:
-            value = text
-        parameters.setdefault(step, {})[name] = value
+        parameters.setdefault(step, {})[name] = setting(text)
     return parameters
 
 

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 from cas.core.sets import Members, union
 from cas.rights.gate import decide, rejected
+from cas.rights.rules import BY_ORIGIN
 from cas.store import graph
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
-DUPLICATE = "dedup/duplicate"
-_BY_ORIGIN = ("source", "grant")
 _LOST_FOR = ("expired", "purpose", "grant", "license", "robots_denied", "tdm_reserved", "removed", "review")
 
 
@@ -22,11 +21,18 @@ class Membership(NamedTuple):
         """Note the stand-ins in use, so that a takedown of another copy reaches them."""
         transaction.change_set("store", "stand_ins", add=self.stand_ins)
 
+    def promote(self, transaction: Transaction, dataset: str) -> None:
+        """Make the stand-ins members, so that steps work on them. They have been through `dedup` already."""
+        self.record(transaction)
+        transaction.change_set("dataset", dataset, add=self.stand_ins, remove=self.replaced)
+        passes = [verdict for verdict, of in transaction.verdicts("step:dedup").items() if of.intersect(self.replaced)]
+        transaction.find("step:dedup", dict.fromkeys(passes, self.stand_ins))
+
 
 def membership(view: View, dataset: str, purpose: str) -> Membership:
     members = view.dataset(dataset)
     stand_ins, replaced = Members(), Members()
-    if members.intersect(view.found("dropped", DUPLICATE)):
+    if view.members("store", "survivors") and members.intersect(view.found("dropped")):
         drops = graph.duplicates(view, _lost(view, purpose))
         eligible = decide(view, graph.parents(view, drops), purpose=purpose).admitted
         originals = dict(zip(view.ids(eligible), eligible, strict=True))
@@ -44,10 +50,10 @@ def membership(view: View, dataset: str, purpose: str) -> Membership:
 
 def _lost(view: View, purpose: str) -> Members:
     """Survivors that are out for where they came from, and not for what they say."""
-    reasons = decide(view, view.found("step:dedup") - view.found("dropped"), purpose=purpose).reasons
+    reasons = decide(view, view.members("store", "survivors"), purpose=purpose).reasons
     lost = union(reasons.get(reason, Members()) for reason in _LOST_FOR)
     lost -= rejected(view)
     for name, members in view.sets("rule"):
-        if members.intersect(lost) and (view.ref(f"rule/{name}") or {}).get("kind") not in _BY_ORIGIN:
+        if members.intersect(lost) and (view.ref(f"rule/{name}") or {}).get("kind") not in BY_ORIGIN:
             lost -= members
     return lost

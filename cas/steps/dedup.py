@@ -14,10 +14,10 @@ from cas.steps import minhash
 from cas.steps.base import Drop, Step
 from cas.steps.clusters import find_duplicates
 from cas.steps.outputs import Outputs, OutputWriter
+from cas.steps.tasks import Pass
 from cas.store.files import unique_name
-from cas.store.pool import Mapper
 from cas.store.staging import Workspace
-from cas.store.view import Part, View, members_of, read_parts
+from cas.store.view import Part, members_of, read_parts
 
 _Copies = tuple[list[Part], list[tuple[bytes, float]]]  # duplicates, and each one's survivor and similarity
 
@@ -32,10 +32,9 @@ class Dedup(Step):
     def parameters(self) -> Mapping[str, Any]:
         return {"method": "minhash"}
 
-    def over(
-        self, view: View, fresh: Members, settled: Members, workspace: Workspace, step: Object, mapper: Mapper
-    ) -> Iterator[Outputs]:
-        """`settled` survived an earlier run, and so comes first."""
+    def over(self, work: Pass) -> Iterator[Outputs]:
+        """What survived an earlier run comes first, and so survives again."""
+        view, fresh, settled, workspace, mapper = work.view, work.fresh, work.settled, work.workspace, work.mapper
         signatures = list(mapper(partial(_sign, workspace.folder), [*view.parts(settled), *view.parts(fresh)]))
         addresses = settled.to_array() + fresh.to_array()
         copies, kept, similarity = array("Q"), array("Q"), array("d")
@@ -55,8 +54,8 @@ class Dedup(Step):
                 ids = dict(zip(survivors, view.ids(survivors), strict=True))
                 yield parts, [(ids[at], alike) for at, alike in zip(kept[rows], similarity[rows], strict=True)]
 
-        yield Outputs(unchanged=fresh - Members(copies))
-        yield from mapper(partial(_drop, workspace, step), tasks())
+        yield Outputs(unchanged=fresh - Members(copies), survivors=Members(kept))
+        yield from mapper(partial(_drop, workspace, work.step), tasks())
 
 
 def _sign(folder: Path, parts: list[Part]) -> Path:
@@ -70,5 +69,5 @@ def _sign(folder: Path, parts: list[Part]) -> Path:
 def _drop(workspace: Workspace, step: Object, task: _Copies) -> Outputs:
     with OutputWriter(workspace, step) as writer:
         for (at, entry, _), (survivor, alike) in zip(read_parts(task[0]), task[1], strict=True):
-            writer.drop((at, entry), Drop("duplicate", {"similarity": alike}), survivor)
+            writer.take([(at, entry)], Drop("duplicate", {"similarity": alike}), survivor=survivor)
     return writer.outputs

@@ -2,6 +2,7 @@
 
 import mmap
 import signal
+import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -10,6 +11,8 @@ from cas.store.pool import Worker, WorkerDiedError
 
 Result = TypeVar("Result")
 
+_SLACK = 0.05  # seconds
+
 
 class Watch:
     """Tells the supervisor which document is in hand, and has the system end the process if it takes too long."""
@@ -17,11 +20,14 @@ class Watch:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._shared = memoryview(mmap.mmap(-1, 8)).cast("q")
+        self._armed = float("-inf")
         self.rest()
 
     def begin(self, address: int) -> None:
         self._shared[0] = address
-        signal.setitimer(signal.ITIMER_REAL, self._seconds)
+        if (now := time.monotonic()) - self._armed > _SLACK:  # spares a system call for each short document
+            self._armed = now
+            signal.setitimer(signal.ITIMER_REAL, self._seconds + _SLACK)
 
     def rest(self) -> None:
         self._shared[0] = -1
@@ -45,7 +51,9 @@ def supervise(
 
         def attempt(_: object, some: Members = some, watch: Watch = watch) -> Result:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)  # a handler could not interrupt native code
-            return work(some, watch)
+            result = work(some, watch)
+            watch.stop()
+            return result
 
         worker = Worker(attempt)
         try:

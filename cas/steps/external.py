@@ -1,0 +1,232 @@
+"""`import-step`: work that was done elsewhere becomes a step's output, behind the same gate as any other."""
+
+import pickle
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from cas.core.encoding import Object, blob_id
+from cas.core.errors import InputError
+from cas.core.keys import id_key
+from cas.core.sets import POSITION_BITS, Members
+from cas.ingest.add import as_paths
+from cas.ingest.bodies import body_of
+from cas.ingest.reading import Batch, ReadOptions, read_batches, resolve
+from cas.rights.gate import been_through, decide
+from cas.rights.settings import DEFAULT_PURPOSE
+from cas.steps.base import Drop, Keep
+from cas.steps.functions import check_step_name
+from cas.steps.outputs import Outputs, OutputWriter, StepResult, step_id, step_object
+from cas.steps.passes import commit_outputs, footings, open_to_steps
+from cas.steps.tasks import Records
+from cas.store.files import unique_name
+from cas.store.pool import Jobs, mapper_for
+from cas.store.segment import SegmentFile
+from cas.store.staging import Workspace
+from cas.store.store import PathLike, Store
+from cas.store.view import View, is_hex_id, members_of
+
+Family = tuple[int, ...]  # the addresses of a row's parents
+
+
+@dataclass
+class Imported:
+    step: StepResult
+    rows: int
+    refused: dict[str, int]  # rows that were left out, by reason
+    missing: int  # eligible members of the dataset that no row names, and that stay as they are
+
+
+class Rows(NamedTuple):
+    """Outcomes from outside. A worker calls `read`, which gives one for each family."""
+
+    read: Callable[[], Iterable[Keep | Drop]]
+    families: list[Family | str]  # or why the row is refused
+    survivors: Mapping[int, int] = {}  # for dropped duplicates, by the row's index
+
+
+def import_step(
+    store: Store,
+    paths: PathLike | Sequence[PathLike],
+    *,
+    name: str,
+    version: str,
+    fields: Mapping[str, str] | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    drop_missing: bool = False,
+    keep_going: bool = False,
+    dataset: str = "main",
+    purpose: str = DEFAULT_PURPOSE,
+    message: str | None = None,
+    jobs: Jobs = None,
+) -> Imported:
+    """Record rows as the output of a step. `fields["parents"]` is the column with the ids that each was made from.
+
+    A row without known parents commits nothing, unless `keep_going`. With `drop_missing`, the step is taken to have
+    seen the whole dataset, and to have dropped what no row names.
+    """
+    check_step_name(name)
+    step, view = step_object(name, version, parameters or {}, dataset), store.writable_view()
+    view.dataset(dataset)
+    inputs = resolve(as_paths(paths))
+    options = ReadOptions({"parents": "parents", **(fields or {})}, keep_going, relay=not callable(jobs))
+    with store.staging() as folder:
+        batches, unread = list[Rows](), Counter[str]()
+        for report, (path, named) in read_batches(inputs, options, partial(_spool, folder), mapper_for(jobs)):
+            families = list(_families(view, named, None if keep_going else ", ".join(report.files[:3])))
+            batches.append(Rows(partial(_unspool, path, sum(len(each.families) for each in batches)), families))
+            unread += Counter(report.refused) + Counter(damaged=len(report.skipped))
+        imported = sign_rows(store, view, step, batches, folder, purpose, message, jobs, drop_missing=drop_missing)
+    return replace(imported, rows=imported.rows + unread.total(), refused={**imported.refused, **unread})
+
+
+def _spool(folder: Path, batch: Batch) -> tuple[Path, list[tuple[object, list[str]]]]:
+    """Bodies wait on disk while the coordinator looks the parents up."""
+    path, named, rows = folder / unique_name(), list[tuple[object, list[str]]](), []
+    for item in batch.items:
+        named.append((item.row, item.parents or []))
+        metadata = item.metadata or {}
+        metadata.pop("source", None)  # a column of every export, which the store knows better
+        rows.append((item.body or b"", metadata))
+    path.write_bytes(pickle.dumps(rows))
+    return path, named
+
+
+def _unspool(path: Path, before: int) -> Iterator[Keep]:
+    for row, (body, metadata) in enumerate(pickle.loads(path.read_bytes()), before + 1):
+        yield Keep(body.decode(errors="replace"), metadata or None, details={"row": row})
+
+
+def _families(view: View, named: list[tuple[object, list[str]]], file: str | None) -> Iterator[Family | str]:
+    """Given the file's name, an unknown parent is an error."""
+    wanted = {parent.lower() for _, parents in named for parent in parents if is_hex_id(parent)}
+    found = view.lookup(id_key(bytes.fromhex(parent)) for parent in wanted if len(parent) == 64) | view.erased
+    known = dict(zip(map(bytes.hex, view.ids(found)), found, strict=True))
+    for parent in wanted:
+        if len(parent) < 64:
+            for members in view.by_digest(parent, "id").values():
+                known[parent] = members.min()
+    for row, parents in named:
+        unknown = [parent for parent in parents if parent.lower() not in known]
+        if parents and not unknown:
+            yield tuple(dict.fromkeys(known[parent.lower()] for parent in parents))
+        elif file is None:
+            yield "unknown_parent"
+        else:
+            problem = f"names the parent {unknown[0][:70]!r}, which is no record's id" if unknown else "names no parent"
+            raise InputError(
+                f"{file}: row {row} {problem}. Name the column of ids with --field parents=COLUMN,"
+                " or leave such rows out with --keep-going"
+            )
+
+
+@dataclass
+class _Admission:
+    """Judges rows by their parents."""
+
+    members: Members
+    usable: Members
+    done: Members
+    apart: list[Members]
+    refused: Counter[str] = field(default_factory=Counter)
+    named: Members = field(default_factory=Members)
+    taken: Members = field(default_factory=Members)
+    shared: Members = field(default_factory=Members)  # parents of more than one row
+
+    def __call__(self, family: Family | str) -> Family:
+        if not isinstance(family, str):
+            self.named.update(family)
+            family = self._fault(family) or family
+        if isinstance(family, str):
+            self.refused[family] += 1
+            return ()
+        for at in family:
+            (self.shared if at in self.taken else self.taken).add(at)
+        return family
+
+    def _fault(self, family: Family) -> str | None:
+        if any(at in self.done or at not in self.members for at in family):
+            return "replaced_parent"
+        if any(at not in self.usable for at in family):
+            return "withheld_parent"
+        if family[1:] and any(len({at in members for at in family}) > 1 for members in self.apart):
+            return "mixed_rights"
+        return None
+
+
+def sign_rows(
+    store: Store,
+    view: View,
+    step: Object,
+    batches: Sequence[Rows],
+    folder: Path,
+    purpose: str,
+    message: str | None,
+    jobs: Jobs,
+    *,
+    drop_missing: bool = False,
+) -> Imported:
+    """Write and commit the rows whose parents all pass the gate. `folder` is a staging folder."""
+    members = view.dataset(step["dataset"])
+    usable = open_to_steps(view, decide(view, members, purpose=purpose))
+    done = been_through(view, step["step"], step_id(step).hex())
+    admit = _Admission(members, usable, done, footings(view))
+    admitted = [batch._replace(families=list(map(admit, batch.families))) for batch in batches]
+    missing = (usable & view.found("format", "text", "markup")) - done - admit.named
+    if drop_missing:
+        for some in map(members_of, view.parts(missing)):
+            admitted.append(Rows(partial(_absent, len(some)), [(at,) for at in some]))
+        missing = Members()
+
+    def tasks() -> Iterator[tuple[Rows, dict[int, SegmentFile], dict[int, bytes]]]:
+        for batch in admitted:
+            if numbers := {at >> POSITION_BITS for family in batch.families for at in _addresses(family)}:
+                survivors = Members(batch.survivors.values())
+                outputs.survivors |= survivors
+                ids = dict(zip(survivors, view.ids(survivors), strict=True))
+                yield batch, {number: view.segment(number) for number in numbers}, ids
+
+    outputs = Outputs()
+    for part in mapper_for(jobs)(partial(_write, Workspace(folder, view.secret), step, admit.shared), tasks()):
+        outputs.update(part)
+    for at in (admit.named & usable) - done - admit.taken:
+        outputs.fail(at, "the only rows made from it were refused")
+    with store.transaction() as transaction:
+        result = commit_outputs(transaction, step, outputs, purpose=purpose, message=message, jobs=jobs)
+    return Imported(result, sum(len(batch.families) for batch in batches), dict(admit.refused), len(missing))
+
+
+def _addresses(family: Family | str) -> Family:
+    return () if isinstance(family, str) else family
+
+
+def _absent(count: int) -> list[Drop]:
+    return [Drop("missing")] * count
+
+
+def _write(
+    workspace: Workspace, step: Object, shared: Members, task: tuple[Rows, dict[int, SegmentFile], dict[int, bytes]]
+) -> Outputs:
+    rows, files, ids = task
+    with OutputWriter(workspace, step) as writer, Records(files) as records:
+        for index, (family, outcome) in enumerate(zip(rows.families, rows.read(), strict=True)):
+            if not (parents := [(at, records.entry(at)) for at in _addresses(family)]):
+                continue
+            (at, entry), body = parents[0], b""
+            if isinstance(outcome, Keep):
+                if outcome.metadata:
+                    old = orjson.loads(entry.record.get("meta", "{}"))
+                    outcome.metadata = None if (new := old | outcome.metadata) == old else new
+                if len(parents) == 1 and at not in shared and isinstance(outcome.text, str):
+                    if not outcome.text:
+                        outcome = Drop("no_text")
+                    elif blob_id(outcome.text.encode()) == entry.record["body"]:
+                        outcome.text = None
+                        body = body_of(records.segment(at), entry) if outcome.metadata else b""
+            writer.take(parents, outcome, body, ids[rows.survivors[index]] if index in rows.survivors else None)
+    return writer.outputs

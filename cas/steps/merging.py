@@ -1,0 +1,129 @@
+"""A step that joins documents which share a key, keeping every one as a parent."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import orjson
+
+from cas.core.encoding import Object, blob_id
+from cas.core.errors import DamagedError, ProvError
+from cas.core.sets import Members
+from cas.steps.base import Document, Drop, Keep, Step
+from cas.steps.functions import Answer, as_outcome, name_of, version_of
+from cas.steps.isolation import Watch, supervise
+from cas.steps.outputs import Outputs, OutputWriter, Parent
+from cas.steps.passes import footings
+from cas.steps.tasks import LARGEST_INPUT, Pass, Records, Task, describe, settle
+from cas.store.staging import Workspace
+from cas.store.view import members_of
+
+_DOCUMENTS_PER_TASK = 4096
+
+_Groups = tuple[Task, dict[int, list[int]]]  # each group under the address of its first document
+
+
+def join(documents: list[Document]) -> str:
+    return "\n\n".join(document.text for document in documents)
+
+
+class Merge(Step):
+    """`key` gives a document's group as a JSON value, or None to leave it alone.
+
+    `merge` is given each group in the order of the store, and answers as any step does.
+    """
+
+    def __init__(
+        self,
+        key: Callable[[Document], object],
+        merge: Callable[[list[Document]], Answer] = join,
+        *,
+        name: str = "merge",
+        version: str | None = None,
+    ) -> None:
+        self._key, self._merge, self.name = key, merge, name
+        self.version = version or f"{version_of(key)}+{version_of(merge)}"
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        return {"key": name_of(self._key), "merge": name_of(self._merge)}
+
+    def over(self, work: Pass) -> Iterator[Outputs]:
+        groups: defaultdict[bytes, list[int]] = defaultdict(list)
+        apart = [members for members in footings(work.view) if members.intersect(work.fresh)]
+        for outputs, keys in work.mapper(self._keys, work.tasks(work.fresh)):
+            yield outputs
+            for at, key in keys:
+                groups[key + bytes(at in members for members in apart)].append(at)
+
+        def tasks() -> Iterator[_Groups]:
+            batch, members = {}, Members()
+            for left, group in zip(reversed(range(len(groups))), groups.values(), strict=True):
+                batch[group[0]] = group
+                members.update(group)
+                if len(members) >= _DOCUMENTS_PER_TASK or not left:
+                    yield next(work.tasks(members, len(members))), batch
+                    batch, members = {}, Members()
+
+        yield from work.mapper(partial(self._merge_groups, work.workspace, work.step), tasks())
+
+    def _keys(self, task: Task) -> tuple[Outputs, list[tuple[int, bytes]]]:
+        def attempt(some: Members, watch: Watch) -> tuple[Outputs, list[tuple[int, bytes]]]:
+            outputs, keys = Outputs(), []
+            for at, entry, segment in task.entries(some):
+                watch.begin(at)
+                try:
+                    if (key := self._key(task.document(at, entry, segment))) is None:
+                        outputs.unchanged.add(at)
+                    else:
+                        keys.append((at, blob_id(orjson.dumps(key, option=orjson.OPT_SORT_KEYS))[:16]))
+                except DamagedError:
+                    raise
+                except (Exception, SystemExit) as error:
+                    outputs.fail(at, describe(error))
+            return outputs, keys
+
+        outputs, keys, casualties = Outputs(), [], list[int]()
+        for part, found in supervise(attempt, members_of(task.parts), self.seconds, casualties):
+            outputs.update(part)
+            keys += found
+        outputs.lose(casualties, self.seconds)
+        return outputs, keys
+
+    def _merge_groups(self, workspace: Workspace, step: Object, work: _Groups) -> Outputs:
+        task, groups = work
+
+        def attempt(firsts: Members, watch: Watch) -> Outputs:
+            files = {part.number: part.file for part in task.parts}
+            with OutputWriter(workspace, step) as writer, Records(files) as records:
+                for first in firsts:
+                    watch.begin(first)
+                    try:
+                        parents = [(at, records.entry(at)) for at in groups[first]]
+                        outcome, body = self._outcome(task, records, parents)
+                    except DamagedError:
+                        raise
+                    except (Exception, SystemExit) as error:
+                        for at in groups[first]:
+                            writer.outputs.fail(at, describe(error))
+                    else:
+                        writer.take(parents, outcome, body)
+                watch.stop()
+            return writer.outputs
+
+        outputs, casualties = Outputs(), list[int]()
+        for part in supervise(attempt, Members(groups), self.seconds, casualties):
+            outputs.update(part)
+        outputs.lose((at for first in casualties for at in groups[first]), self.seconds)
+        return outputs
+
+    def _outcome(self, task: Task, records: Records, parents: list[Parent]) -> tuple[Keep | Drop, bytes]:
+        if sum(entry.record["size"] for _, entry in parents) > LARGEST_INPUT:
+            raise ProvError(f"its group is larger than the {LARGEST_INPUT >> 20} MiB that a step is given")
+        documents = [task.document(at, entry, records.segment(at)) for at, entry in parents]
+        body, alone = documents[0].body, len(parents) == 1
+        outcome = settle(as_outcome(self._merge(documents)), body if alone else None)
+        if isinstance(outcome, Keep) and outcome.text is None and outcome.metadata is not None and not alone:
+            raise TypeError("a merge that sets metadata must also give text")
+        return outcome, body
