@@ -223,15 +223,12 @@ def synthetic_data_scanned(facts: Facts) -> Outcome:
 
 def no_unapproved_raw_export(facts: Facts) -> Outcome:
     """Over the whole store, since a raw export is of other records than a cleaned snapshot's."""
-    view, approvals = facts.view, list(_access(facts, "approve"))
+    view = facts.view
     raw = {name: each for name, each in facts.exports.items() if find_snapshot(view, each["snapshot"]).is_raw(view)}
     faults, approved = [], []
     for name, export in raw.items():
         place, what = view.refs[f"export/{name}"].commit, f"Export {name} of the raw snapshot {export['snapshot']}"
-        by = [
-            each["actor"] for _, when, each in approvals if when < place and each.get("snapshot") == export["snapshot"]
-        ]
-        if approver := view.note(export["note"]).get("approved_by") or listed(by):
+        if approver := view.note(export["note"]).get("approved_by"):
             approved.append(f"{what} names its approver: {approver}.")
         else:
             faults.append(f"{what}, on {facts.time_of(place)[:10]}, has no approval.")
