@@ -100,11 +100,6 @@ class Transaction(View):
             packed = [{"value": value, "basis": basis, "set": self.pack(of)} for (value, basis), of in stated.items()]
             self._changes.append({"signal": signal, "verdicts": packed, **about})
 
-    def replay(self, change: Object) -> None:
-        """Make a change that another commit made, as a join does."""
-        self._replay(change)
-        self._changes.append(change)
-
     def erase(self, members: Members, blobs: Mapping[bytes, bytes | None]) -> None:
         """Have the commit destroy records, and loose blobs, each with its redacted copy or None."""
         self._erasure = self._erasure[0] | (members - self.erased), {**self._erasure[1], **blobs}
