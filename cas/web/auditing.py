@@ -1,0 +1,90 @@
+"""Routes for an auditor: history, reports, proofs and checkpoints."""
+
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cas.audit import reports
+from cas.audit.checkpoints import checkpoint
+from cas.audit.history import logged
+from cas.audit.proofs import Proven, checker_source, prove
+from cas.core.encoding import Object
+from cas.core.errors import RefusedError
+from cas.web.masking import said
+from cas.web.roles import Right
+from cas.web.routes import Call, File, route
+
+_REPORT_FORMS = {
+    "html": ("html", "text/html"),
+    "markdown": ("md", "text/markdown"),
+    "json": ("json", "application/json"),
+    "csv": ("csv", "text/csv"),
+}
+
+
+@route("GET", "/history", Right.AUDIT, "history.html")
+def history(call: Call) -> Object:
+    """The rest of a commit's note may hold paths and the text of failures, so it stays in the store."""
+    view = call.view
+    chosen, pages = call.page(view.commits[::-1])
+    commits = []
+    for identity in chosen:
+        commit = asdict(logged(view, view.folder.commit(identity)))
+        role = commit.pop("details").get("role")
+        commits.append({**commit, "message": said(call, commit["message"]), "role": role})
+    return {"commits": commits, "paging": pages, "key": view.authority.roots[-1]}
+
+
+@route("GET", "/reports", Right.AUDIT, "reports.html")
+def report_kinds(call: Call) -> Object:
+    names = call.view.ref_names("snapshot")[::-1]
+    return {"kinds": list(reports.REPORTS), "snapshots": names, "answers": call.answers is not None}
+
+
+@route("GET", "/report", Right.AUDIT)
+def report(call: Call) -> File:
+    """A report that lacks answers says that it is a draft, and marks each blank."""
+    kind, form = call.choice("kind", list(reports.REPORTS)), call.choice("format", list(_REPORT_FORMS), "html")
+    snapshot = call.text("snapshot")
+    made = reports.report(call.store, kind, snapshot, answers=call.answers, draft=True, sme=call.flag("sme"))
+    suffix, media_type = _REPORT_FORMS[form]
+    return File(f"{kind}-{snapshot}.{suffix}", media_type, getattr(made, form)().encode())
+
+
+def _prove(call: Call) -> tuple[Proven, bytes]:
+    kind = call.choice("kind", ("url", "domain", "hash"))
+    if kind == "hash" and not call.may(Right.RAW):
+        raise RefusedError("a proof by digest would confirm a guess at raw text: ask governance for it")
+    snapshot, value = call.text("snapshot"), call.text("value")
+    url, domain, digest = (value if kind == each else None for each in ("url", "domain", "hash"))
+    with TemporaryDirectory() as folder:
+        proven = prove(call.store, snapshot, path := Path(folder) / "proof", url=url, domain=domain, hash=digest)
+        return proven, path.read_bytes()
+
+
+@route("GET", "/proofs", Right.AUDIT, "proofs.html")
+def proofs(call: Call) -> Object:
+    shown = ("present", "kind", "value", "snapshot", "size", "statement")
+    proven = _prove(call)[0] if call.text("value", "") else None
+    return {
+        "proof": proven and {key: getattr(proven, key) for key in shown},
+        "snapshots": call.view.ref_names("snapshot")[::-1],
+        "key": call.view.authority.roots[-1],
+    }
+
+
+@route("GET", "/proofs/file", Right.AUDIT)
+def proof_file(call: Call) -> File:
+    return File("proof.cbor", "application/cbor", _prove(call)[1])
+
+
+@route("GET", "/proofs/checker", Right.AUDIT)
+def checker(call: Call) -> File:
+    return File("check.py", "text/x-python", checker_source().encode())
+
+
+@route("GET", "/history/checkpoint", Right.AUDIT)
+def checkpoint_file(call: Call) -> File:
+    with TemporaryDirectory() as folder:
+        made = checkpoint(call.store, path := Path(folder) / "checkpoint")
+        return File(f"checkpoint-{made.head[:12]}.cbor", "application/cbor", path.read_bytes())

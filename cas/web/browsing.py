@@ -1,0 +1,202 @@
+"""Routes that read: the overview, search, a document, and snapshots."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import islice
+
+from cas.audit.diff import diff
+from cas.audit.documents import show_at, status
+from cas.audit.history import delivery, removal, runs_using
+from cas.audit.quotations import Search, search_texts
+from cas.audit.snapshots import find_snapshot, snapshots_holding
+from cas.core.encoding import Object
+from cas.core.errors import RefusedError
+from cas.core.sets import Members
+from cas.core.times import iso
+from cas.core.urls import normal_domain, split_url
+from cas.rights import rules
+from cas.rights.gate import source_name
+from cas.steps.review import review_queue
+from cas.store import graph
+from cas.store.view import View, is_hex_id
+from cas.web import access, masking
+from cas.web.roles import Right
+from cas.web.routes import PAGE, BusyError, Call, paging, route
+
+_FEW = 1000  # records; up to this many hits are folded into documents and put in order
+_LINE, _COPIES = 40, 5  # records drawn in one graph
+_RAW_BYTES = 200_000
+_LONGEST_QUOTATION, _MIN_OVERLAP = 20_000, 0.5
+_scanning = threading.Lock()  # a quotation reads every text, so one at a time
+
+
+@route("GET", "/", Right.LOOK, "overview.html")
+def overview(call: Call) -> Object:
+    view, datasets = call.view, sorted({"main", *call.view.groups.get("dataset", ())})
+    state = asdict(status(call.store, dataset=call.text("dataset", "main")))
+    held = view.dataset(state["dataset"]) - view.erased
+    sizes = sorted(((of.intersection_cardinality(held), name) for name, of in view.values("source").items()))[::-1]
+    return {
+        **{key: state[key] for key in ("head", "key", "dataset", "documents", "eligible", "withheld", "warnings")},
+        "datasets": datasets,
+        "sources": [{"name": source_name(view, name), "documents": size} for size, name in sizes[:10] if size],
+        "snapshots": [_snapshot(view, name) for name in state["snapshots"][:-6:-1]],
+        "review": review_queue(call.store, limit=0, dataset=state["dataset"]).total,
+        "requests": access.waiting(call),
+    }
+
+
+def _hits(call: Call, chosen: Sequence[int]) -> list[Object]:
+    view, described = call.view, masking.records(call, Members(chosen))
+    return [
+        {**described[at], "used_in": snapshots_holding(view, graph.with_descendants(view, Members([at])))}
+        for at in chosen
+        if at in described
+    ]
+
+
+def _page_of_key(call: Call, key: bytes) -> tuple[Sequence[int], Object]:
+    """The index gives slices of its own memory, so a page of a million hits costs what a page of a hundred does."""
+    view = call.view
+    slices = [found for _, found in view.matches([int.from_bytes(key)])]
+    if (total := sum(map(len, slices))) <= _FEW:
+        found = view.lookup([key])
+        chosen, pages = call.page(list((found - graph.derived(view)) or found))
+        return chosen, {**pages, "unit": "document"}
+    skip, taken = call.number("start", 0), list[int]()
+    for each in slices:
+        taken += each[skip : skip + PAGE - len(taken)]
+        skip = max(0, skip - len(each))
+    return taken, {**paging(call.number("start", 0), total), "unit": "record"}
+
+
+@route("GET", "/search", Right.LOOK, "search.html")
+def search(call: Call) -> Object:
+    """`q` is a record's id, a bare domain, or else a URL."""
+    query = call.text("q", "")
+    result: Object = {"q": query, "kind": None, "hits": [], "paging": None, "rules": []}
+    if not query:
+        return result
+    view = call.view
+    if is_hex_id(query):
+        chosen, pages = call.page([at for found in view.by_digest(query, "id").values() for at in found])
+        return {**result, "kind": "record", "hits": _hits(call, chosen), "paging": {**pages, "unit": "record"}}
+    kind = "url" if set(query) & set("/?:") or "." not in query or not split_url(query)[0] else "domain"
+    key = view.keys.url(query) if kind == "url" else view.keys.key("domain", normal_domain(query))
+    chosen, pages = _page_of_key(call, key)
+    covering = [name for name, rule in rules.standing_rules(view) if rules.UrlRules(view, [rule]).covers(query)]
+    return {**result, "kind": kind, "hits": _hits(call, chosen), "paging": pages, "rules": covering}
+
+
+@route("POST", "/search/quotation", Right.PREVIEW, "search.html")
+def search_quotation(call: Call) -> Object:
+    """Whether some words match is itself a way to read, so without raw access only masked texts count."""
+    text, view = call.text("text", longest=_LONGEST_QUOTATION), call.view
+    if not _scanning.acquire(blocking=False):
+        raise BusyError("another search for a quotation is running: try again in a moment")
+    try:
+        matches = {match.at: match for match in search_texts(view, Search((text,), _MIN_OVERLAP), jobs=1)}
+    finally:
+        _scanning.release()
+    masked = masking.searchable(view, Members(matches))
+    if call.may(Right.RAW):
+        with call.store.transaction() as transaction:
+            access.enter(transaction, call.holder, "search", "Search all texts for a quotation")
+    chosen, pages = call.page([at for at in matches if at in masked or call.may(Right.RAW)])
+    hits = [
+        {**hit, "overlap": matches[at].overlap, "passage": matches[at].passage if at in masked else None}
+        for at, hit in zip(chosen, _hits(call, chosen), strict=True)
+    ]
+    return {"q": "", "text": text, "kind": "quotation", "hits": hits, "paging": {**pages, "unit": "text"}, "rules": []}
+
+
+@route("GET", "/document", Right.LOOK, "document.html")
+def document(call: Call) -> Object:
+    view = call.view
+    at = view.resolve(call.text("id"))
+    behind, onward = graph.with_ancestors(view, Members([at])), graph.with_descendants(view, Members([at]))
+    line = behind | onward
+    used = line | graph.with_descendants(view, graph.survivors(view, line))
+    copies = graph.duplicates(view, line) - used
+    drawn = Members([at, *islice(used, _LINE)]) | graph.with_ancestors(view, Members(islice(copies, _COPIES)))
+    described = masking.records(call, drawn)
+    return {
+        "record": described[at],
+        "lineage": list(described.values()),
+        "not_drawn": len((used | copies) - drawn),
+        "copies": len(copies),
+        "evidence": masking.evidence(call, at, show_at(view, at).details.get("evidence", [])),
+        "used_in": snapshots_holding(view, used),
+        "runs": runs_using(view, used),
+        "removals": [_removal(call, name) for name, of in view.sets("rule") if of.intersect(line)],
+        "preview": masking.preview(view, at, onward) if call.may(Right.PREVIEW) else None,
+        "raw_allowed": call.may(Right.RAW) or (call.may(Right.ASK) and bool(access.granted(view, call.holder, at=at))),
+    }
+
+
+def _removal(call: Call, name: str) -> Object:
+    made = removal(call.view, name)
+    return {**made, "reason": masking.said(call, made["reason"]) if call.may(Right.AUDIT) else None}
+
+
+@route("POST", "/document/raw", Right.ASK, "raw.html")
+def raw_document(call: Call) -> Object:
+    """The stored text and every field. A POST, so that no link or prefetch can open it in someone's name."""
+    with call.store.transaction() as transaction:
+        at = transaction.resolve(call.text("id"))
+        request = access.granted(transaction, call.holder, at=at)
+        if not (request or call.may(Right.RAW)):
+            raise RefusedError("you have no raw access to this record now: ask for it on the record's page")
+        if at in transaction.members("store", "removed"):
+            raise RefusedError("the record was removed, so its text does not leave the store")
+        shown = show_at(transaction, at)
+        shown.details.pop("stands_for", None)  # other documents
+        readable = shown.body is not None and at not in transaction.found("format", "binary")
+        text = masking.start_of(transaction, at, _RAW_BYTES) if readable else None
+        message = f"View record {shown.id[:12]} raw"
+        access.enter(transaction, call.holder, "raw_view", message, request=request, record=shown.id)
+    return {"record": asdict(shown), "text": text, "cut": shown.size > _RAW_BYTES}
+
+
+def _snapshot(view: View, name: str) -> Object:
+    frozen = find_snapshot(view, name)
+    return {
+        **{key: frozen.content[key] for key in ("name", "dataset", "purpose", "documents", "bytes")},
+        "id": frozen.id.hex(),
+        "policy": view.object(frozen.content["policy"])["name"],
+        "raw": frozen.is_raw(view),
+        "time": iso(view.folder.commit(frozen.commit).content["time"]),
+    }
+
+
+@route("GET", "/snapshots", Right.LOOK, "snapshots.html")
+def snapshots(call: Call) -> Object:
+    chosen, pages = call.page(names := call.view.ref_names("snapshot")[::-1])
+    return {"snapshots": [_snapshot(call.view, name) for name in chosen], "paging": pages, "names": names}
+
+
+@route("GET", "/snapshot", Right.LOOK, "snapshot.html")
+def snapshot(call: Call) -> Object:
+    view = call.view
+    frozen = find_snapshot(view, call.text("name"))
+    names = [name for name in view.ref_names("export") if view.members("export", name).intersect(frozen.members)]
+    chosen, pages = call.page([name for name in names[::-1] if _of_snapshot(view, name) == frozen.name])
+    shown = ("id", "run", "format", "documents", "time", "author")
+    return {
+        "snapshot": _snapshot(view, frozen.name),
+        "left_out": frozen.tallies(view)["withheld"],
+        "withheld": frozen.decide(view).withheld,
+        "runs": [run["run"] for run in runs_using(view, frozen.members) if frozen.name in run["snapshots"]],
+        "deliveries": [{key: each[key] for key in shown} for each in (delivery(view, name) for name in chosen)],
+        "paging": pages,
+    }
+
+
+def _of_snapshot(view: View, export: str) -> str | None:
+    return (view.ref(f"export/{export}") or {}).get("snapshot")
+
+
+@route("GET", "/snapshots/diff", Right.LOOK, "diff.html")
+def difference(call: Call) -> Object:
+    return asdict(diff(call.store, call.text("old"), call.text("new")))

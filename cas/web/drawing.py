@@ -1,0 +1,87 @@
+"""Lays a document's lineage out from left to right: evidence and source, records, snapshots, runs."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from cas.core.encoding import Object
+
+WIDTH, HEIGHT, _ACROSS, _DOWN, _MARGIN = 136, 54, 166, 72, 4
+_LETTERS = 17  # that fit in a box
+_MOST = 6  # snapshots, and runs
+
+
+class Node(NamedTuple):
+    x: int
+    y: int
+    style: str
+    title: str
+    detail: str
+    record: str | None
+    snapshot: str | None
+
+
+class Drawing(NamedTuple):
+    width: int
+    height: int
+    nodes: list[Node]
+    edges: list[tuple[str, bool]]  # each an SVG path, and whether it is a weaker tie than descent
+
+
+def _fitted(text: str) -> str:
+    return text if len(text) <= _LETTERS else f"{text[: _LETTERS - 1]}…"
+
+
+def _label(record: Object) -> tuple[str, str]:
+    step = record["step"]["name"] if record["step"] else ""
+    if record["kind"] == "drop":
+        return "Duplicate" if record["survivor"] else "Dropped", f"by {step}"
+    if record["kind"] == "derive":
+        return {"extract": "Text extracted", "pii": "Masked"}.get(step, "Changed"), f"by {step}"
+    return "Fetched" if record["kind"] == "fetch" else "Imported", (record["fetched_at"] or record["id"])[:10]
+
+
+def draw(records: list[Object], current: str, evidence: list[Object], runs: list[Object]) -> Drawing:
+    """`records` come parents first."""
+    nodes: dict[str, Node] = {}
+    columns: dict[str, int] = {}
+    filled: Counter[int] = Counter()
+    ties: list[tuple[str, str | None, bool]] = []
+
+    def place(key: str, column: int, style: str, title: str, detail: str, **link: str) -> None:
+        if key not in nodes:
+            x, y = _MARGIN + column * _ACROSS, _MARGIN + filled[column] * _DOWN
+            nodes[key] = Node(x, y, style, _fitted(title), _fitted(detail), link.get("record"), link.get("snapshot"))
+            columns[key] = column
+            filled[column] += 1
+
+    for each in records:
+        before = [parent for parent in each["parents"] if parent in nodes]
+        if not before:
+            before = [f"source {each['source']}"]
+            place(before[0], 0, "context", "Source", each["source"] or "unnamed")
+        style = ("usable" if each["eligible"] else "withheld") + (" current" if each["id"] == current else "")
+        place(each["id"], max(columns[key] for key in before) + 1, style, *_label(each), record=each["id"])
+        ties += [*((key, each["id"], False) for key in before), (each["id"], each["survivor"], True)]
+    for each in evidence:
+        if (capture := each["record"]) not in nodes:
+            place(capture, 0, "context", "Evidence", (each["url"] or "").rpartition("/")[2], record=capture)
+            ties.append((capture, records[0]["id"], True))
+    last = max(columns.values()) + 1
+    for name in list(dict.fromkeys(name for each in records for name in each["snapshots"]))[-_MOST:]:
+        place(f"snapshot {name}", last, "use", "Snapshot", name, snapshot=name)
+        ties += [(each["id"], f"snapshot {name}", False) for each in records if name in each["snapshots"]]
+    for run in runs[-_MOST:]:
+        place(f"run {run['run']}", last + 1, "use", "Training run", run["run"])
+        ties += [(f"snapshot {name}", f"run {run['run']}", not run["delivered"]) for name in run["snapshots"]]
+    edges = [(_path(nodes[a], nodes[b]), weak) for a, b, weak in ties if a in nodes and b is not None and b in nodes]
+    width, height = max(node.x for node in nodes.values()) + WIDTH, max(node.y for node in nodes.values()) + HEIGHT
+    return Drawing(width + _MARGIN, height + _MARGIN, list(nodes.values()), edges)
+
+
+def _path(start: Node, end: Node) -> str:
+    if start.x < end.x:
+        x, y, to_x, to_y = start.x + WIDTH, start.y + HEIGHT // 2, end.x, end.y + HEIGHT // 2
+        return f"M{x} {y}H{to_x - 30}C{to_x - 15} {y} {to_x - 20} {to_y} {to_x - 2} {to_y}"
+    # A duplicate points back, or straight up, to the record that stands for it.
+    y, to_y = (start.y, end.y + HEIGHT + 2) if end.y < start.y else (start.y + HEIGHT, end.y - 2)
+    return f"M{start.x + WIDTH // 2} {y}L{end.x + WIDTH // 2} {to_y}"

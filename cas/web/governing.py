@@ -1,0 +1,131 @@
+"""Routes that change what may be used: review, and a takedown from its preview to its receipt."""
+
+from dataclasses import asdict
+
+from cas.audit import receipts
+from cas.audit.history import removal
+from cas.audit.removal import Removed, list_rules, remove, restore
+from cas.audit.uses import uses_of
+from cas.core.encoding import Object
+from cas.core.errors import InputError, RefusedError
+from cas.rights.rules import KINDS
+from cas.steps.review import review, review_queue
+from cas.web.masking import said
+from cas.web.roles import Right
+from cas.web.routes import PAGE, Call, File, Onward, route
+from cas.web.wording import count
+
+_LONGEST_LIST = 200_000  # characters of the values of one takedown
+_RECEIPTS = {"html": "text/html", "cose": "application/cose"}
+
+
+def _filters(call: Call) -> Object:
+    return {name: call.text(name, "") or None for name in ("kind", "domain", "after", "dataset")}
+
+
+@route("GET", "/review", Right.REVIEW, "review.html")
+def queue(call: Call) -> Object:
+    kind, domain, after, dataset = (filters := _filters(call)).values()
+    found = review_queue(call.store, kind, domain, after, PAGE, dataset=dataset or "main")
+    return {**asdict(found), "filters": filters}
+
+
+def _to_queue(result: Object) -> Onward:
+    # The anchor puts the keyboard on the item that took the decided one's place.
+    fields = {**result["filters"], "_anchor": f"item-{result['place']}"}
+    return Onward("queue", fields, f"{result['decision'].capitalize()} {count(result['documents'], 'document')}.")
+
+
+@route("POST", "/review/decide", Right.REVIEW, onward=_to_queue)
+def decide_review(call: Call) -> Object:
+    """On one `record`, or else on all that is pending of a `domain`."""
+    filters, record, place = _filters(call), call.text("record", ""), call.number("place", 1)
+    if not (record or filters["domain"]):
+        raise InputError("say what to decide: give a record or a domain")
+    reviewed = review(
+        call.store,
+        call.choice("decision", ("approve", "reject")),
+        records=[record] if record else (),
+        domain=None if record else filters["domain"],
+        kind=filters["kind"],
+        note=call.text("note", "") or None,
+        dataset=filters["dataset"] or "main",
+    )
+    return {**asdict(reviewed), "filters": filters, "place": place}
+
+
+@route("GET", "/takedowns", Right.AUDIT, "takedowns.html")
+def takedowns(call: Call) -> Object:
+    chosen, pages = call.page(list_rules(call.store, lifted=True)[::-1])
+    return {"rules": [{**rule, "reason": said(call, rule["reason"])} for rule in chosen], "paging": pages}
+
+
+def _asked(call: Call) -> Object:
+    values = [line.strip() for line in call.text("values", longest=_LONGEST_LIST).splitlines() if line.strip()]
+    kind, reason = call.choice("kind", KINDS), call.text("reason")
+    return {"kind": kind, "values": values, "reason": reason, "erase": call.flag("erase")}
+
+
+def _outcome(removed: Removed) -> Object:
+    """Paths on the server are its owner's business."""
+    outcome = {**asdict(removed), "in_place": len(removed.in_place), "remotes": len(removed.remotes)}
+    outcome["exports"] = [{key: each[key] for key in ("snapshot", "run", "documents")} for each in removed.exports]
+    return {**outcome, "receipt": removed.receipt and removed.receipt.content}
+
+
+@route("POST", "/takedowns/preview", Right.REMOVE, "takedown_preview.html")
+def preview_takedown(call: Call) -> Object:
+    asked = _asked(call)
+    return {**_outcome(remove(call.store, **asked, dry_run=True)), "asked": asked}
+
+
+def _to_takedown(result: Object) -> Onward:
+    return Onward("takedown", {"rule": result["rule"]}, "Done, and entered in the signed history.")
+
+
+@route("POST", "/takedowns/confirm", Right.REMOVE, onward=_to_takedown)
+def confirm_takedown(call: Call) -> Object:
+    """`records` is the count that the preview gave, so that nobody confirms more than they saw."""
+    asked = _asked(call)
+    if asked["erase"] and call.text("confirm", "").lower() != "erase":
+        raise InputError("an erasure cannot be undone: type the word erase to confirm it")
+    if (reached := remove(call.store, **asked, dry_run=True).records) != call.number("records"):
+        raise RefusedError(f"the takedown now reaches {count(reached, 'record')}, unlike its preview: preview it again")
+    return _outcome(remove(call.store, **asked))
+
+
+def _rule(call: Call) -> str:
+    if f"tombstone/{(rule := call.text('rule'))}" not in call.view.refs:
+        raise InputError("there is no such takedown: the Takedowns page lists them")
+    return rule
+
+
+@route("GET", "/takedown", Right.AUDIT, "takedown.html")
+def takedown(call: Call) -> Object:
+    view, rule = call.view, _rule(call)
+    made, members = removal(view, rule), view.members("rule", rule)
+    uses = uses_of(view, members)
+    return {
+        **made,
+        "reason": said(call, made["reason"]),
+        "records": len(members),
+        "erased": len(members & view.erased),
+        "awaiting_erasure": len(view.members("doomed", rule) - view.erased),
+        "snapshots": uses.snapshots,
+        "runs": uses.runs,
+    }
+
+
+@route("GET", "/takedown/receipt", Right.REMOVE)
+def takedown_receipt(call: Call) -> File:
+    """The receipt that was written with the takedown or, if that was made elsewhere, one as of today."""
+    rule, form = _rule(call), call.choice("format", list(_RECEIPTS), "html")
+    path = receipts.prepare_folder(call.store, None) / f"receipt-{rule}.{form}"
+    if not path.exists():
+        receipts.receipt(call.store, rule)
+    return File(path.name, _RECEIPTS[form], path.read_bytes())
+
+
+@route("POST", "/takedown/lift", Right.REMOVE, onward=_to_takedown)
+def lift_takedown(call: Call) -> Object:
+    return {**asdict(restore(call.store, rule := _rule(call))), "rule": rule}

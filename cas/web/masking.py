@@ -1,0 +1,98 @@
+"""What may be shown of a record without raw access. Fields are chosen by name, so a new one stays hidden."""
+
+from urllib.parse import unquote
+
+from cas.audit.documents import Describer, chunks_at
+from cas.core.encoding import Object
+from cas.core.sets import Members, union
+from cas.rights.gate import been_through, decide, personal
+from cas.steps.pii import mask
+from cas.store.view import View
+from cas.web.roles import Right
+from cas.web.routes import Call
+
+_PLAIN_FIELDS = (
+    "id kind fetched_at status size type source vantage collector robots tdm license step parents eligible reasons"
+    " snapshots commit role survivor findings"
+).split()
+_PREVIEW = 3000  # characters
+_MASKED_BYTES = 1 << 16  # far more than is shown, since half an identifier would not be recognised
+_QUOTE = 300
+_PLAIN_TYPES = ("text/plain", "text/markdown")
+
+
+def said(call: Call, text: str) -> str:
+    """Words that a person typed, such as a reason."""
+    return text if call.may(Right.RAW) else mask(text)
+
+
+def address(call: Call, url: str | None) -> str | None:
+    if url is None or call.may(Right.RAW):
+        return url
+    plain = unquote(url)
+    return url if (masked := mask(plain)) == plain else masked
+
+
+def records(call: Call, members: Members) -> dict[int, Object]:
+    """By address. The body's digest is left out, since it would confirm a guess at the text."""
+    describe, described = Describer(call.view, members), {}
+    for at, entry in call.view.records(members):
+        shown = describe(at, entry)
+        described[at] = {**{name: getattr(shown, name) for name in _PLAIN_FIELDS}, "url": address(call, shown.url)}
+    return described
+
+
+def evidence(call: Call, at: int, found: list[Object]) -> list[Object]:
+    """A quote is a line of an opt-out file, a header or a tag. A personal source's are not shown."""
+    hidden = not call.may(Right.RAW) and at in personal(call.view)
+    return [
+        {**each, "url": address(call, each["url"]), "quote": "" if hidden else said(call, each["quote"] or "")[:_QUOTE]}
+        for each in found
+    ]
+
+
+def closed(view: View, members: Members) -> Members:
+    """Those of which not even masked text is shown: the gate has ended their use, or they may be sensitive."""
+    reasons = decide(view, members).reasons
+    ended = union(reasons.get(reason, Members()) for reason in ("removed", "expired", "pii"))
+    return ended | (members & (view.found("review:sensitive", "pending", "rejected") | view.found("dropped")))
+
+
+def searchable(view: View, members: Members) -> Members:
+    """Those whose stored text is masked already, so that a match tells nothing of what was masked."""
+    masked = members & been_through(view, "pii") & view.found("format", "text")
+    return masked - closed(view, masked)
+
+
+def start_of(view: View, at: int, size: int) -> str:
+    body = bytearray()
+    for chunk in chunks_at(view, at):
+        body += chunk[: size - len(body)]
+        if len(body) >= size:
+            break
+    return body.decode(errors="replace")
+
+
+def preview(view: View, at: int, line: Members) -> Object:
+    """Masked `text` of the record or of the version that `pii` made of it, else `why_not`.
+
+    `line` is the record with its descendants, on which later steps leave their findings.
+    """
+    itself = Members([at])
+    if at in view.members("store", "removed"):
+        return {"text": None, "why_not": "It was removed, so its text does not leave the store."}
+    scanned = line & been_through(view, "pii")
+    refused_by_pii = union(of for value, of in view.values("dropped").items() if value.startswith("pii/"))
+    if closed(view, itself | scanned) or line.intersect(refused_by_pii):
+        return {"text": None, "why_not": "It was dropped, is past its term, or may hold sensitive personal data."}
+    if ready := searchable(view, scanned):
+        chosen = at if at in ready else ready.max()
+    elif at in personal(view):
+        return {"text": None, "why_not": "Its source holds personal data, and the pii step has not masked it yet."}
+    else:  # patterns cannot see through markup or JSON escapes, so they are trusted on plain text only
+        plain = [each for each, entry in view.records(line) if entry.record.get("type") in _PLAIN_TYPES]
+        if not (ready := (Members(plain) & view.found("format", "text")) - closed(view, line) - personal(view)):
+            return {"text": None, "why_not": "It has no plain text yet: the extract step makes that from a page."}
+        chosen = ready.max()
+    text = mask(start_of(view, chosen, _MASKED_BYTES))
+    return {"text": text[:_PREVIEW], "cut": len(text) > _PREVIEW, "record": view.record(chosen).id.hex()}

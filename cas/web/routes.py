@@ -1,0 +1,142 @@
+"""A route is one function with one right. It answers as a page at its path, and as JSON under /api."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from cas.core.encoding import Object
+from cas.core.errors import InputError, ProvError
+from cas.store.store import PathLike, Store
+from cas.store.transaction import Transaction
+from cas.store.view import View
+from cas.web.roles import Right, may
+from cas.web.tokens import Token
+
+PAGE = 25  # rows of a list
+LONGEST_FIELD = 2000  # characters
+
+Item = TypeVar("Item")
+
+
+class BusyError(ProvError):
+    """The same request may succeed in a moment."""
+
+
+class ActingStore(Store):
+    """Each commit's note names the token's holder, beside the server's key."""
+
+    def __init__(self, store: Store, holder: Token) -> None:
+        self.path, self.folder, self._holder = store.path, store.folder, holder
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        with super().transaction() as transaction:
+            transaction.noted = {"actor": self._holder.name, "role": self._holder.role, "token": self._holder.id}
+            yield transaction
+
+
+class Call:
+    """One admitted request: who makes it, its fields, and its own view of the store."""
+
+    def __init__(self, store: Store, holder: Token, fields: Mapping[str, Any], answers: PathLike | None) -> None:
+        self.store, self.holder, self.fields, self.answers = ActingStore(store, holder), holder, fields, answers
+
+    @cached_property
+    def view(self) -> View:
+        return self.store.view()
+
+    def may(self, right: Right) -> bool:
+        return may(self.holder.role, right)
+
+    def text(self, name: str, default: str | None = None, *, longest: int = LONGEST_FIELD) -> str:
+        """With no default, the field is required."""
+        value = self.fields.get(name)
+        if value is not None and (not isinstance(value, str) or len(value) > longest):
+            raise InputError(f"the field {name} must be text of up to {longest:,} characters")
+        if value := (value or "").strip():
+            return str(value)
+        if default is None:
+            raise InputError(f"the field {name} is empty: fill it in")
+        return default
+
+    def choice(self, name: str, choices: Sequence[str], default: str | None = None) -> str:
+        if (value := self.text(name, default)) not in choices:
+            raise InputError(f"the field {name} must be one of {', '.join(choices)}")
+        return value
+
+    def number(self, name: str, default: int | None = None) -> int:
+        value = self.fields.get(name)
+        digits = str(default if value in (None, "") else value)
+        if not (digits.isascii() and digits.isdigit() and len(digits) < 16):
+            raise InputError(f"the field {name} must be a whole number, 0 or more")
+        return int(digits)
+
+    def flag(self, name: str) -> bool:
+        value = self.fields.get(name)
+        return value is True or self.choice(name, ("true", "false"), "false") == "true" if value else False
+
+    def page(self, items: Sequence[Item]) -> tuple[Sequence[Item], Object]:
+        """The items from the field `start` on, and `total`, `start`, `previous` and `next`."""
+        start = self.number("start", 0)
+        return items[start : start + PAGE], paging(start, len(items))
+
+
+def paging(start: int, total: int) -> Object:
+    return {
+        "total": total,
+        "start": start,
+        "previous": max(0, start - PAGE) if start else None,
+        "next": start + PAGE if start + PAGE < total else None,
+    }
+
+
+class File(NamedTuple):
+    """A download. Only pages that prov itself wrote, reports and receipts, are shown in the browser."""
+
+    name: str
+    type: str
+    data: bytes
+
+
+class Onward(NamedTuple):
+    """Where a browser goes after a form has changed something, and what it is told there."""
+
+    route: str
+    fields: Object
+    notice: str
+
+
+Handler = TypeVar("Handler", bound=Callable[[Call], Object | File])
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    right: Right
+    handler: Callable[[Call], Object | File]
+    template: str | None
+    onward: Callable[[Object], Onward] | None
+    api_only: bool
+
+
+ROUTES: dict[str, Route] = {}  # by the handler's name
+
+
+def route(
+    method: str,
+    path: str,
+    right: Right,
+    template: str | None = None,
+    *,
+    onward: Callable[[Object], Onward] | None = None,
+    api_only: bool = False,
+) -> Callable[[Handler], Handler]:
+    """A template is given what the API would answer, so a page can show nothing that the API hides."""
+
+    def register(handler: Handler) -> Handler:
+        assert handler.__name__ not in ROUTES
+        ROUTES[handler.__name__] = Route(method, path, right, handler, template, onward, api_only)
+        return handler
+
+    return register

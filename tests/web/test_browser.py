@@ -1,0 +1,177 @@
+"""The main journeys in headless Chromium. Set PROV_SCREENSHOTS to a folder to keep a picture of each page."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from web.world import ARTICLE, DIARY, EMAIL, SCRIPTED, SENTENCE, record_of
+
+import cas
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+
+QUIET = [
+    *"--disable-gpu --disable-quic --no-first-run --disable-background-networking".split(),
+    *"--disable-component-update --disable-sync --no-proxy-server".split(),
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def sign_in(browser, filled, address):
+    """Afterwards it checks that no page broke its content policy, raised an error or asked another host."""
+    contexts, faults = [], []
+
+    def open_page(role, name):
+        contexts.append(browser.new_context(base_url=address, viewport={"width": 1280, "height": 800}))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(15_000)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
+        page.goto("/")
+        picture(page, "sign-in")
+        page.get_by_label("Token").fill(cas.create_token(filled, name, role).token)
+        press(page, "Sign in")
+        expect(page.locator("h1")).to_have_text("Overview")
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def picture(page, name):
+    if folder := os.environ.get("PROV_SCREENSHOTS"):
+        page.wait_for_load_state()
+        page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
+
+
+def press(page, name):
+    with page.expect_navigation():
+        page.get_by_role("button", name=name).click()
+
+
+def follow(page, name):
+    with page.expect_navigation():
+        page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def test_from_a_quotation_to_a_receipt(sign_in, filled):
+    page = sign_in("governance", "Counsel")
+    picture(page, "overview")
+    follow(page, "Search")
+    page.get_by_label("A sentence or a passage").fill(SENTENCE)
+    press(page, "Find the quotation")
+    picture(page, "quotation")
+    follow(page, ARTICLE)
+    for label in ("Evidence", "Fetched", "Text extracted", "Masked", "v1", "run-1"):
+        expect(page.locator("svg")).to_contain_text(label)
+    assert EMAIL not in page.content()
+    picture(page, "document")
+    follow(page, "Start a takedown")
+    page.get_by_label("Reason").fill("The publisher wrote to us")
+    page.get_by_label("Erase.").check()
+    picture(page, "takedowns")
+    press(page, "Preview the takedown")
+    expect(page.locator("main")).to_contain_text("example-1b")
+    picture(page, "takedown-preview")
+    assert not cas.list_rules(filled)
+    page.get_by_label("cannot be undone").fill("erase")
+    press(page, "Erase for good")
+    picture(page, "takedown")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the signed file").click()
+    assert cas.verify_receipt(Path(download.value.path()).read_bytes())["erased"] == 3
+    follow(page, "Open the receipt")
+    expect(page.locator("body")).to_contain_text("Counsel through tester")
+    picture(page, "receipt")
+
+
+def test_the_queue_by_keyboard_alone(sign_in, filled):
+    page, before = sign_in("governance", "Counsel"), cas.review_queue(filled).items
+    follow(page, "Review")
+    page.keyboard.type("jjk")
+    expect(page.locator("#item-2")).to_be_focused()
+    picture(page, "review")
+    with page.expect_navigation():
+        page.keyboard.press("a")
+    expect(page.locator("#item-2")).to_be_focused()
+    page.keyboard.type("nan agency refused\n")
+    assert cas.review_queue(filled).total == len(before) - 1
+    with page.expect_navigation():
+        page.keyboard.press("r")
+    assert cas.review_queue(filled).items == [before[0], *before[3:]]
+    assert cas.log(filled)[0].message.startswith("Rejected") and cas.log(filled)[0].message.endswith(
+        "an agency refused"
+    )
+
+
+def test_an_engineer_asks_and_counsel_grants(sign_in, filled):
+    engineer, counsel = sign_in("engineer", "Data engineer"), sign_in("governance", "Counsel")
+    engineer.get_by_label("Address, domain").fill("members.example")
+    press(engineer, "Search")
+    follow(engineer, DIARY)
+    assert "Zorvath" not in engineer.content()
+    engineer.get_by_label("Why you need it").fill("To check a masking fault")
+    picture(engineer, "document-engineer")
+    press(engineer, "Ask for raw access")
+    follow(counsel, "Access")
+    picture(counsel, "access")
+    press(counsel, "Grant")
+    follow(engineer, record_of(filled, DIARY)[:12])
+    press(engineer, "Show the raw record")
+    expect(engineer.locator("main")).to_contain_text("Zorvath")
+    picture(engineer, "raw")
+    engineer.goto("/history")
+    expect(engineer.get_by_role("alert")).to_contain_text("The engineer role may not see history")
+    picture(engineer, "refused")
+    follow(counsel, "History")
+    expect(counsel.get_by_role("row").nth(1)).to_contain_text("Data engineer")
+    picture(counsel, "history")
+
+
+def test_an_auditor_compares_reports_and_proves(sign_in):
+    page = sign_in("auditor", "Auditor")
+    follow(page, "Snapshots")
+    picture(page, "snapshots")
+    press(page, "Compare")
+    expect(page.locator("h1")).to_have_text("From archive to v1")
+    picture(page, "diff")
+    page.goto("/snapshot?name=v1")
+    picture(page, "snapshot")
+    page.goto("/search?q=harbour.example")
+    picture(page, "search")
+    follow(page, "https://harbour.example/tides")
+    picture(page, "document-duplicate")
+    page.go_back()
+    follow(page, "Get a proof")
+    press(page, "Make the proof")
+    expect(page.get_by_role("heading", name="It is in v1")).to_be_visible()
+    picture(page, "proof")
+    follow(page, "Reports")
+    picture(page, "reports")
+    press(page, "Governance checklist")
+    expect(page.locator("h1")).to_have_text("Governance checklist")
+
+
+def test_crawled_markup_and_addresses_stay_text(sign_in, filled):
+    page = sign_in("governance", "Counsel")
+    for url, shown in ((SCRIPTED, "<script>alert(1)</script>"), ("javascript:document.title='run'", "javascript:")):
+        page.goto(f"/document?id={record_of(filled, url)}")
+        expect(page.locator("h1")).to_have_text(url)
+        assert page.locator("main script, main img, a[href]:not([href^='/'], [href^='#'])").count() == 0
+        press(page, "Show the raw record")
+        expect(page.locator("main")).to_contain_text(shown)
+        assert page.locator("main script, main img").count() == 0 and page.title() == "Raw record · prov"
