@@ -82,6 +82,9 @@ def _serve(driver: _Driver, function: bytes, task: bytes) -> bytes:
     try:
         _join(driver)
         return pickle.dumps((_load(function)(pickle.loads(task)), None), pickle.HIGHEST_PROTOCOL)
+    except FileNotFoundError as error:
+        unseen = f"the Ray node {socket.gethostname()} does not see {error.filename}: use a folder that all nodes mount"
+        return pickle.dumps((None, InputError(unseen)))
     except Exception as error:
         error.add_note(traceback.format_exc())
         return pickle.dumps((None, error))

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import pytest
 import ray_cluster
+from s3_server import bucket, s3_server  # noqa: F401
 from samples import page, prose, robots, texts, write_jsonl, write_warc
 
 import cas
@@ -142,6 +143,21 @@ def test_the_pipeline_equals_a_local_run_and_moves_neither_bodies_nor_keys(addre
     assert b"private key" not in passed and os.fsencode(home.home()).lower() not in passed
 
 
+def test_workers_read_inputs_from_s3(address, store, bucket):  # noqa: F811
+    bucket.files.pipe(f"{bucket.url}/rows.jsonl", write_jsonl("rows.jsonl", texts(50)).read_bytes())
+    credentials = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+
+    @anywhere
+    def as_a_node_with_access(function, task):
+        os.environ.update(credentials)
+        return function(task)
+
+    with cluster(address) as mapper:
+        wire = Wire(lambda function, tasks: mapper(partial(as_a_node_with_access, function), tasks))
+        assert cas.add(store, bucket.url, jobs=wire).added == 50
+    assert credentials["AWS_SECRET_ACCESS_KEY"].encode() not in b"".join(wire.passed)
+
+
 def test_the_map_is_ordered_lazy_bounded_and_can_be_nested(address, tmp_path):
     @anywhere
     def alone(number):
@@ -182,6 +198,8 @@ def test_failures_come_back_as_our_errors(address, store, tmp_path):
         (step,) = cas.run(store, "own_steps:fragile", jobs=mapper).steps
         assert (step.kept, step.errors) == (6, {"crashed, or stalled for 2 s": 2})
 
+        with pytest.raises(cas.InputError, match=r"does not see .*elsewhere"):
+            list(mapper(os.listdir, [tmp_path / "elsewhere"]))
         with pytest.raises(cas.InputError, match="cannot load the step"):
             list(mapper(ids, [1]))
         with socket.socket() as held, pytest.raises(cas.InputError, match="cannot be sent"):

@@ -188,8 +188,8 @@ def test_signing_in_again_after_a_crash_adds_nothing(prov, spooled):
     assert (again["added"], again["skipped"]) == (0, 103)
 
 
-def test_what_was_erased_while_the_tasks_ran_stays_out(prov, store, spooled):
-    cas.remove(store, domain="site0.example", reason="asked", erase=True)
+def test_what_was_erased_while_the_tasks_ran_stays_out(prov, spooled):
+    prov("remove", "--domain", "site0.example", "--reason", "asked", "--erase", "--yes")
     added = prov("sign-in", spooled)
     assert (added["added"], added["withheld"]["removed"]) == (88, 15)
 
