@@ -82,6 +82,8 @@ def work(
     secret = store if isinstance(store, bytes) else store.folder.read_file("secret")
     if len(secret) != _DIGEST_SIZE:
         raise InputError("that is not a store's secret: give the file named `secret` in the store's folder")
+    if "parents" in (fields or ()):
+        raise InputError("rows with parents are a step's output: add them with `prov import-step`")
     given = check_given(None, Given(source, kind, collector, agent, vantage))
     options, inputs = ReadOptions(fields or {}, keep_going, in_place), resolve(as_paths(paths))
     listing = blake3(repr([each[:3] for each in inputs]).encode()).digest()
@@ -133,8 +135,7 @@ def _describe(job: Object, task: int, staging: Staging) -> Object:
         for batch in staging.batches
         if batch.staged
     ]
-    account = {"files": staging.files, "refused": staging.refused, "damaged": staging.damaged}
-    return {"job": job, "task": task, "batches": batches, **account}
+    return {**vars(staging), "job": job, "task": task, "batches": batches}
 
 
 def _tag(secret: bytes, data: bytes) -> bytes:
@@ -279,6 +280,7 @@ def sign_in(
     for manifest in manifests.values():
         staging.files += manifest["files"]
         staging.damaged += manifest["damaged"]
+        staging.passed_over += manifest["passed_over"]
         refused.update(manifest["refused"])
     with store.staging() as scratch:
         for recorded in mapper_for(jobs)(partial(_take, Workspace(scratch, view.secret)), tasks):

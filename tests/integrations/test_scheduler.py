@@ -111,6 +111,12 @@ def test_a_failed_task_publishes_nothing_unless_it_keeps_going(prov, inputs):
     assert [Path(each["file"]).name for each in prov("sign-in", "spool")["damaged"]] == ["c.jsonl"]
 
 
+def test_tables_that_were_passed_over_are_reported(prov, inputs):
+    write_jsonl("in/pages.jsonl", [{"url": "https://x.example/open"}])
+    prov("work", inputs, "--spool", "spool")
+    assert [Path(name).name for name in prov("sign-in", "spool")["passed_over"]] == ["pages.jsonl"]
+
+
 def test_missing_tasks_are_named(prov, inputs):
     for task in (1, 5):
         prov("work", inputs, "--spool", "spool", "--task", task, "--of", 6)
@@ -203,6 +209,7 @@ def test_what_was_erased_while_the_tasks_ran_stays_out(prov, spooled):
         (["work", "-", "--spool", "s"], "save it as a file"),
         (["work", "in", "--spool", "s", "--secret", "in/a.jsonl"], "not a store's secret"),
         (["work", "in", "--spool", "s", "--vantage", "here"], "NETWORK:COUNTRY"),
+        (["work", "in", "--spool", "s", "--field", "parents=id"], "import-step"),
         (["sign-in", "nowhere"], "no finished task"),
     ],
 )
