@@ -137,11 +137,15 @@ class RemovalFilter(BaseFilter):
         body = view.keys.body(blob_id(doc.text.encode(errors="replace")))
         if body in bodies or (url and urls.covers(str(url))):
             return False, "removed"
+        # Rules on sources and records, and takedowns of a survivor's copies, show only in what they withhold.
+        record = bytes.fromhex(token[3:]) if token.startswith("id ") else None
         if removed := view.members("store", "removed"):
-            # Rules on sources and records, and takedowns of a survivor's copies, show only in what they withhold.
-            if token.startswith("id "):
-                holders = view.lookup([id_key(bytes.fromhex(token[3:]))])
-                return (False, "removed") if holders <= removed else True
-            if (holders := view.lookup([body])) and holders <= removed:
+            holders = view.lookup([id_key(record) if record else body])
+            if (holders and holders <= removed) or record in self._erased:
                 return False, "removed"
         return True
+
+    @cached_property
+    def _erased(self) -> set[bytes]:
+        view = self._rules[0]
+        return set(view.ids(view.erased))

@@ -36,6 +36,7 @@ class Keep:
     metadata: dict[str, Any] | None = None
     findings: list[tuple[str, str]] = field(default_factory=list)  # (signal, value), such as ("language", "zh")
     details: dict[str, Any] | None = None  # stored in the new record
+    structured: bool = False  # the text is the JSON of a chat or instruction row, even if its parent is not one
 
 
 @dataclass(slots=True)
@@ -58,7 +59,7 @@ class Step:
         return {}
 
     def prepare(self) -> None:
-        """Load libraries and models. Called before workers fork, and again in each worker."""
+        """Load libraries and models. Called before workers fork, perhaps more than once."""
 
     def __call__(self, document: Document) -> Keep | Drop:
         raise NotImplementedError

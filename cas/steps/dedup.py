@@ -16,6 +16,7 @@ from cas.steps.clusters import find_duplicates
 from cas.steps.outputs import Outputs, OutputWriter
 from cas.steps.tasks import Pass
 from cas.store.files import unique_name
+from cas.store.pool import mapper_for
 from cas.store.staging import Workspace
 from cas.store.view import Part, members_of, read_parts
 
@@ -34,7 +35,8 @@ class Dedup(Step):
 
     def over(self, work: Pass) -> Iterator[Outputs]:
         """What survived an earlier run comes first, and so survives again."""
-        view, fresh, settled, workspace, mapper = work.view, work.fresh, work.settled, work.workspace, work.mapper
+        view, fresh, settled, workspace = work.view, work.fresh, work.settled, work.workspace
+        mapper = mapper_for(work.jobs)
         signatures = list(mapper(partial(_sign, workspace.folder), [*view.parts(settled), *view.parts(fresh)]))
         addresses = settled.to_array() + fresh.to_array()
         copies, kept, similarity = array("Q"), array("Q"), array("d")

@@ -13,6 +13,7 @@ import orjson
 from cas.core.encoding import Object, blob_id
 from cas.core.errors import InputError
 from cas.core.keys import id_key
+from cas.core.media import CHAT
 from cas.core.sets import POSITION_BITS, Members
 from cas.ingest.add import as_paths
 from cas.ingest.bodies import body_of
@@ -32,6 +33,8 @@ from cas.store.store import PathLike, Store
 from cas.store.view import View, is_hex_id, members_of
 
 Family = tuple[int, ...]  # the addresses of a row's parents
+
+_EXPORTED = {"source", "type", "meta"}  # columns of `export`, which only repeat what the parent's record says
 
 
 @dataclass
@@ -91,15 +94,16 @@ def _spool(folder: Path, batch: Batch) -> tuple[Path, list[tuple[object, list[st
     for item in batch.items:
         named.append((item.row, item.parents or []))
         metadata = item.metadata or {}
-        metadata.pop("source", None)  # a column of every export, which the store knows better
-        rows.append((item.body or b"", metadata))
+        if metadata.keys() >= _EXPORTED:
+            metadata = {key: value for key, value in metadata.items() if key not in _EXPORTED}
+        rows.append((item.body or b"", metadata, item.media_type == CHAT))
     path.write_bytes(pickle.dumps(rows))
     return path, named
 
 
 def _unspool(path: Path, before: int) -> Iterator[Keep]:
-    for row, (body, metadata) in enumerate(pickle.loads(path.read_bytes()), before + 1):
-        yield Keep(body.decode(errors="replace"), metadata or None, details={"row": row})
+    for row, (body, metadata, chat) in enumerate(pickle.loads(path.read_bytes()), before + 1):
+        yield Keep(body.decode(errors="replace"), metadata or None, details={"row": row}, structured=chat)
 
 
 def _families(view: View, named: list[tuple[object, list[str]]], file: str | None) -> Iterator[Family | str]:

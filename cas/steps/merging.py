@@ -12,12 +12,11 @@ from cas.core.errors import DamagedError, ProvError
 from cas.core.sets import Members
 from cas.steps.base import Document, Drop, Keep, Step
 from cas.steps.functions import Answer, as_outcome, name_of, version_of
-from cas.steps.isolation import Watch, supervise
+from cas.steps.isolation import Lost, Watch, supervise
 from cas.steps.outputs import Outputs, OutputWriter, Parent
 from cas.steps.passes import footings
 from cas.steps.tasks import LARGEST_INPUT, Pass, Records, Task, describe, settle
 from cas.store.staging import Workspace
-from cas.store.view import members_of
 
 _DOCUMENTS_PER_TASK = 4096
 
@@ -52,71 +51,60 @@ class Merge(Step):
     def over(self, work: Pass) -> Iterator[Outputs]:
         groups: defaultdict[bytes, list[int]] = defaultdict(list)
         apart = [members for members in footings(work.view) if members.intersect(work.fresh)]
-        for outputs, keys in work.mapper(self._keys, work.tasks(work.fresh)):
+        for done in supervise(self._keys, work.tasks(work.fresh), self, work.jobs):
+            outputs, keys = (Outputs.lost([done.at], self.seconds), []) if isinstance(done, Lost) else done
             yield outputs
             for at, key in keys:
                 groups[key + bytes(at in members for members in apart)].append(at)
 
-        def tasks() -> Iterator[_Groups]:
+        def tasks() -> Iterator[tuple[_Groups, Members]]:
             batch, members = {}, Members()
-            for left, group in zip(reversed(range(len(groups))), groups.values(), strict=True):
+            for number, group in enumerate(sorted(map(sorted, groups.values())), 1):
                 batch[group[0]] = group
                 members.update(group)
-                if len(members) >= _DOCUMENTS_PER_TASK or not left:
-                    yield next(work.tasks(members, len(members))), batch
+                if len(members) >= _DOCUMENTS_PER_TASK or number == len(groups):
+                    task, _ = next(work.tasks(members, len(members)))
+                    yield (task, batch), Members(batch)
                     batch, members = {}, Members()
 
-        yield from work.mapper(partial(self._merge_groups, work.workspace, work.step), tasks())
+        for merged in supervise(partial(self._merge_groups, work.workspace, work.step), tasks(), self, work.jobs):
+            yield Outputs.lost(merged.task[1][merged.at], self.seconds) if isinstance(merged, Lost) else merged
 
-    def _keys(self, task: Task) -> tuple[Outputs, list[tuple[int, bytes]]]:
-        def attempt(some: Members, watch: Watch) -> tuple[Outputs, list[tuple[int, bytes]]]:
-            outputs, keys = Outputs(), []
-            for at, entry, segment in task.entries(some):
-                watch.begin(at)
+    def _keys(self, task: Task, some: Members, watch: Watch) -> tuple[Outputs, list[tuple[int, bytes]]]:
+        outputs, keys = Outputs(), []
+        for at, entry, segment in task.entries(some):
+            watch.begin(at)
+            try:
+                if (key := self._key(task.document(at, entry, segment))) is None:
+                    outputs.unchanged.add(at)
+                else:
+                    keys.append((at, blob_id(orjson.dumps(key, option=orjson.OPT_SORT_KEYS))[:16]))
+            except DamagedError:
+                raise
+            except (Exception, SystemExit) as error:
+                outputs.fail(at, describe(error))
+        return outputs, keys
+
+    def _merge_groups(
+        self, workspace: Workspace, step: Object, work: _Groups, firsts: Members, watch: Watch
+    ) -> Outputs:
+        task, groups = work
+        files = {part.number: part.file for part in task.parts}
+        with OutputWriter(workspace, step) as writer, Records(files) as records:
+            for first in firsts:
+                watch.begin(first)
                 try:
-                    if (key := self._key(task.document(at, entry, segment))) is None:
-                        outputs.unchanged.add(at)
-                    else:
-                        keys.append((at, blob_id(orjson.dumps(key, option=orjson.OPT_SORT_KEYS))[:16]))
+                    parents = [(at, records.entry(at)) for at in groups[first]]
+                    outcome, body = self._outcome(task, records, parents)
                 except DamagedError:
                     raise
                 except (Exception, SystemExit) as error:
-                    outputs.fail(at, describe(error))
-            return outputs, keys
-
-        outputs, keys, casualties = Outputs(), [], list[int]()
-        for part, found in supervise(attempt, members_of(task.parts), self.seconds, casualties):
-            outputs.update(part)
-            keys += found
-        outputs.lose(casualties, self.seconds)
-        return outputs, keys
-
-    def _merge_groups(self, workspace: Workspace, step: Object, work: _Groups) -> Outputs:
-        task, groups = work
-
-        def attempt(firsts: Members, watch: Watch) -> Outputs:
-            files = {part.number: part.file for part in task.parts}
-            with OutputWriter(workspace, step) as writer, Records(files) as records:
-                for first in firsts:
-                    watch.begin(first)
-                    try:
-                        parents = [(at, records.entry(at)) for at in groups[first]]
-                        outcome, body = self._outcome(task, records, parents)
-                    except DamagedError:
-                        raise
-                    except (Exception, SystemExit) as error:
-                        for at in groups[first]:
-                            writer.outputs.fail(at, describe(error))
-                    else:
-                        writer.take(parents, outcome, body)
-                watch.stop()
-            return writer.outputs
-
-        outputs, casualties = Outputs(), list[int]()
-        for part in supervise(attempt, Members(groups), self.seconds, casualties):
-            outputs.update(part)
-        outputs.lose((at for first in casualties for at in groups[first]), self.seconds)
-        return outputs
+                    for at in groups[first]:
+                        writer.outputs.fail(at, describe(error))
+                else:
+                    writer.take(parents, outcome, body)
+            watch.stop()
+        return writer.outputs
 
     def _outcome(self, task: Task, records: Records, parents: list[Parent]) -> tuple[Keep | Drop, bytes]:
         if sum(entry.record["size"] for _, entry in parents) > LARGEST_INPUT:

@@ -72,9 +72,10 @@ class Outputs:
         self.failed.add(at)
         self.errors[why if why in self.errors or len(self.errors) < 10 else "other errors"] += 1
 
-    def lose(self, casualties: Iterable[int], seconds: float) -> None:
-        for at in casualties:
-            self.fail(at, f"crashed, or stalled for {seconds:g} s")
+    @classmethod
+    def lost(cls, casualties: Iterable[int], seconds: float) -> Self:
+        failed = Members(casualties)
+        return cls(failed=failed, errors=Counter({f"crashed, or stalled for {seconds:g} s": len(failed)}))
 
     def update(self, other: "Outputs") -> None:
         self.unchanged |= other.unchanged
@@ -167,7 +168,8 @@ class OutputWriter:
                 record |= {"type": "text/html", "charset": "utf-8"}
                 self._add(parents, record, (*labels, ("format", "markup", "observed")))
             else:
-                record["type"] = CHAT if first["type"] == CHAT and _is_json_object(body) else TEXT
+                chat = (outcome.structured or first["type"] == CHAT) and _is_json_object(body)
+                record["type"] = CHAT if chat else TEXT
                 self._add(parents, record, (*labels, ("format", "text", "observed")))
         for at, _ in parents:
             self.outputs.changed.add(at)

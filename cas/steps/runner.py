@@ -14,14 +14,14 @@ from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import membership
 from cas.steps.base import Step
 from cas.steps.functions import StepLike, load_step
-from cas.steps.isolation import Watch, supervise
+from cas.steps.isolation import Lost, Watch, supervise
 from cas.steps.outputs import Outputs, OutputWriter, StepResult, step_id, step_object
 from cas.steps.passes import commit_outputs, open_to_steps
 from cas.steps.tasks import Pass, Task, describe, settle
-from cas.store.pool import Jobs, Progress, mapper_for
+from cas.store.pool import Jobs, Progress
 from cas.store.staging import Workspace
 from cas.store.store import Store
-from cas.store.view import View, members_of
+from cas.store.view import View
 
 
 @dataclass
@@ -62,6 +62,7 @@ def run(
                 if store.view().erased == view.erased:
                     raise
                 continue  # an erasure took records from under the workers
+            outputs.segments.sort(key=lambda each: each.parents[0])  # whichever worker finished first
             with store.transaction() as transaction:
                 results.append(
                     commit_outputs(transaction, described, outputs, purpose=purpose, message=message, jobs=jobs)
@@ -83,63 +84,50 @@ def _plan(view: View, step: Step, described: Object, workspace: Workspace, purpo
     decision = decide(view, view.dataset(described["dataset"]), purpose=purpose)
     usable = open_to_steps(view, decision) & view.found("format", *step.reads)
     settled = usable & been_through(view, step.name, step_id(described).hex())
-    return Pass(
-        view, described, usable - settled, settled, personal(view), decision.licensed, workspace, mapper_for(jobs)
-    )
+    return Pass(view, described, usable - settled, settled, personal(view), decision.licensed, workspace, jobs)
 
 
 def _outputs(step: Any, work: Pass) -> Iterator[Outputs]:
     if not work.fresh:
         return
     work.view.folder.require_bodies()
-    step.prepare()
     if hasattr(step, "over"):
         yield from step.over(work)
         return
     if hasattr(step, "survey"):
         counts = Counter[bytes]()
-        for counted in work.mapper(partial(_survey, step), work.tasks(work.fresh & work.personal)):
-            counts.update(counted)
+        for counted in supervise(partial(_survey, step), work.tasks(work.fresh & work.personal), step, work.jobs):
+            counts.update(() if isinstance(counted, Lost) else counted)
         step.counts = counts
-    yield from work.mapper(partial(_apply, work.workspace, step, work.step), work.tasks(work.fresh))
+    apply = partial(_apply, work.workspace, step, work.step)
+    for done in supervise(apply, work.tasks(work.fresh), step, work.jobs):
+        yield Outputs.lost([done.at], step.seconds) if isinstance(done, Lost) else done
 
 
-def _survey(step: Any, task: Task) -> Counter[bytes]:
-    def count(some: Members, watch: Watch) -> Counter[bytes]:
-        counts = Counter[bytes]()
+def _survey(step: Any, task: Task, some: Members, watch: Watch) -> Counter[bytes]:
+    counts = Counter[bytes]()
+    for at, entry, segment in task.entries(some):
+        watch.begin(at)
+        try:
+            counts.update(step.survey(task.document(at, entry, segment)))
+        except Exception:  # the step itself then fails on it, and it is counted there
+            continue
+    return counts
+
+
+def _apply(workspace: Workspace, step: Step, described: Object, task: Task, some: Members, watch: Watch) -> Outputs:
+    with OutputWriter(workspace, described) as writer:
         for at, entry, segment in task.entries(some):
             watch.begin(at)
             try:
-                counts.update(step.survey(task.document(at, entry, segment)))
-            except Exception:  # the step itself then fails on it, and it is counted there
-                continue
-        return counts
-
-    step.prepare()
-    return sum(supervise(count, members_of(task.parts), step.seconds, []), Counter[bytes]())
-
-
-def _apply(workspace: Workspace, step: Step, described: Object, task: Task) -> Outputs:
-    def attempt(some: Members, watch: Watch) -> Outputs:
-        with OutputWriter(workspace, described) as writer:
-            for at, entry, segment in task.entries(some):
-                watch.begin(at)
-                try:
-                    document = task.document(at, entry, segment)
-                    body = document.body  # the step may assign to it
-                    outcome = settle(step(document), body)
-                except DamagedError:
-                    raise
-                except (Exception, SystemExit) as error:
-                    writer.outputs.fail(at, describe(error))
-                else:
-                    writer.take([(at, entry)], outcome, body)
-            watch.stop()
-        return writer.outputs
-
-    step.prepare()
-    outputs, casualties = Outputs(), list[int]()
-    for part in supervise(attempt, members_of(task.parts), step.seconds, casualties):
-        outputs.update(part)
-    outputs.lose(casualties, step.seconds)
-    return outputs
+                document = task.document(at, entry, segment)
+                body = document.body  # the step may assign to it
+                outcome = settle(step(document), body)
+            except DamagedError:
+                raise
+            except (Exception, SystemExit) as error:
+                writer.outputs.fail(at, describe(error))
+            else:
+                writer.take([(at, entry)], outcome, body)
+        watch.stop()  # a slow disk is no document's fault
+    return writer.outputs

@@ -14,7 +14,7 @@ from cas.core.errors import ProvError
 from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, by_segment
 from cas.ingest.bodies import body_of
 from cas.steps.base import Document, Drop, Keep
-from cas.store.pool import Mapper
+from cas.store.pool import Jobs
 from cas.store.segment import MAX_BLOCK, Entry, Segment, SegmentFile
 from cas.store.staging import Workspace
 from cas.store.view import Part, View, members_of, read_parts
@@ -68,12 +68,12 @@ class Pass(NamedTuple):
     personal: Members
     licensed: Members
     workspace: Workspace
-    mapper: Mapper
+    jobs: Jobs
 
-    def tasks(self, members: Members, size: int | None = None) -> Iterator[Task]:
+    def tasks(self, members: Members, size: int | None = None) -> Iterator[tuple[Task, Members]]:
         for parts in self.view.parts(members, size):
             some = members_of(parts)
-            yield Task(parts, some & self.personal, some & self.licensed)
+            yield Task(parts, some & self.personal, some & self.licensed), some
 
 
 class Records(AbstractContextManager["Records"]):

@@ -39,7 +39,10 @@ def peer(pages, out, tracked):
         from cas.integrations.datatrove import track
 
         pipeline = track(pipeline, f"{out}/spool")
-    LocalPipelineExecutor(pipeline, tasks=WORKERS, workers=WORKERS, logging_dir=f"{out}/logs").run()
+    # With fork the workers' CPU time is counted to this process, and they need not import anything again.
+    LocalPipelineExecutor(
+        pipeline, tasks=WORKERS, workers=WORKERS, logging_dir=f"{out}/logs", start_method="fork"
+    ).run()
 
 
 def time_peer(folder, mode):
@@ -81,12 +84,14 @@ def main():
             ours = best_of(options.runs, lambda: time_prov(folder))
             print(f"{ours.output.decode()}prov: {ours.seconds:.2f} s, {ours.cpu:.2f} s of CPU, {ours.peak_mb:.0f} MB")
         if "peer" in wanted or "tracking" in wanted:
-            # Wall time only: the CPU time of forkserver's workers is not counted to their starter.
-            plain = best_of(options.runs, lambda: time_peer(folder, "untracked")).seconds
-            print(f"datatrove: {plain:.2f} s" + (f", {plain / ours.seconds:.1f}x prov's" if "prov" in wanted else ""))
+            plain = best_of(options.runs, lambda: time_peer(folder, "untracked"))
+            print(f"datatrove: {plain.seconds:.2f} s, {plain.cpu:.2f} s of CPU")
+            if "prov" in wanted:
+                print(f"prov is {plain.seconds / ours.seconds:.1f}x as fast, {plain.cpu / ours.cpu:.1f}x by CPU time")
         if "tracking" in wanted:
-            tracked = best_of(options.runs, lambda: time_peer(folder, "tracked")).seconds
-            print(f"tracked: {tracked:.2f} s, {tracked / plain - 1:+.1%}")
+            tracked = best_of(options.runs, lambda: time_peer(folder, "tracked"))
+            slower, dearer = tracked.seconds / plain.seconds - 1, tracked.cpu / plain.cpu - 1
+            print(f"tracked: {tracked.seconds:.2f} s ({slower:+.1%}), {tracked.cpu:.2f} s of CPU ({dearer:+.1%})")
             signed = Prov(folder / "signed")("import-step", folder / "tracked" / "spool", "--assume-allowed")
             print(f"{signed.output.decode()}import-step, with its add: {signed.seconds:.2f} s")
         if "overhead" in wanted:

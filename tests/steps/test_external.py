@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -88,3 +91,21 @@ def test_an_import_cannot_stand_for_pii(store, ids, prov):
     prov("import-step", path, *STEP, "--license", "MIT", status=2)
     prov("import-step", path, *STEP)
     assert cas.snapshot(store, "v1").withheld == {"unprocessed": 1}
+
+
+def test_a_chat_made_from_a_text_is_a_chat(store, ids):
+    write_jsonl("out.jsonl", [{"parents": ids[0], "question": "Which river?", "answer": "The narrow one."}])
+    cas.import_step(store, "out.jsonl", name="quiz", version="1")
+    assert [each.type for each in cas.ls(store) if each.parents] == ["application/x-chat+json"]
+
+
+def test_an_export_can_come_back_edited(store, ids):
+    cas.run(store, "pii")
+    cas.snapshot(store, "v1")
+    (shard,) = cas.export(store, "v1", "shards").files
+    exported = [json.loads(line) for line in Path(shard).read_text().splitlines()]
+    exported[0]["text"] = "edited"
+    done = cas.import_step(
+        store, write_jsonl("out.jsonl", exported), name="edit", version="1", fields={"parents": "id"}
+    )
+    assert (done.step.in_, done.step.changed) == (8, 1)
