@@ -1,8 +1,10 @@
 """The entry point: finds commands without importing the library, and turns errors into messages and exit codes."""
 
 import os
+import signal
 import sys
 import warnings
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -41,6 +43,7 @@ SECTIONS = {
 }
 _MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_DISCARDED = "interrupted; what was not committed is discarded"
 
 
 class _Commands(click.Group):
@@ -65,6 +68,12 @@ class _Commands(click.Group):
             ctx.fail(f"there is no command {args[0]!r}" + (f": did you mean {close[0]}?" if close else ""))
         return super().resolve_command(ctx, args)
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # which click would turn into the status of a failed check
+            return _PIPE_CLOSED
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in SECTIONS.items():
             commands = ((name, self.get_command(ctx, name)) for name in names)
@@ -87,9 +96,10 @@ def prov() -> None:
 
 
 def _fail(arguments: list[str], message: str, code: int, details: dict[str, object] | None = None) -> int:
-    say(f"error: {message}".split("\n"), err=True)
-    if "--json" in arguments:
-        print(to_json({"ok": False, "error": message, **(details or {})}))
+    with suppress(OSError):  # the output itself may be what failed
+        say(f"error: {message}".split("\n"), err=True)
+        if "--json" in arguments:
+            print(to_json({"ok": False, "error": message, **(details or {})}))
     return code
 
 
@@ -110,9 +120,8 @@ def execute(arguments: list[str]) -> int:
     except ProvError as error:
         return _fail(arguments, str(error), error.exit_code, error.details)
     except (click.Abort, KeyboardInterrupt):
-        return _fail(arguments, "interrupted; what was not committed is discarded", _INTERRUPTED)
+        return _fail(arguments, _DISCARDED, _INTERRUPTED)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at exit
         return _PIPE_CLOSED
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
@@ -123,8 +132,47 @@ def execute(arguments: list[str]) -> int:
     return status if isinstance(status, int) else 0
 
 
+def _interrupt(*_: object) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends the clean-up, which is as safe as any kill
+    raise KeyboardInterrupt
+
+
+def _unraisable(caught: "sys.UnraisableHookArgs") -> None:
+    """Python would print an interruption that lands in a finaliser, and carry on."""
+    if isinstance(caught.exc_value, KeyboardInterrupt):
+        os._exit(_fail([], _DISCARDED, _INTERRUPTED))
+    sys.__unraisablehook__(caught)
+
+
+def _guarded(arguments: list[str]) -> int:
+    """The last resort: a signature shows who wrote an object, not that it has the shape that a command expects."""
+    try:
+        return execute(arguments)
+    except (Exception, KeyboardInterrupt) as error:
+        if signal.getsignal(signal.SIGINT) == signal.SIG_DFL:  # native code may wrap it in an error of its own
+            return _fail(arguments, _DISCARDED, _INTERRUPTED)
+        if os.environ.get("PROV_TRACEBACK"):
+            raise
+        message = (
+            f"unexpected {type(error).__name__}: {str(error)[:200]}\nIf the store is damaged, `prov verify` names the"
+            " place. Otherwise its signer wrote something malformed, or prov is at fault: PROV_TRACEBACK=1 shows where."
+        )
+        return _fail(arguments, message, 1)
+
+
 def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers are the parallelism
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(execute(sys.argv[1:]))
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is in a shell's background job
+        signal.signal(signal.SIGINT, _interrupt)
+    sys.unraisablehook = _unraisable
+    status = _guarded(sys.argv[1:])
+    if signal.signal(signal.SIGINT, signal.SIG_IGN) == signal.SIG_DFL and status:
+        status = _INTERRUPTED
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes once more at exit
+    sys.exit(status)

@@ -42,6 +42,8 @@ class _Ahead(Folder):
 def _remote_for(store: Store, url: PathLike | None, *, shared: bool = False) -> Remote:
     if url is None and not known_remotes(store.path):
         raise InputError("this store has no remote yet: give a path, or a URL such as s3://bucket/prefix")
+    if url is None and home.last_seen(last := known_remotes(store.path)[-1]) is None:  # nothing signs that file
+        raise InputError(f"the store names the remote {last}, which you have never used: give its URL if you mean it")
     remote = open_remote(known_remotes(store.path)[-1] if url is None else url, shared=shared)
     if isinstance(remote, PathRemote) and remote.path.is_relative_to(store.path):
         raise InputError(f"{remote.url} is this store: give another place")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyroaring import BitMap
 
 from cas.core.encoding import Object
-from cas.core.errors import DamagedError
+from cas.core.errors import DamagedError, ProvError
 from cas.core.keys import id_key
 from cas.core.sets import by_segment
 from cas.store.folder import Folder
@@ -39,7 +39,7 @@ class Checked:
 def tasks_for(folder: Folder, state: State) -> list[Task]:
     erased = dict(by_segment(state.erased))
     return [
-        Task(number, SegmentFile(folder.path / "segments" / root.hex(), root, count), erased.get(number, BitMap()))
+        Task(number, folder.segment(root, count), erased.get(number, BitMap()))
         for number, (root, count) in enumerate(zip(state.roots, state.counts, strict=True))
     ]
 
@@ -59,9 +59,9 @@ def check_segment(secret: bytes, task: Task, *, bodies: bool, in_place: bool) ->
                     parents.update(map(id_key, record.get("parents", ())))
                     if "body" in record and (in_place if "place" in record else bodies or entry.place != NOWHERE):
                         _check_body(segment, entry, whole)
-                except (DamagedError, KeyError, TypeError, AttributeError, ValueError) as error:
+                except (ProvError, LookupError, TypeError, AttributeError, ValueError) as error:
                     malformed = f"segments/{segment.root.hex()} has a malformed record ({error!r})"
-                    checked.faults.append(str(error) if isinstance(error, DamagedError) else malformed)
+                    checked.faults.append(str(error) if isinstance(error, ProvError) else malformed)
                     checked.damaged[entry.position] = {"id": entry.id.hex(), "url": _url(record)}
                 checked.records += 1
             segment.check_bytes()

@@ -1,6 +1,7 @@
 """Deterministic CBOR (RFC 8949 §4.2) and the ids computed over it."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import cbor2
@@ -14,6 +15,14 @@ MAX_DEPTH = 64
 Object = dict[str, Any]
 
 
+def _as_it_is(tag: int, value: object, _immutable: bool) -> cbor2.CBORTag:
+    return cbor2.CBORTag(tag, value)
+
+
+# cbor2 would otherwise expand string references, compute huge numbers, compile patterns and parse mail.
+_INERT = {tag: partial(_as_it_is, tag) for tag in (4, 5, 25, 30, 35, 36, 256)}
+
+
 def encode(value: object) -> bytes:
     return cbor2.dumps(value, canonical=True)
 
@@ -22,7 +31,12 @@ def decode(data: bytes, what: str, max_depth: int = MAX_DEPTH) -> Any:
     """Decode bytes that may come from a stranger; `what` names them in the error."""
     try:
         return cbor2.loads(
-            data, max_depth=max_depth, allow_indefinite=False, allow_duplicate_keys=False, value_sharing=False
+            data,
+            max_depth=max_depth,
+            allow_indefinite=False,
+            allow_duplicate_keys=False,
+            value_sharing=False,
+            semantic_decoders=_INERT,
         )
     except (cbor2.CBORError, ValueError, TypeError, OverflowError) as error:
         raise DamagedError(f"{what} is not valid CBOR ({error})") from error

@@ -63,6 +63,6 @@ def unpack_set(stored: Any, numbers: Mapping[bytes, int], counts: Sequence[int])
             if positions and positions.max() >= counts[numbers[root]]:
                 raise ValueError("a position lies past its segment's end")
             members |= lift(numbers[root], positions)
-    except (KeyError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError) as error:
         raise DamagedError(f"a set is malformed or names an unknown segment ({error!r})") from error
     return members

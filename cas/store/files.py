@@ -3,14 +3,24 @@
 import fcntl
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from cas.core.errors import DamagedError
+
 
 def unique_name() -> str:
     return os.urandom(12).hex()
+
+
+def open_plain(path: Path, name: str) -> BinaryIO:
+    """For reading a store, which may be a stranger's: a link could lead outside it, and a pipe or device never end."""
+    if not stat.S_ISREG(os.lstat(path).st_mode):
+        raise DamagedError(f"{name} is not a plain file")
+    return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0)
 
 
 def sync_file(file: BinaryIO) -> None:
@@ -46,7 +56,7 @@ def replace_file(path: Path, data: bytes, scratch: Path | None = None, mode: int
 @contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
     """Hold an exclusive lock that the system releases if the process dies. BlockingIOError if it is taken."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         try:
@@ -75,8 +85,8 @@ def sweep_staging(parent: Path) -> int:
     swept = 0
     parent.mkdir(exist_ok=True)
     with locked(parent / "lock"):
-        for folder in parent.iterdir():
-            with suppress(BlockingIOError, FileNotFoundError, NotADirectoryError), locked(folder / "lock", wait=False):
+        for folder in (each for each in parent.iterdir() if not each.is_symlink()):
+            with suppress(OSError), locked(folder / "lock", wait=False):
                 shutil.rmtree(folder, ignore_errors=True)
                 swept += 1
     return swept

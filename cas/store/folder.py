@@ -2,11 +2,16 @@
 
 import os
 from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
-from cas.core.commits import Commit, parse_commit
+from cas.core.commits import NO_AUTHORITY, Authority, Commit, parse_commit
 from cas.core.encoding import Object, blob_id, commit_id, decode, object_id, secret_id
 from cas.core.errors import DamagedError, RefusedError
+from cas.store import home
+from cas.store.files import open_plain
+from cas.store.segment import SegmentFile
 from cas.store.state import State
 
 FOLDERS = ("segments", "tries", "objects", "blobs", "commits")  # in the order of writing
@@ -37,9 +42,20 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
+    def refuse_links(self) -> None:
+        """Of all that is opened for writing: a link would carry the write outside the store."""
+        for place in (self.path, self.path / "index", self.path / "staging"):
+            with suppress(FileNotFoundError, PermissionError), os.scandir(place) as entries:
+                for entry in entries:
+                    if entry.is_symlink() or not (entry.is_file() or entry.is_dir()):
+                        raise DamagedError(
+                            f"{entry.path} is a link or a special file, which a store never holds:"
+                            " delete it, or put the real file or folder in its place"
+                        )
+
     def read_file(self, name: str) -> bytes:
         try:
-            with open(self.path / name, "rb") as file:
+            with open_plain(self.path / name, name) as file:
                 if os.fstat(file.fileno()).st_size > MAX_FILE:
                     raise DamagedError(f"{name} is past the limit of {MAX_FILE} bytes")
                 return file.read()
@@ -58,6 +74,22 @@ class Folder:
     def has_bodies(self) -> bool:
         """False in a clone that was made without them."""
         return not (self.path / NO_BODIES).exists()
+
+    def _identity(self) -> bytes:
+        return self.read_file("secret") + os.fsencode(self.path)
+
+    @cached_property
+    def reads_in_place(self) -> bool:
+        """Whether this user lets the store's records name files and URLs to read. No file in the store can say so."""
+        return home.is_allowed_in_place(self._identity())
+
+    def allow_in_place(self) -> None:
+        if not self.reads_in_place:
+            home.allow_in_place(self._identity())
+            self.reads_in_place = True
+
+    def segment(self, root: bytes, count: int) -> SegmentFile:
+        return SegmentFile(self.path / "segments" / root.hex(), root, count, self.reads_in_place)
 
     def require_bodies(self) -> None:
         if not self.has_bodies():
@@ -85,6 +117,16 @@ class Folder:
             commit = self.commit(at)
             yield commit
             at = commit.parent
+
+    def authority(self) -> Authority:
+        """The key list in force, from the key commits alone."""
+        commits = [self.commit(self.head())]
+        while earlier := commits[-1].content.get("authority"):
+            commits.append(self.commit(earlier))
+        authority = NO_AUTHORITY
+        for commit in reversed(commits):
+            authority = authority.admit(commit)
+        return authority
 
     def fold(self, state: State, commit: Commit) -> None:
         changes, erasure = (commit.content.get(field) for field in ("changes", "erasure"))

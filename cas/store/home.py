@@ -138,6 +138,14 @@ def is_trusted(authority: Authority, only: str | None = None) -> bool:
     return any(root.startswith(key) for root in authority.roots for key in trusted if len(key) >= SHORTEST_FINGERPRINT)
 
 
+def allow_in_place(store: bytes) -> None:
+    _write("in-place", blob_id(store).hex(), b"")
+
+
+def is_allowed_in_place(store: bytes) -> bool:
+    return os.path.exists(home() / "in-place" / blob_id(store).hex())
+
+
 def _seen_name(location: str) -> str:
     return blob_id(os.fsencode(location)).hex()
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -13,7 +12,16 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from cas.core.errors import DamagedError, InputError, ProvError, RefusedError
-from cas.store.files import locked, replace_file, staging_folder, sweep_staging, sync_file, sync_folder, unique_name
+from cas.store.files import (
+    locked,
+    open_plain,
+    replace_file,
+    staging_folder,
+    sweep_staging,
+    sync_file,
+    sync_folder,
+    unique_name,
+)
 from cas.store.folder import FOLDERS, NO_BODIES, parse_head
 from cas.store.store import STORE_NAME, PathLike
 
@@ -94,11 +102,8 @@ class PathRemote(WritableRemote):
         self.url, self._shared = str(self.path), shared
 
     def chunks(self, name: str, start: int = 0) -> Iterator[bytes]:
-        status = os.lstat(self.path / name)
-        if not stat.S_ISREG(status.st_mode):  # a pipe or a device could hang a reader, or never end
-            raise DamagedError(f"{name} is not a plain file")
-        with open(os.open(self.path / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
-            file.seek(start if start >= 0 else max(0, status.st_size + start))
+        with open_plain(self.path / name, name) as file:
+            file.seek(start if start >= 0 else max(0, os.fstat(file.fileno()).st_size + start))
             yield from iter(partial(file.read, CHUNK), b"")
 
     @contextmanager
@@ -199,7 +204,7 @@ def open_remote(url: PathLike, *, shared: bool = False) -> Remote:
 
 def known_remotes(store: Path) -> list[str]:
     """The one that was used last comes last."""
-    return (store / REMOTES).read_text().splitlines() if (store / REMOTES).exists() else []
+    return (store / REMOTES).read_text(errors="replace").splitlines() if (store / REMOTES).exists() else []
 
 
 def record_remote(store: Path, url: str) -> None:

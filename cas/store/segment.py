@@ -11,15 +11,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import zstandard
 from blake3 import blake3
 
 from cas.core import merkle
 from cas.core.encoding import Object, blob_id, decode, encode, record_id
-from cas.core.errors import DamagedError
-from cas.store.files import sync_file, unique_name
+from cas.core.errors import DamagedError, RefusedError
+from cas.store.files import open_plain, sync_file, unique_name
 
 MAGIC = b"provseg1"
 FOOTER = struct.Struct("<I32s8s")  # the table's length, the BLAKE3 of all bytes before the footer, MAGIC
@@ -181,13 +181,13 @@ def _is_extent(value: Any, last: type) -> bool:
 class Segment:
     """Reads one segment file. Not for sharing between threads."""
 
-    def __init__(self, path: Path, root: bytes, count: int) -> None:
-        self.root, self.count = root, count
+    def __init__(self, path: Path, root: bytes, count: int, in_place: bool = False) -> None:
+        self.root, self.count, self.in_place = root, count, in_place
         self._decompressor = zstandard.ZstdDecompressor()
         self._group: tuple[int, list[bytes], list[Any]] = -1, [], []
         self._block: tuple[int, bytes] = -1, b""
         try:
-            self._file: BinaryIO = path.open("rb", buffering=0)
+            self._file = open_plain(path, f"segments/{root.hex()}")
         except FileNotFoundError:
             raise self._damage("is missing") from None
         try:
@@ -349,6 +349,16 @@ class Segment:
                 return extent
         raise self._damage(f"lacks the body of record {entry.id.hex()[:12]}")
 
+    def place_of(self, entry: Entry) -> Object:
+        """Where a body lies that was added in place. A stranger's record could name any file, device or host."""
+        if not self.in_place:
+            raise RefusedError(
+                "some bodies lie outside the store, at paths or URLs that its records name, and you have not allowed"
+                " reading them: if you rely on all who write to this store, run `prov trust --in-place`"
+            )
+        place: Object = entry.record["place"]
+        return place
+
     def _wrong_body(self, entry: Entry) -> DamagedError:
         return self._damage(f"has a body for record {entry.id.hex()[:12]} that does not match its digest")
 
@@ -403,6 +413,7 @@ class SegmentFile(NamedTuple):
     path: Path
     root: bytes
     length: int  # in records
+    in_place: bool = False  # whether the files and URLs that its records name may be read
 
     def open(self) -> Segment:
         return Segment(*self)

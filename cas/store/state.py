@@ -8,6 +8,7 @@ from cas.core.commits import NO_AUTHORITY, Authority, Commit
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError
 from cas.core.sets import POSITION_BITS, Members, span, union, unpack_set
+from cas.core.times import now
 from cas.store.segment import MAX_RECORDS
 
 BASES = ("observed", "inferred", "declared")
@@ -33,6 +34,7 @@ class State:
         self.joined: list[bytes] = []  # commits that are reached only through a join's second parent
         self.authority = NO_AUTHORITY
         self.secret_id = b""
+        self.latest = 0  # the latest time that a commit states, since the last change of keys
         self.roots: list[bytes] = []
         self.counts: list[int] = []
         self.segment_commits: list[int] = []
@@ -45,6 +47,10 @@ class State:
     @property
     def head(self) -> bytes:
         return self.commits[-1]
+
+    def now(self) -> int:
+        """The time by which terms end. A clock that is set back cannot undo what the history shows has passed."""
+        return max(now(), self.latest)
 
     @cached_property
     def numbers(self) -> dict[bytes, int]:
@@ -106,7 +112,7 @@ class State:
             if erasure:
                 self._erase(self.unpack(erasure["set"]), dict(erasure["blobs"]))
             self._close(commit, authority)
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise DamagedError(f"{commit.name} makes a change that is malformed or not allowed ({error!r})") from error
 
     def _replay(self, change: Object) -> None:
@@ -162,6 +168,8 @@ class State:
             self.replaced.pop(blob, None)
             self.blobs.append(blob)
         self.secret_id = self.secret_id or commit.content["secret"]
+        # A root's key commit starts afresh, or one clock that was wrongly ahead would end every term for good.
+        self.latest = max(commit.content["time"], 0 if "keys" in commit.content else self.latest)
         self.authority = authority
         self.commits.append(commit.id)
 
@@ -172,6 +180,7 @@ class State:
             "joined": self.joined,
             "authority": list(self.authority),
             "secret_id": self.secret_id,
+            "latest": self.latest,
             "roots": self.roots,
             "counts": self.counts,
             "segment_commits": self.segment_commits,

@@ -11,9 +11,10 @@ from cas.core.encoding import FORMAT_VERSION, secret_id
 from cas.core.errors import InputError, RefusedError
 from cas.core.signing import fingerprint
 from cas.store import home
-from cas.store.cache import current
+from cas.store.cache import _private_index, current
 from cas.store.files import locked, staging_folder, sweep_staging, sync_folder, unique_name, write_new
 from cas.store.folder import FOLDERS, Folder
+from cas.store.index import IndexReader
 from cas.store.state import State
 from cas.store.view import View
 
@@ -64,14 +65,21 @@ class Store:
     def __init__(self, path: PathLike | None = None) -> None:
         self.path = _locate(path)
         self.folder = Folder(self.path)
+        self.folder.refuse_links()
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
 
+    def _current(self, seen: bytes | None) -> View:
+        """A stranger's index/ is not opened: nothing signs it, and LMDB believes what it reads."""
+        if seen is None and not home.is_trusted(self.folder.authority()):
+            return View(self.folder, IndexReader(_private_index(self.folder)))
+        return current(View, self.folder)
+
     def view(self) -> View:
         """The store as it is now."""
         seen = home.last_seen(str(self.path))  # before the head, which another writer may move meanwhile
-        view = current(View, self.folder)
+        view = self._current(seen)
         if doubt := doubt_about(view, seen):
             warnings.warn(doubt, TrustWarning, stacklevel=2)
         elif seen != view.head:
@@ -81,7 +89,7 @@ class Store:
     def writable_view(self, role: str = "writer") -> View:
         """A view, after checking that a commit could follow: to fail before long work, not after it."""
         seen = home.last_seen(str(self.path))
-        view = current(View, self.folder)
+        view = self._current(seen)
         if doubt := doubt_about(view, seen):
             raise RefusedError(doubt)
         home.load_key(home.choose_signer(view.authority, role))
@@ -96,6 +104,8 @@ class Store:
         """Lock the store and view its head. Nothing changes unless `commit` is called."""
         from cas.store.transaction import ERASING, Transaction, destroy_erased
 
+        if home.last_seen(str(self.path)) is None and (doubt := doubt_about(self._current(None), None)):
+            raise RefusedError(doubt)
         with locked(self.path / "lock"):
             sweep_staging(self.path / "staging")
             transaction = current(Transaction, self.folder, holding_lock=True)
@@ -110,6 +120,11 @@ class Store:
 def trust(root: str) -> None:
     """Trust the stores that this root key signs, for this user."""
     home.trust(root)
+
+
+def allow_in_place(store: Store) -> None:
+    """Read the files and URLs that this store's records name as their bodies' places. Its maker need not ask."""
+    store.folder.allow_in_place()
 
 
 def accept_head(store: Store) -> str:
@@ -146,7 +161,7 @@ def init(folder: PathLike | None = None, *, name: str | None = None, shared: boo
 
     The store is private to its owner; with `shared`, the umask decides. `name` is the signer's, in the log.
     """
-    from cas.store.index import IndexReader, open_environment
+    from cas.store.index import open_environment
     from cas.store.transaction import Transaction
 
     chosen = os.environ.get("PROV_DIR") if folder is None else None
@@ -162,4 +177,6 @@ def init(folder: PathLike | None = None, *, name: str | None = None, shared: boo
         root = {"public": public, "name": name or os.environ.get("USER") or "root", "roles": ["root"]}
         first.fields = {"format": FORMAT_VERSION, "secret": secret_id(secret), "keys": [root]}
         first.commit("init", "Create the store", signer=fingerprint(public))
-    return Store(target)
+    store = Store(target)
+    allow_in_place(store)
+    return store

@@ -159,6 +159,9 @@ class Transaction(View):
             self._erase(*self._erasure)
             replace_file(self.folder.path / ERASING, commit.id, self.scratch)
         self._close(commit, authority)
+        if self._runs:  # whoever adds records here may have added them in place
+            with suppress(OSError):
+                self.folder.allow_in_place()
         self._publish(commit.parent)
         with suppress(lmdb.Error):  # the commit stands, and the next command catches the index up
             writer = IndexWriter(self.index.environment)
@@ -206,8 +209,7 @@ def destroy_erased(state: State, folder: Folder, scratch: Path, members: Members
     """
     erased = dict(by_segment(state.erased))
     for number, positions in by_segment(members):
-        root = state.roots[number]
-        file = SegmentFile(folder.path / "segments" / root.hex(), root, state.counts[number])
+        file = folder.segment(state.roots[number], state.counts[number])
         with file.open() as segment:
             if not any(map(segment.find, positions)):
                 continue
