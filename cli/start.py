@@ -28,18 +28,22 @@ def init(folder: str | None, name: str | None, shared: bool) -> None:
 @click.command()
 @click.argument("fingerprint", required=False)
 @click.option("--head", is_flag=True, help="Accept this store's head, although it is not what you last saw.")
+@click.option("--in-place", is_flag=True, help="Read the files and URLs that this store's records name as bodies.")
 @json_option
-def trust(fingerprint: str | None, head: bool) -> None:
+def trust(fingerprint: str | None, head: bool, in_place: bool) -> None:
     """Trust a root key, or accept a store that was rolled back on purpose.
 
     Get the FINGERPRINT from the store's owner, not from the store.
     """
-    if fingerprint is None and not head:
-        raise click.UsageError("give a FINGERPRINT, or --head")
+    if fingerprint is None and not head and not in_place:
+        raise click.UsageError("give a FINGERPRINT, --head or --in-place")
     lines = []
     if fingerprint is not None:
         cas.trust(fingerprint)
         lines.append(f"Trusting {fingerprint}")
+    if in_place:
+        cas.allow_in_place(cas.Store())
+        lines.append("Reading the bodies that were added in place")
     accepted = cas.accept_head(cas.Store()) if head else None
     lines += [f"Accepted the head {short(accepted)}"] if head else []
     emit({"key": fingerprint, "head": accepted}, lambda _: lines)

@@ -5,7 +5,7 @@ from samples import page, robots, texts, write_jsonl, write_warc
 
 import cas
 from cas.core.encoding import encode
-from cas.core.trie import url_key
+from cas.core.trie import name_key
 from cas.store.tries import trie_path
 
 SITE = "https://news.example"
@@ -54,7 +54,7 @@ def forgeries(store):
     )
     lone = cbor2.loads(proof_of(store, url="https://site1.example/doc/1"))["records"]
     denied = {**real, "present": False, "records": []}
-    spelled = url_key(URL)
+    spelled = name_key("url", URL)
     shape = cbor2.loads(real["snapshot"])["trie"]
     bucket, path = trie_path(store.path, shape["root"], shape["depth"], spelled)
     changed = {

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from cas.store.view import Part, View, members_of, read_parts
 TALLIED = ("source", "origin", "language", "license", "claim", "grant", "pii")
 
 Traits = tuple[tuple[str, str], ...]  # (signal, value) pairs
+Hosts = dict[str, tuple[int, int]]  # documents and bytes
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Census:
     keys: list[KeyFile] = field(default_factory=list)
     documents: Counter[tuple[Traits, str, str | None]] = field(default_factory=Counter)  # by traits, type and month
     bytes: Counter[tuple[Traits, str, str | None]] = field(default_factory=Counter)
-    hosts: defaultdict[str, dict[str, list[int]]] = field(default_factory=lambda: defaultdict(dict))
+    hosts: defaultdict[str, Hosts] = field(default_factory=lambda: defaultdict(dict))
     without_url: int = 0
 
     def cells(self) -> list[Object]:
@@ -56,7 +57,9 @@ class _Task(NamedTuple):
 
 class _Counted(NamedTuple):
     keys: KeyFile | None
-    rows: dict[tuple[Traits, str, int | None, str | None], list[int]]  # by traits, type, day and host
+    rows: dict[tuple[Traits, str, int | None], list[int]]  # by traits, type and day
+    hosts: dict[str, Hosts]
+    without_url: int
 
 
 def covered_by(view: View, members: Members) -> Members:
@@ -87,17 +90,14 @@ def by_traits(whole: Members, held: list[tuple[tuple[str, str], Members]]) -> di
     return groups
 
 
-@lru_cache(maxsize=100_000)
-def _domain_keys(host: str) -> list[bytes]:
-    return list(map(trie.domain_key, host_suffixes(host)))
-
-
-def _count(folder: Path | None, task: _Task) -> _Counted:
+def _count(folder: Path | None, tally_hosts: bool, task: _Task) -> _Counted:
     groups = by_traits(task.members, task.traits)
     group_of = {at: number for number, members in enumerate(groups.values()) for at in members}
+    by_source: defaultdict[str, Hosts] = defaultdict(dict)
+    tables = [by_source[traits[0][1]] if traits else {} for traits in groups]
     keys: list[bytes] = []
-    hosts, urls = set(), []
-    rows: dict[tuple[int, str, int | None, str | None], list[int]] = {}
+    hosts, urls, without_url = set(), [], 0
+    rows: dict[tuple[int, str, int | None], list[int]] = {}
     for at, entry, _ in read_parts(task.parts):
         record, host = entry.record, None
         if "body" in record:
@@ -106,22 +106,33 @@ def _count(folder: Path | None, task: _Task) -> _Counted:
             host, normal = split_url(record["url"])
             urls.append(normal)
             hosts.add(host)
-            host = host or ""
         if (group := group_of.get(at)) is not None:
-            cell = group, record.get("type", ""), record["time"] // DAY if "time" in record else None, host
+            size = record.get("size", 0)
+            cell = group, record.get("type", ""), record["time"] // DAY if "time" in record else None
             if (row := rows.get(cell)) is None:
                 row = rows[cell] = [0, 0]
             row[0] += 1
-            row[1] += record.get("size", 0)
-    keys += trie.url_keys(urls)
-    keys += (key for host in hosts if host for key in _domain_keys(host))
+            row[1] += size
+            without_url += "url" not in record
+            if host and tally_hosts:
+                documents, total = tables[group].get(host, (0, 0))
+                tables[group][host] = documents + 1, total + size
+    keys += trie.name_keys("url", urls)
+    keys += trie.name_keys("domain", {suffix for host in hosts if host for suffix in host_suffixes(host)})
     named = list(groups)
-    spooled = spool_keys(folder, keys) if folder else None
-    return _Counted(spooled, {(named[key[0]], *key[1:]): row for key, row in rows.items()})
+    cells = {(named[key[0]], *key[1:]): row for key, row in rows.items()}
+    return _Counted(spool_keys(folder, keys) if folder else None, cells, dict(by_source), without_url)
 
 
 def take_census(
-    view: View, members: Members, covered: Members, folder: Path | None, jobs: Jobs, findings: State | None = None
+    view: View,
+    members: Members,
+    covered: Members,
+    folder: Path | None,
+    jobs: Jobs,
+    findings: State | None = None,
+    *,
+    tally_hosts: bool = True,
 ) -> Census:
     """Keys are spooled to `folder`, if there is one. `findings` is an earlier state to take the traits from."""
     held = traits_among(findings or view, members)
@@ -132,18 +143,16 @@ def take_census(
             yield _Task(parts, some, [(trait, of & some) for trait, of in held if of.intersect(some)])
 
     census = Census()
-    months: dict[int | None, str | None] = {None: None}
-    for counted in mapper_for(jobs, len(covered))(partial(_count, folder), tasks()):
+    for counted in mapper_for(jobs, len(covered))(partial(_count, folder, tally_hosts), tasks()):
         census.keys += [counted.keys] if counted.keys else []
-        for (traits, media_type, day, host), (documents, size) in counted.rows.items():
-            if day not in months:
-                months[day] = iso(day * DAY)[:7]
-            census.documents[traits, media_type, months[day]] += documents
-            census.bytes[traits, media_type, months[day]] += size
-            if host is None:
-                census.without_url += documents
-            elif host:
-                row = census.hosts[traits[0][1]].setdefault(host, [0, 0])
-                row[0] += documents
-                row[1] += size
+        census.without_url += counted.without_url
+        for (traits, media_type, day), (documents, size) in counted.rows.items():
+            cell = traits, media_type, None if day is None else iso(day * DAY)[:7]
+            census.documents[cell] += documents
+            census.bytes[cell] += size
+        for source, hosts in counted.hosts.items():
+            total = census.hosts[source]
+            for host in hosts.keys() & total.keys():
+                hosts[host] = hosts[host][0] + total[host][0], hosts[host][1] + total[host][1]
+            total.update(hosts)
     return census

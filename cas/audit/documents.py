@@ -141,7 +141,7 @@ def show_at(view: View, at: int) -> Shown:
     }
     details |= record.get("details", {})
     details["metadata"] = json.loads(record["meta"]) if "meta" in record else None
-    details["evidence"] = list(_evidence(view, at))
+    details["evidence"] = list(evidence_for(view, at))
     stood_for = graph.duplicates(view, graph.with_ancestors(view, Members([at])))
     details["stands_for"] = [
         {"id": each.id, "url": each.url, "source": each.source} for each in describe(view, stood_for)
@@ -150,7 +150,7 @@ def show_at(view: View, at: int) -> Shown:
     return shown
 
 
-def _evidence(view: View, at: int) -> Iterator[dict[str, str | None]]:
+def evidence_for(view: View, at: int) -> Iterator[dict[str, str | None]]:
     for page, entry in view.records(graph.with_ancestors(view, Members([at])) - graph.derived(view)):
         own: list[tuple[Any, ...]] = [(*seen, None, "") for seen in entry.record.get("signals", ())]
         if "url" in entry.record and "role" not in entry.record and view.found("role"):

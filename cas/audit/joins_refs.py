@@ -39,7 +39,6 @@ _STRICTER: dict[str, dict[str, Stricter]] = {
     "grant": _TERMS,
     "rule": {"lifted": _both, "keys": _all_keys, "bodies": _all_keys, "prefixes": _all, "names": _all},
     "hold": {"released": _both},
-    "token": {"revoked": _either},
     "settings/crawlers": {"tokens": _all},
 }
 _BOOKKEEPING = ("version", "bodies")

@@ -65,10 +65,12 @@ def prove(
     domain: str | None = None,
     hash: str | None = None,
     disclose: bool = False,
+    lineage: bool = True,
 ) -> Proven:
     """Write a proof for one of `url`, `domain` and `hash`. It takes no private key.
 
-    `disclose` shows the document's records even if they hold links, metadata or digests of unmasked text.
+    `disclose` shows the document's records even if they hold links, metadata or digests of unmasked text. Without
+    `lineage`, the proof shows presence alone.
     """
     from cas.audit.snapshots import find_snapshot
     from cas.store.tries import trie_path
@@ -99,7 +101,7 @@ def prove(
         "gaps": [],
     }
     if proof["present"] and kind != "domain":
-        proof |= _lineage(view, frozen, proof, disclose)
+        proof |= _lineage(view, frozen, proof, disclose) if lineage else {"gaps": ["private"]}
     data = encode(proof)
     proven = _proven(check_proof(data), len(data))
     write_evidence(store, output, data)

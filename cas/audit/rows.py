@@ -15,6 +15,7 @@ from cas.core.sets import Members
 from cas.core.times import iso
 from cas.ingest.bodies import body_of
 from cas.rights.gate import source_name
+from cas.store.graph import ranked
 from cas.store.segment import MAX_BLOCK, Entry, Segment
 from cas.store.view import Part, View, read_parts
 
@@ -59,10 +60,7 @@ class Cut(NamedTuple):
         first = turn * self.size * self.ranks
         shared = min(self.size * self.ranks, len(frozen) - first)
         start, stop = (first + shared * each // self.ranks for each in (rank, rank + 1))
-        chosen = Members()
-        if start < stop:
-            chosen.add_range(frozen[start], frozen[stop - 1] + 1)
-        return chosen & frozen
+        return ranked(frozen, start, stop)
 
 
 class Labeller:

@@ -118,8 +118,11 @@ def snapshot(
     scales = Scales(recipe["seed"] if recipe else 0, count_tokens, jobs)
 
     def select(view: View) -> _Selection:
-        if view.ref(f"snapshot/{name}"):
-            raise RefusedError(f"the snapshot {name} exists, and a snapshot never moves: choose another name")
+        if made := view.ref(f"snapshot/{name}"):
+            raise RefusedError(
+                f"the snapshot {name} exists, complete with {made['documents']:,} documents, and a snapshot never"
+                " moves: use it, even if the command that made it was cut short, or choose another name"
+            )
         candidates = membership(view, dataset, purpose)
         decision = decide(view, candidates.members, rules, purpose)
         advice = remedies(view, decision, rules)
@@ -248,7 +251,10 @@ def check_snapshot(view: View, frozen: Snapshot, folder: Path, jobs: Jobs) -> No
         raise DamagedError(f"the snapshot {frozen.name} leaves some of its members' lineage out of its trie")
     check_roster(view, content, members, covered)
     stored = stored_keys(view.folder.path, content["trie"]["root"], content["trie"]["depth"])
-    census, whole = take_census(view, members, covered, folder, jobs), covered.isdisjoint(view.erased)
+    census, whole = (
+        take_census(view, members, covered, folder, jobs, tally_hosts=False),
+        covered.isdisjoint(view.erased),
+    )
     if whole and (census.without_url, sum(census.bytes.values())) != (content["without_url"], content["bytes"]):
         raise DamagedError(f"the snapshot {frozen.name} states totals that its records do not give")
     root, path = build_trie(

@@ -115,7 +115,7 @@ def _require(holds: object, fault: str) -> None:
 def key_of(kind: str, value: str) -> bytes:
     if kind == "hash":
         return trie.body_key(bytes.fromhex(value))
-    return {"url": trie.url_key, "domain": trie.domain_key}[kind](value)
+    return trie.name_key(kind, value)
 
 
 def normal_form(kind: str, value: str) -> str:
@@ -128,7 +128,7 @@ def normal_form(kind: str, value: str) -> str:
 
 
 def has_key(record: Object, key: bytes) -> bool:
-    by_url = "url" in record and trie.url_key(split_url(record["url"])[1]) == key
+    by_url = "url" in record and trie.name_key("url", split_url(record["url"])[1]) == key
     return by_url or ("body" in record and trie.body_key(record["body"]) == key)
 
 

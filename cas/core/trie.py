@@ -13,16 +13,13 @@ GROUP_BITS = 8  # the file keeps the root of every 256 buckets, so a proof reads
 _RECORDS_PER_BUCKET = 32
 
 
-def url_key(normal_form: str) -> bytes:
-    return name_id(b"url " + normal_form.encode())[:KEY_SIZE]
+def name_keys(kind: str, names: Iterable[str]) -> list[bytes]:
+    """The keys of URLs in normal form (`url`) or of domains (`domain`)."""
+    return [digest[:KEY_SIZE] for digest in name_id.each([f"{kind} {name}".encode() for name in names])]
 
 
-def url_keys(normal_forms: Iterable[str]) -> list[bytes]:
-    return [digest[:KEY_SIZE] for digest in name_id.each([b"url " + each.encode() for each in normal_forms])]
-
-
-def domain_key(domain: str) -> bytes:
-    return name_id(b"domain " + domain.encode())[:KEY_SIZE]
+def name_key(kind: str, name: str) -> bytes:
+    return name_keys(kind, [name])[0]
 
 
 def body_key(digest: bytes) -> bytes:

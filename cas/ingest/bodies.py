@@ -28,7 +28,7 @@ def body_of(segment: Segment, entry: Entry) -> bytes:
     from cas.ingest.reading import read_body
 
     try:
-        body = read_body(entry.record["place"])
+        body = read_body(segment.place_of(entry))
     except (OSError, InputError) as error:
         raise _changed(entry, f"has changed or gone ({error})") from error
     if blob_id(body) != entry.record["body"]:
@@ -49,7 +49,7 @@ def chunks_of(segment: Segment, entry: Entry) -> Iterator[bytes]:
 
         hasher = blake3()
         try:
-            with open_file(Input(entry.record["place"]["file"], entry.record["size"])) as file:
+            with open_file(Input(segment.place_of(entry)["file"], entry.record["size"])) as file:
                 for chunk in iter(partial(file.read, CHUNK), b""):
                     hasher.update(chunk)
                     yield chunk

@@ -10,7 +10,7 @@ from pyroaring import BitMap
 from cas.core.encoding import Object
 from cas.core.keys import identity
 from cas.core.sets import Members, address, by_segment, lift, span, union
-from cas.core.times import iso, now
+from cas.core.times import iso
 from cas.ingest import judging
 from cas.ingest.recording import Recorded
 from cas.rights import licenses, rules, signals
@@ -36,7 +36,7 @@ def sign_in(transaction: Transaction, batches: Sequence[Recorded], jobs: Jobs) -
     origins = {transaction.put_object(batch.origin): batch for batch in batches if batch.staged}
     admission = _admit(transaction, [batch.staged for batch in batches if batch.staged], jobs)
     new = admission.new
-    transaction.find("added", {(iso(now())[:10], "observed"): new})
+    transaction.find("added", {(iso(transaction.now())[:10], "observed"): new})
     for origin, batch in origins.items():
         if of := new & transaction.found("origin", origin.hex()):
             _register_source(transaction, batch.origin["source"], batch.source)

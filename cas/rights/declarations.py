@@ -43,7 +43,14 @@ class Declarations:
 
 def declare_finding(transaction: Transaction, signal: str, value: str, members: Members) -> None:
     news = members - transaction.verdicts(signal).get((value, "declared"), Members())
-    transaction.find(signal, graph.handed_down(transaction, signal, {(value, "declared"): news}))
+    verdicts = graph.handed_down(transaction, signal, {(value, "declared"): news})
+    permits = signal == "grant" or (signal == "claim" and (known := licenses.terms(value)) and known.open)
+    if permits and (merged := union(verdicts.values()) & transaction.found("merged")):
+        # Permission for one parent says nothing of the others' text.
+        others = graph.with_ancestors(transaction, merged) - graph.derived(transaction) - news
+        mixed = graph.with_descendants(transaction, others - transaction.found(signal, value)) & merged
+        verdicts = {verdict: of - mixed for verdict, of in verdicts.items()}
+    transaction.find(signal, verdicts)
 
 
 def declare(transaction: Transaction, members: Members, said: Declarations) -> None:

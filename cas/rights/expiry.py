@@ -2,7 +2,7 @@
 
 from cas.core.encoding import Object
 from cas.core.sets import Members
-from cas.core.times import DAY, from_iso, iso, now
+from cas.core.times import DAY, from_iso, iso
 from cas.rights.gate import source_name
 from cas.store.view import View
 
@@ -11,7 +11,7 @@ WARNING_DAYS = 30
 
 def ending_soon(view: View, members: Members) -> list[str]:
     """One line for each term, and one for each retention period, whatever the purposes that they cover."""
-    today, warnings = now(), []
+    today, warnings = view.now(), []
     members = members - view.members("store", "removed") - view.found("dropped")
     for kind in ("grant", "source"):
         for name, of in view.values(kind).items():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cas.core.sets import Members, union
-from cas.core.times import DAY, from_iso, now
+from cas.core.times import DAY, from_iso
 from cas.rights.licenses import Terms, terms
 from cas.rights.policy import RIGHTS, Policy
 from cas.rights.settings import DEFAULT_PURPOSE, is_commercial
@@ -63,7 +63,7 @@ def decide(
     view: View, members: Members, policy: Policy = RIGHTS, purpose: str = DEFAULT_PURPOSE, *, at: int | None = None
 ) -> Decision:
     """Judge records by their findings, standing removals, grants and reviews. Unknown is not allowed."""
-    case = _Case(view, members, policy, purpose, now() if at is None else at)
+    case = _Case(view, members, policy, purpose, view.now() if at is None else at)
     found: dict[str, Members] = {}
     for reason, withheld in (*case.terms(), *case.responses(), *case.opt_outs(), *case.licenses(), *case.cleaning()):
         found[reason] = found.get(reason, Members()) | (withheld & members)

@@ -9,7 +9,7 @@ from typing import Any
 from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
 from cas.core.names import check_name
-from cas.core.times import DAY, from_iso, now
+from cas.core.times import DAY, from_iso
 from cas.rights import forms, settings
 from cas.rights.forms import Question
 from cas.rights.versions import Version, versions
@@ -70,12 +70,12 @@ def _stated(view: View, grant: str) -> Object:
     return stated
 
 
-def _state(stated: Object) -> str:
+def _state(stated: Object, at: int) -> str:
     if not stated["authorises"]:
         return "no_training"
-    if stated.get("ends") is not None and stated["ends"] <= now():
+    if stated.get("ends") is not None and stated["ends"] <= at:
         return "ended"
-    return "not_begun" if (stated.get("starts") or 0) > now() else "in_force"
+    return "not_begun" if (stated.get("starts") or 0) > at else "in_force"
 
 
 def _describe(view: View, grant: str) -> Grant:
@@ -83,7 +83,7 @@ def _describe(view: View, grant: str) -> Grant:
     return Grant(
         id=grant,
         version=stated.get("version", 1),
-        state=_state(stated),
+        state=_state(stated, view.now()),
         authorises=stated["authorises"],
         purposes=stated["purposes"],
         retention_days=stated.get("retention_days"),

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, takewhile
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from cas.core.sets import Members
 from cas.steps.base import Step
-from cas.store.pool import Jobs, Worker, WorkerDiedError, mapper_for
+from cas.store.pool import Jobs, Worker, WorkerDiedError, processes
 
 Result = TypeVar("Result")
 Job = tuple[Any, Members]  # a task, and those of its documents that are to be done
@@ -64,7 +64,7 @@ def supervise(work: Work[Result], tasks: Iterable[Job], step: Step, jobs: Jobs) 
     """
     if callable(jobs):
         return chain.from_iterable(jobs(partial(_remotely, work, step), tasks))
-    return _locally(work, iter(tasks), step, cast(partial[Any], mapper_for(jobs)).keywords["jobs"])
+    return _locally(work, iter(tasks), step, processes(jobs))
 
 
 def _remotely(work: Work[Result], step: Step, job: Job) -> list[Result | Lost]:

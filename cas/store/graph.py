@@ -10,14 +10,25 @@ from cas.store.view import View
 _AT_ONCE = 500_000  # bounds the keys held in memory
 
 
+def ranked(members: Members, start: int, stop: int) -> Members:
+    """The members from rank `start` up to `stop`. A range of addresses across segments would take gigabytes."""
+    if start >= min(stop, len(members)):
+        return Members()
+    chosen = members.copy()
+    if stop < len(members):
+        chosen.remove_range(members[stop], members.max() + 1)
+    chosen.remove_range(0, members[start])
+    return chosen
+
+
 def derived(view: View) -> Members:
     """Every record that has parents."""
     return view.members("store", "derived")
 
 
 def _follow(view: View, members: Members, keys: Callable[[Members], Iterable[bytes]]) -> Members:
-    pieces = (members[start : start + _AT_ONCE] for start in range(0, len(members), _AT_ONCE))
-    return union(view.lookup(keys(piece)) for piece in ([members] if len(members) <= _AT_ONCE else pieces))
+    pieces = (ranked(members, start, start + _AT_ONCE) for start in range(0, len(members), _AT_ONCE))
+    return union(view.lookup(keys(piece)) for piece in pieces)
 
 
 def children(view: View, members: Members) -> Members:

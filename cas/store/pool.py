@@ -4,6 +4,7 @@ The standard library's pools take longer to import and start than a small job ta
 killed parent. Here a worker ends when its pipe closes.
 """
 
+import gc
 import os
 import pickle
 import select
@@ -25,6 +26,7 @@ Jobs = int | Mapper | None  # a number of local processes (None: all cores), or 
 Progress = Callable[[int, int | None], None]  # called with the work done so far and the total, if known
 
 _LARGE_BLOCK = 24 << 20
+_RARELY = 50_000  # allocations between collections; workers make many small objects and few cycles
 _WORTH_SHARING = 5_000
 _RESULTS_AHEAD = 4  # per worker; bounds memory when one task is slow
 
@@ -40,7 +42,15 @@ class Worker:
 
     def __init__(self, function: Callable[[Any], Any], siblings: Iterable["Worker"] = ()) -> None:
         (task_out, task_in), (result_out, result_in) = os.pipe(), os.pipe()
-        self.pid = os.fork()
+        # Until the child ignores Ctrl-C, one would have it unwind its parent's stack.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        self.pid = -1
+        try:
+            self.pid = os.fork()
+            if self.pid == 0:
+                signal.signal(signal.SIGINT, signal.SIG_IGN)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if self.pid == 0:
             for descriptor in (task_in, result_out, *(end for other in siblings for end in other.ends)):
                 os.close(descriptor)
@@ -75,7 +85,8 @@ class Worker:
 
 def _serve(function: Callable[[Any], Any], tasks: BinaryIO, results: BinaryIO) -> NoReturn:
     try:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+        gc.freeze()  # a collection would copy every page that the parent filled
+        gc.set_threshold(_RARELY)
         sys.stdout = sys.stderr  # standard output belongs to the command's result
         while True:
             task = pickle.load(tasks)
@@ -133,10 +144,14 @@ def mapper_for(jobs: Jobs, records: int | None = None) -> Mapper:
         return partial(fork_map, jobs=1)
     if callable(jobs):
         return jobs
-    if jobs is None and threading.current_thread() is not threading.main_thread():
-        jobs = 1  # a fork would copy locks that other threads hold
+    return partial(fork_map, jobs=processes(jobs))
+
+
+def processes(jobs: int | None) -> int:
     if jobs is None:
-        jobs = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        if threading.current_thread() is not threading.main_thread():
+            return 1  # a fork would copy locks that other threads hold
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if jobs < 1:
         raise InputError(f"--jobs is {jobs}: give 1 or more")
-    return partial(fork_map, jobs=jobs)
+    return jobs

@@ -98,8 +98,7 @@ class View(State):
         return self.members("dataset", name)
 
     def segment(self, number: int) -> SegmentFile:
-        root = self.roots[number]
-        return SegmentFile(self.folder.path / "segments" / root.hex(), root, self.counts[number])
+        return self.folder.segment(self.roots[number], self.counts[number])
 
     def parts(self, members: Members, size: int | None = None) -> Iterator[list[Part]]:
         """Cut a set into tasks for workers, of `size` records each; by default, enough tasks to share out."""

@@ -14,6 +14,8 @@ from warcio.archiveiterator import ArchiveIterator
 
 import cas
 from cas.audit import export as exporting
+from cas.audit.rows import Cut
+from cas.core.sets import Members, address
 
 FORMATS = ("jsonl", "parquet", "warc")
 BINARY = bytes(range(256)) * 3
@@ -79,7 +81,7 @@ def test_a_removal_during_the_export_is_honoured(store, given, erase, shards_don
 
 def test_expired_documents_stay_in(store, given, monkeypatch):
     cas.register_source(store, {"name": "books", "kind": "other", "retention_days": 2})
-    monkeypatch.setattr("cas.rights.gate.now", lambda: 2**56)
+    monkeypatch.setattr("cas.store.state.now", lambda: 2**56)
     done = cas.export(store, "v1", "out")
     assert done.withheld == {"expired": 30} and [row["source"] for row in rows_in(done.files)] == ["crawl"]
 
@@ -176,3 +178,10 @@ def test_names_stay_text_in_the_card(store):
     cas.export(store, "raw", "out")
     card = Path("out/README.md").read_text()
     assert "<b>" not in card and "](" not in card and "| MIT | 1 |" in card
+
+
+def test_cutting_a_snapshot_of_many_segments_keeps_every_member():
+    frozen = Members(address(segment, position) for segment in range(5000) for position in range(2))
+    cut = Cut(3000)
+    pieces = [cut.members(frozen, number) for number in range(cut.pieces(len(frozen)))]
+    assert [at for piece in pieces for at in piece] == list(frozen)

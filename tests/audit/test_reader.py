@@ -116,7 +116,7 @@ def test_an_open_reader_stops_when_a_term_ends(store, given, monkeypatch):
     monkeypatch.setattr(reading, "_HEAD_SECONDS", 0)
     rows = iter(cas.Reader(store, "v1"))
     next(rows)
-    monkeypatch.setattr("cas.rights.gate.now", lambda: 2**56)
+    monkeypatch.setattr("cas.store.state.now", lambda: 2**56)
     monkeypatch.setattr(reading, "_CLOCK_SECONDS", 0)
     assert urls(rows) == given[1:150]
 

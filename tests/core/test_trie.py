@@ -4,7 +4,7 @@ from cas.core import trie
 from cas.core.errors import DamagedError
 from cas.store.tries import build_trie, spool_keys, trie_path
 
-KEYS = [trie.url_key(f"example.org/{number}/") for number in range(600)]
+KEYS = [trie.name_key("url", f"example.org/{number}/") for number in range(600)]
 EDGES = [bytes(16), b"\xff" * 16]
 
 
