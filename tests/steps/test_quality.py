@@ -50,7 +50,10 @@ def test_no_letters_no_language():
         ("repeated_phrases", "buy cheap shoes now " * 30),
         ("repeated_phrases", "点击这里购买" * 30),
         ("short_lines", "\n".join(sorted(set(ENGLISH.split())))),
-        ("ellipsis_lines", "\n".join(f"{word} starts the {word} story of {word}..." for word in set(ENGLISH.split()))),
+        (
+            "ellipsis_lines",
+            "\n".join(f"{word} starts the {word} story of {word}..." for word in sorted(set(ENGLISH.split()))),
+        ),
     ],
     ids=lambda value: value[:16],
 )
