@@ -7,6 +7,7 @@ a store of any size, where one LMDB entry a key would touch every page.
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -27,6 +28,7 @@ _LARGEST_MERGED = 1 << 19  # entries; bounds the memory that a merge takes
 _SUMMARY, _INDEXED, _SET, _RUN = b"h", b"i", b"s", b"r"
 
 _open: "weakref.WeakValueDictionary[tuple[int, int, int], Any]" = weakref.WeakValueDictionary()
+_recent: deque[Any] = deque(maxlen=4)  # a handle that closed as another thread opened it would look like damage
 _opening = threading.Lock()
 os.register_at_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_opening.release)
 
@@ -46,6 +48,7 @@ def open_environment(folder: Path) -> Any:
                     del _open[identity]
             environment = lmdb.open(str(folder), map_size=_MAP_SIZE, metasync=False, mode=0o777, max_readers=1024)
             _open[_file_identity(folder)] = environment
+            _recent.append(environment)
         return environment
 
 

@@ -3,7 +3,6 @@ from samples import prose, texts, write_jsonl
 
 import cas
 from cas.core.times import DAY, now
-from cas.rights import gate
 
 TEXT = prose("shared", 600)
 
@@ -90,7 +89,7 @@ def test_a_duplicate_stands_in_for_an_expired_survivor(copies, monkeypatch):
         transaction.commit("source", "Limit retention")
     cas.run(copies, ["dedup", "pii"])
     assert eligible(copies) == ["a"]
-    monkeypatch.setattr(gate, "now", lambda: now() + 6 * DAY)
+    monkeypatch.setattr("cas.store.state.now", lambda: now() + 6 * DAY)
     assert eligible(copies) == ["b"] and cas.run(copies, "pii").steps[0].changed == 1
     assert cas.snapshot(copies, "v1").documents == 1
 
