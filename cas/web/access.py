@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from cas.audit.snapshots import find_snapshot
 from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
-from cas.core.times import DAY, iso, now
+from cas.core.times import DAY, iso
 from cas.store.files import unique_name
 from cas.store.transaction import Transaction
 from cas.store.view import View
@@ -30,7 +30,7 @@ def enter(
     transaction: Transaction, holder: Token, event: str, message: str, name: str | None = None, **fields: object
 ) -> None:
     """Commit one entry. Callers send nothing until this has returned."""
-    entry = {"event": event, "actor": actor(transaction, holder), "role": holder.role, "time": now()}
+    entry = {"event": event, "actor": actor(transaction, holder), "role": holder.role, "time": transaction.now()}
     entry |= {key: value for key, value in fields.items() if value is not None}
     transaction.set_ref(f"access/{name or f'{event}-{unique_name()[:12]}'}", entry)
     transaction.commit("access", message)
@@ -55,7 +55,7 @@ def _state(view: View, request: str) -> str:
     if f"access/end-{request}" in view.refs:
         return "ended"
     if approval := view.ref(f"access/approve-{request}"):
-        return "granted" if now() < approval["until"] else "expired"
+        return "granted" if view.now() < approval["until"] else "expired"
     return "waiting"
 
 
@@ -164,7 +164,7 @@ def _settle(call: Call, event: str, open_in: tuple[str, ...]) -> Object:
             f"{event}-{request}",
             request=request,
             snapshot=asked.get("snapshot"),
-            until=now() + asked["hours"] * HOUR if event == "approve" else None,
+            until=transaction.now() + asked["hours"] * HOUR if event == "approve" else None,
         )
         return _described(call, transaction, request)
 

@@ -58,7 +58,8 @@ def _prove(call: Call) -> tuple[Proven, bytes]:
     snapshot, value = call.text("snapshot"), call.text("value")
     url, domain, digest = (value if kind == each else None for each in ("url", "domain", "hash"))
     with TemporaryDirectory() as folder:
-        proven = prove(call.store, snapshot, path := Path(folder) / "proof", url=url, domain=domain, hash=digest)
+        path, whole = Path(folder) / "proof", call.may(Right.RAW)  # records hold headers, and digests of raw text
+        proven = prove(call.store, snapshot, path, url=url, domain=domain, hash=digest, lineage=whole)
         return proven, path.read_bytes()
 
 

@@ -4,9 +4,10 @@ import threading
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import islice
+from typing import NamedTuple
 
 from cas.audit.diff import diff
-from cas.audit.documents import show_at, status
+from cas.audit.documents import evidence_for, show_at, status
 from cas.audit.history import delivery, removal, runs_using
 from cas.audit.quotations import Search, search_texts
 from cas.audit.snapshots import find_snapshot, snapshots_holding
@@ -16,7 +17,7 @@ from cas.core.sets import Members
 from cas.core.times import iso
 from cas.core.urls import normal_domain, split_url
 from cas.rights import rules
-from cas.rights.gate import source_name
+from cas.rights.gate import decide, source_name
 from cas.steps.review import review_queue
 from cas.store import graph
 from cas.store.view import View, is_hex_id
@@ -47,12 +48,29 @@ def overview(call: Call) -> Object:
     }
 
 
+class _Fate(NamedTuple):
+    behind: Members  # a record and its ancestors
+    onward: Members  # it and its descendants
+    used: Members  # both, and the survivors that stand for them
+
+    @classmethod
+    def of(cls, view: View, at: int) -> "_Fate":
+        behind, onward = graph.with_ancestors(view, Members([at])), graph.with_descendants(view, Members([at]))
+        return cls(behind, onward, behind | onward | graph.with_descendants(view, graph.survivors(view, onward)))
+
+
 def _hits(call: Call, chosen: Sequence[int]) -> list[Object]:
+    """`withheld` speaks for a record's newest version too, since a drop or a review leaves the fetch eligible."""
     view, described = call.view, masking.records(call, Members(chosen))
+    fates = {at: _Fate.of(view, at) for at in chosen if at in described}
+    newest = decide(view, Members(fate.onward.max() for fate in fates.values()))
     return [
-        {**described[at], "used_in": snapshots_holding(view, graph.with_descendants(view, Members([at])))}
-        for at in chosen
-        if at in described
+        {
+            **described[at],
+            "withheld": described[at]["reasons"] or newest.reasons_for(fate.onward.max()),
+            "used_in": snapshots_holding(view, fate.used),
+        }
+        for at, fate in fates.items()
     ]
 
 
@@ -103,31 +121,41 @@ def search_quotation(call: Call) -> Object:
     if call.may(Right.RAW):
         with call.store.transaction() as transaction:
             access.enter(transaction, call.holder, "search", "Search all texts for a quotation")
-    chosen, pages = call.page([at for at in matches if at in masked or call.may(Right.RAW)])
+    found = Members(matches) if call.may(Right.RAW) else masked
+    newest = found - graph.parents(view, found)  # one row for a document, whose versions all match
+    chosen, pages = call.page([at for at in matches if at in newest])
     hits = [
         {**hit, "overlap": matches[at].overlap, "passage": matches[at].passage if at in masked else None}
         for at, hit in zip(chosen, _hits(call, chosen), strict=True)
     ]
-    return {"q": "", "text": text, "kind": "quotation", "hits": hits, "paging": {**pages, "unit": "text"}, "rules": []}
+    return {
+        "q": "",
+        "text": text,
+        "kind": "quotation",
+        "hits": hits,
+        "paging": {**pages, "unit": "document"},
+        "rules": [],
+    }
 
 
 @route("GET", "/document", Right.LOOK, "document.html")
 def document(call: Call) -> Object:
     view = call.view
     at = view.resolve(call.text("id"))
-    behind, onward = graph.with_ancestors(view, Members([at])), graph.with_descendants(view, Members([at]))
+    behind, onward, used = _Fate.of(view, at)
     line = behind | onward
-    used = line | graph.with_descendants(view, graph.survivors(view, line))
     copies = graph.duplicates(view, line) - used
-    drawn = Members([at, *islice(used, _LINE)]) | graph.with_ancestors(view, Members(islice(copies, _COPIES)))
+    around = graph.with_ancestors(view, Members([*islice(used - line, _COPIES), *islice(copies, _COPIES)]))
+    drawn = Members([at, *islice(line, _LINE)]) | Members(islice(around, _LINE))
     described = masking.records(call, drawn)
+    origin = described.get(behind.min(), described[at])["id"]
+    evidence = masking.evidence(call, at, list(islice(evidence_for(view, at), PAGE)))
     return {
-        "record": described[at],
+        "record": _hits(call, [at])[0],
         "lineage": list(described.values()),
         "not_drawn": len((used | copies) - drawn),
         "copies": len(copies),
-        "evidence": masking.evidence(call, at, show_at(view, at).details.get("evidence", [])),
-        "used_in": snapshots_holding(view, used),
+        "evidence": [{**each, "about": origin} for each in evidence],
         "runs": runs_using(view, used),
         "removals": [_removal(call, name) for name, of in view.sets("rule") if of.intersect(line)],
         "preview": masking.preview(view, at, onward) if call.may(Right.PREVIEW) else None,
@@ -180,7 +208,7 @@ def snapshots(call: Call) -> Object:
 def snapshot(call: Call) -> Object:
     view = call.view
     frozen = find_snapshot(view, call.text("name"))
-    names = [name for name in view.ref_names("export") if view.members("export", name).intersect(frozen.members)]
+    names = view.ref_names("export")
     chosen, pages = call.page([name for name in names[::-1] if _of_snapshot(view, name) == frozen.name])
     shown = ("id", "run", "format", "documents", "time", "author")
     return {

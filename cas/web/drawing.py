@@ -1,6 +1,6 @@
 """Lays a document's lineage out from left to right: evidence and source, records, snapshots, runs."""
 
-from collections import Counter
+from itertools import count
 from typing import NamedTuple
 
 from cas.core.encoding import Object
@@ -41,38 +41,39 @@ def _label(record: Object) -> tuple[str, str]:
 
 
 def draw(records: list[Object], current: str, evidence: list[Object], runs: list[Object]) -> Drawing:
-    """`records` come parents first."""
+    """`records` come parents first. A piece of evidence is `about` one of them."""
     nodes: dict[str, Node] = {}
-    columns: dict[str, int] = {}
-    filled: Counter[int] = Counter()
+    cells: dict[str, tuple[int, int]] = {}  # column and row
     ties: list[tuple[str, str | None, bool]] = []
 
-    def place(key: str, column: int, style: str, title: str, detail: str, **link: str) -> None:
+    def place(key: str, after: list[str], style: str, title: str, detail: str, **link: str) -> None:
+        """Just right of what it comes from, so that no line passes behind a box that it has nothing to do with."""
         if key not in nodes:
-            x, y = _MARGIN + column * _ACROSS, _MARGIN + filled[column] * _DOWN
+            column, top = max((cells[each] for each in after if each in cells), default=(-1, 0))
+            row = next(row for row in count(top) if (column + 1, row) not in cells.values())
+            x, y, cells[key] = _MARGIN + (column + 1) * _ACROSS, _MARGIN + row * _DOWN, (column + 1, row)
             nodes[key] = Node(x, y, style, _fitted(title), _fitted(detail), link.get("record"), link.get("snapshot"))
-            columns[key] = column
-            filled[column] += 1
 
     for each in records:
         before = [parent for parent in each["parents"] if parent in nodes]
         if not before:
             before = [f"source {each['source']}"]
-            place(before[0], 0, "context", "Source", each["source"] or "unnamed")
+            place(before[0], [], "context", "Source", each["source"] or "unnamed")
         style = ("usable" if each["eligible"] else "withheld") + (" current" if each["id"] == current else "")
-        place(each["id"], max(columns[key] for key in before) + 1, style, *_label(each), record=each["id"])
+        place(each["id"], before, style, *_label(each), record=each["id"])
         ties += [*((key, each["id"], False) for key in before), (each["id"], each["survivor"], True)]
     for each in evidence:
         if (capture := each["record"]) not in nodes:
-            place(capture, 0, "context", "Evidence", (each["url"] or "").rpartition("/")[2], record=capture)
-            ties.append((capture, records[0]["id"], True))
-    last = max(columns.values()) + 1
+            place(capture, [], "context", "Evidence", (each["url"] or "").rpartition("/")[2], record=capture)
+            ties.append((capture, each["about"], True))
     for name in list(dict.fromkeys(name for each in records for name in each["snapshots"]))[-_MOST:]:
-        place(f"snapshot {name}", last, "use", "Snapshot", name, snapshot=name)
-        ties += [(each["id"], f"snapshot {name}", False) for each in records if name in each["snapshots"]]
+        held = [each["id"] for each in records if name in each["snapshots"]]
+        place(f"snapshot {name}", held, "use", "Snapshot", name, snapshot=name)
+        ties += [(key, f"snapshot {name}", False) for key in held]
     for run in runs[-_MOST:]:
-        place(f"run {run['run']}", last + 1, "use", "Training run", run["run"])
-        ties += [(f"snapshot {name}", f"run {run['run']}", not run["delivered"]) for name in run["snapshots"]]
+        if held := [key for name in run["snapshots"] if (key := f"snapshot {name}") in nodes]:
+            place(f"run {run['run']}", held, "use", "Training run", run["run"])
+            ties += [(key, f"run {run['run']}", not run["delivered"]) for key in held]
     edges = [(_path(nodes[a], nodes[b]), weak) for a, b, weak in ties if a in nodes and b is not None and b in nodes]
     width, height = max(node.x for node in nodes.values()) + WIDTH, max(node.y for node in nodes.values()) + HEIGHT
     return Drawing(width + _MARGIN, height + _MARGIN, list(nodes.values()), edges)

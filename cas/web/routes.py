@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from cas.core.encoding import Object
-from cas.core.errors import InputError, ProvError
-from cas.store.store import PathLike, Store
+from cas.core.errors import InputError, ProvError, RefusedError
+from cas.store import home
+from cas.store.store import PathLike, Store, doubt_about
 from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.web.roles import Right, may
@@ -29,6 +29,13 @@ class ActingStore(Store):
     def __init__(self, store: Store, holder: Token) -> None:
         self.path, self.folder, self._holder = store.path, store.folder, holder
 
+    def view(self) -> View:
+        """The command line warns of a history that was rolled back. A server's users would not see the warning."""
+        seen, view = home.last_seen(str(self.path)), super().view()
+        if doubt := doubt_about(view, seen):
+            raise RefusedError(doubt)
+        return view
+
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         with super().transaction() as transaction:
@@ -41,10 +48,13 @@ class Call:
 
     def __init__(self, store: Store, holder: Token, fields: Mapping[str, Any], answers: PathLike | None) -> None:
         self.store, self.holder, self.fields, self.answers = ActingStore(store, holder), holder, fields, answers
+        self._view: View | None = None
 
-    @cached_property
+    @property
     def view(self) -> View:
-        return self.store.view()
+        # Not a cached_property: before Python 3.12 its one lock would have every request wait for the slowest.
+        self._view = self._view or self.store.view()
+        return self._view
 
     def may(self, right: Right) -> bool:
         return may(self.holder.role, right)

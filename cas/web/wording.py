@@ -34,8 +34,8 @@ _WORDS = {
         "evidence": "Kept as evidence, never for training",
         "mix": "Not drawn by the mix",
         "erased": "Erased",
-        "recleaned": "The other has another version of it",
-        "not_in_dataset": "Not in the other's dataset",
+        "recleaned": "It holds another version of them",
+        "not_in_dataset": "They were not in its dataset",
     },
     "rule": {
         "url": "Address",

@@ -154,6 +154,7 @@ def test_an_auditor_compares_reports_and_proves(sign_in):
     page.goto("/search?q=harbour.example")
     picture(page, "search")
     follow(page, "https://harbour.example/tides")
+    expect(page.locator("svg")).to_contain_text("Duplicate")
     picture(page, "document-duplicate")
     page.go_back()
     follow(page, "Get a proof")

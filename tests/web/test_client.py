@@ -114,9 +114,11 @@ def test_twenty_readers_get_every_row_while_adds_land(store, token, address):
     def read(rank):
         return [row["id"] for row in cas.RemoteReader(address, token, "v1", run="r", rank=rank, world_size=20)]
 
+    (marker := store.path / "index" / "marker").touch()  # lost if a thread takes the index for damaged
     with ThreadPoolExecutor(20) as pool:
         shares = pool.map(read, range(20))
         for name in "abc":
             cas.add(store, write_jsonl(f"{name}.jsonl", texts(300, name)), license="CC0-1.0", jobs=1)
         ids = [each for share in shares for each in share]
+    assert marker.exists()
     assert sorted(ids) == sorted(each.id for each in cas.ls(store, "v1")) and cas.verify(store, jobs=1).ok

@@ -7,6 +7,7 @@ from web.world import ARTICLE, DIARY, DIARY_TEXT, EMAIL, SECRETS, SENSITIVE, SEN
 import cas
 from cas.core.times import now
 from cas.steps import entities
+from cas.store.view import View
 from cas.web import access, browsing
 
 
@@ -27,10 +28,6 @@ def everything_seen_by(each, store):
 
 
 def test_no_page_or_answer_holds_a_secret(user, filled):
-    def quoting(document):
-        return cas.Drop("unwanted") if SENTENCE in document.text else cas.Keep()
-
-    cas.run(filled, [quoting], jobs=1)
     cas.remove(filled, "domain", "other.example", reason=f"{EMAIL} asked")
     engineer, auditor = (everything_seen_by(user(role), filled) for role in ("engineer", "auditor"))
     assert [secret for secret in (*SECRETS, "visitor%40") if secret in engineer + auditor] == []
@@ -89,7 +86,7 @@ def test_a_digest_is_no_oracle(user, filled):
 
 
 def test_a_failure_tells_nothing(user, filled, monkeypatch, caplog):
-    monkeypatch.setattr(browsing, "show_at", lambda *_: int(DIARY_TEXT))
+    monkeypatch.setattr(browsing, "evidence_for", lambda *_: int(DIARY_TEXT))
     for channel in (user("engineer").api, user("auditor").page):
         answer = channel("GET", "/document", id=record_of(filled, DIARY))
         assert answer.status_code == 500 and "Zorvath" not in answer.text
@@ -111,7 +108,7 @@ def test_raw_access_is_asked_for_granted_used_and_ends(user, filled, monkeypatch
     assert [(each.operation, each.author) for each in cas.log(filled, 3)] == [
         ("access", f"The {role} through tester") for role in ("engineer", "governance", "engineer")
     ]
-    monkeypatch.setattr(access, "now", lambda: now() + 2 * access.HOUR)
+    monkeypatch.setattr(View, "now", lambda _: now() + 2 * access.HOUR)
     engineer.post("/document/raw", status=403, id=diary)
     counsel.post("/access/decide", status=403, request=request, decision="approve")
     assert engineer.get("/access")["requests"][0]["state"] == "expired" and cas.verify(filled, jobs=1).ok

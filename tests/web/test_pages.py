@@ -17,7 +17,7 @@ def add_site(store, count, name):
     cas.add(store, write_jsonl(f"{name}.jsonl", rows), license="CC0-1.0", assume_allowed=True, jobs=1)
 
 
-@pytest.mark.parametrize("size", [30, 510])
+@pytest.mark.parametrize("size", [30, 501])
 def test_the_pages_of_a_domain_neither_skip_nor_repeat(user, store, size):
     add_site(store, size, "a")
     add_site(store, size, "b")
@@ -33,13 +33,25 @@ def test_a_document_is_traced_from_its_evidence_to_its_run(user, filled):
     auditor = user("auditor")
     (hit,) = auditor.get("/search", q="http://www.orchard.example/pruning/?utm_source=x")["hits"]
     shown = auditor.get("/document", id=hit["id"])
+    (quoted,) = user("engineer").post("/search/quotation", text=SENTENCE)["hits"]
+    assert (quoted["id"], quoted["used_in"]) == (shown["lineage"][-1]["id"], hit["used_in"])
     assert [each["step"] and each["step"]["name"] for each in shown["lineage"]] == [None, "extract", "pii"]
-    assert shown["used_in"] == hit["used_in"] == ["archive", "v1"] and shown["runs"][0]["run"] == "run-1"
+    assert shown["record"]["used_in"] == hit["used_in"] == ["archive", "v1"] and shown["runs"][0]["run"] == "run-1"
     denied = auditor.get("/document", id=record_of(filled, "https://orchard.example/members/prices"))
     assert denied["record"]["reasons"] == ["robots_denied"]
     assert "Disallow: /members/" in denied["evidence"][0]["quote"]
-    for url in ("https://harbour.example/tides", "https://harbour.example/tides?print=1"):
-        assert "v1" in auditor.get("/document", id=record_of(filled, url))["used_in"]
+    hits = {hit["url"].rpartition("/")[2]: hit for hit in auditor.get("/search", q="harbour.example")["hits"]}
+    assert [hits[name]["withheld"] for name in ("tides", "tides?print=1", "letter")] == [[], ["duplicate"], ["review"]]
+    assert "v1" in hits["tides?print=1"]["used_in"]
+
+
+@pytest.mark.filterwarnings("ignore::cas.TrustWarning")
+def test_a_store_that_was_rolled_back_shows_nothing(user, filled):
+    engineer, head = user("engineer"), (filled.path / "HEAD").read_bytes()
+    record = record_of(filled, ARTICLE)
+    cas.remove(filled, "url", ARTICLE, reason="asked")
+    (filled.path / "HEAD").write_bytes(head)
+    assert "rolled back" in engineer.get("/document", status=403, id=record)["error"]
 
 
 def test_an_erasure_needs_its_preview_and_a_word_and_names_who_made_it(user, filled):

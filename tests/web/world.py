@@ -16,7 +16,7 @@ EMAIL = "grower@orchard.example"
 DIARY = "https://members.example/diary/1"
 DIARY_TEXT = "Zorvath Quillby walked to the harbour and wrote this in the members diary one morning."
 SENSITIVE = "https://harbour.example/letter"
-SCRIPTED = "https://harbour.example/<script>document.title='run'</script>"
+SCRIPTED = "https://harbour.example/<script>document.title='run'</script>/"
 SECRETS = (EMAIL, "Zorvath", "header-secret", "metadata-secret", "I am gay", "entity&#64;", "entity@", "visitor@")
 
 
