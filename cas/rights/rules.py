@@ -188,6 +188,12 @@ def never_stored(view: View, new: Members, labels: Mapping[Label, Members]) -> M
     return covered
 
 
+def erased_bodies(view: View) -> frozenset[bytes]:
+    """The keys of the bodies that are destroyed wherever they turn up."""
+    erasing = (rule for _, rule in standing_rules(view) if rule["erase_copies"])
+    return frozenset(key for rule in erasing for key in split_keys(rule["keys"] + rule["bodies"]))
+
+
 def extend_rule(transaction: Transaction, name: str, rule: Object, among: Members) -> None:
     """Have one rule take hold of these records."""
     reached = reach(transaction, rule["kind"], hits(transaction, rule, among), erase_copies=rule["erase_copies"])

@@ -19,6 +19,7 @@ from cas.ingest.add import as_paths
 from cas.ingest.bodies import body_of
 from cas.ingest.reading import Batch, ReadOptions, read_batches, resolve
 from cas.rights.gate import been_through, decide
+from cas.rights.rules import erased_bodies
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.steps.base import Drop, Keep
 from cas.steps.functions import check_step_name
@@ -196,7 +197,8 @@ def sign_rows(
                 yield batch, {number: view.segment(number) for number in numbers}, ids
 
     outputs = Outputs()
-    for part in mapper_for(jobs)(partial(_write, Workspace(folder, view.secret), step, admit.shared), tasks()):
+    workspace = Workspace(folder, view.secret, erased_bodies(view))
+    for part in mapper_for(jobs)(partial(_write, workspace, step, admit.shared), tasks()):
         outputs.update(part)
     for at in (admit.named & usable) - done - admit.taken:
         outputs.fail(at, "the only rows made from it were refused")

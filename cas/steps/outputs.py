@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import orjson
 
-from cas.core.encoding import Object, encode, object_id
+from cas.core.encoding import Object, blob_id, encode, object_id
 from cas.core.errors import InputError
 from cas.core.media import CHAT, HTML, TEXT, looks_like_html
 from cas.core.sets import Members, union
@@ -150,6 +150,11 @@ class OutputWriter:
         first, text = parents[0][1].record, outcome.text
         labels = _labels(self._name, *outcome.findings)
         bodies = [old] if text is None else [each.encode() for each in ([text] if isinstance(text, str) else text)]
+        if erased := self._workspace.erased_bodies:
+            bodies = [body for body in bodies if self._open().keys.body(blob_id(body)) not in erased]
+            if not bodies:
+                self.take(parents, Drop("erased_text"))
+                return
         meta = first.get("meta") if outcome.metadata is None else orjson.dumps({**outcome.metadata}).decode()
         details = outcome.details and orjson.loads(orjson.dumps({**outcome.details}))
         shared = {key: value for key, value in (("meta", meta), ("details", details)) if value}

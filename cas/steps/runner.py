@@ -10,6 +10,7 @@ from cas.core.encoding import Object
 from cas.core.errors import DamagedError
 from cas.core.sets import Members
 from cas.rights.gate import been_through, decide, next_step, personal
+from cas.rights.rules import erased_bodies
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import membership
 from cas.steps.base import Step
@@ -51,7 +52,8 @@ def run(
         step, described = waiting[len(results)]
         view, outputs, done = store.writable_view(), Outputs(), 0
         with store.staging() as folder:
-            work = _plan(view, step, described, Workspace(folder, view.secret), purpose, jobs)
+            workspace = Workspace(folder, view.secret, erased_bodies(view))
+            work = _plan(view, step, described, workspace, purpose, jobs)
             try:
                 for part in _outputs(step, work):
                     outputs.update(part)

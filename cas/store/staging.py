@@ -22,6 +22,7 @@ class Workspace(NamedTuple):
 
     folder: Path
     secret: bytes
+    erased_bodies: frozenset[bytes] = frozenset()  # the keys of texts that a step must not store again
 
 
 class KeyCollector:

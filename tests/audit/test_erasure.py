@@ -170,3 +170,14 @@ def test_erasing_takes_the_role_even_when_nothing_matches(store, prov, monkeypat
     prov("remove", "--url", URL, "--reason", "asked", "--erase", "--yes", status=status)
     assert [rule["author"] for rule in cas.list_rules(store)] == ([] if status else ["officer"])
     assert_verifies(store)
+
+
+def test_a_step_does_not_store_an_erased_text_again(store):
+    text = prose("mirrored")
+    cas.add(store, write_warc("first.warc.gz", [page("https://a.example/", text)]), assume_allowed=True)
+    cas.run(store, "extract")
+    cas.remove(store, "hash", next(cas.ls(store)).body, reason="asked", erase=True)
+    mirror = page("https://b.example/", text, head="<title>A mirror</title>")
+    cas.add(store, write_warc("mirror.warc.gz", [mirror]), assume_allowed=True)
+    assert cas.run(store, "extract").steps[0].dropped == {"erased_text": 1}
+    assert [shown.kind for shown in cas.ls(store, all=True)] == ["fetch", "drop"]
