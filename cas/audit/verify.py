@@ -9,12 +9,11 @@ from operator import le
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import lmdb
 from pyroaring import BitMap
 
 from cas.audit.verify_segments import FINISH, Checked, Task, check_segment, tasks_for
 from cas.core.commits import NO_AUTHORITY, Authority
-from cas.core.encoding import blob_id, encode
+from cas.core.encoding import MALFORMED, blob_id, encode
 from cas.core.errors import DamagedError
 from cas.core.keys import id_key
 from cas.core.sets import Members, lift
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
 
 _NAMED = 100  # documents named in one problem
 _ATTEMPTS = 3
+_DEEPEST_TRIE = 40
 _REBUILD = "delete index/, and the next command builds it again"
 
 
@@ -97,12 +97,13 @@ def _verify(store: Store, trust: str | None, jobs: Jobs, progress: Progress | No
     result.head = head.hex()
     probe = Worker(partial(_probe_index, folder, salt))  # apart, since LMDB can crash on a damaged file
     try:
-        probe.send(None)
+        if trusted := home.is_trusted(folder.authority(), trust):  # a stranger's index is never opened
+            probe.send(None)
         state, objects = _check_history(folder, head, result)
         if doubt := doubt_about(state, seen, trust):
             result.problems.append(Problem(doubt))
         key_sum, parents = _check_segments(folder, state, objects, salt, jobs, progress, result)
-        cached, failure = probe.receive()
+        cached, failure = probe.receive() if trusted else (None, None)
     finally:
         probe.stop()
     if result.problems:
@@ -177,9 +178,9 @@ def _canonical(members: Members) -> bytes:
 
 
 def _probe_index(folder: Folder, salt: int, _: object) -> tuple[bytes, bytes, int]:
-    try:
+    if os.access(folder.path / "index" / "data.mdb", os.W_OK):
         view = View(folder, IndexReader(open_environment(folder.path / "index")))
-    except (lmdb.ReadonlyError, PermissionError, OSError):  # a store that we may not write gets an index of our own
+    else:  # it is built now or, in a store that we may not write, we get one of our own
         view = current(View, folder)
     if view.commits[-1:] != [folder.head()]:
         view = current(View, folder)
@@ -264,8 +265,11 @@ def check_snapshots(view: View, names: list[str], jobs: Jobs) -> Iterator[Proble
     for name in names:
         with Store(view.folder.path).staging() if callable(jobs) else tempfile.TemporaryDirectory() as scratch:
             try:
-                check_snapshot(view, find_snapshot(view, name), Path(scratch), jobs)
+                frozen = find_snapshot(view, name)
+                if frozen.content["trie"]["depth"] not in range(_DEEPEST_TRIE + 1):
+                    raise ValueError("its trie's depth is out of range")
+                check_snapshot(view, frozen, Path(scratch), jobs)
             except DamagedError as error:
                 yield Problem(str(error), snapshots=[name])
-            except (KeyError, TypeError, ValueError) as error:
+            except MALFORMED as error:
                 yield Problem(f"the snapshot {name} is malformed ({error!r})", snapshots=[name])

@@ -13,6 +13,8 @@ FORMAT_VERSION = 1
 MAX_DEPTH = 64
 
 Object = dict[str, Any]
+# What using a decoded value raises, if it has another shape than its signer should have given it.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError)
 
 
 def _as_it_is(tag: int, value: object, _immutable: bool) -> cbor2.CBORTag:
@@ -38,7 +40,7 @@ def decode(data: bytes, what: str, max_depth: int = MAX_DEPTH) -> Any:
             value_sharing=False,
             semantic_decoders=_INERT,
         )
-    except (cbor2.CBORError, ValueError, TypeError, OverflowError) as error:
+    except (cbor2.CBORError, *MALFORMED) as error:
         raise DamagedError(f"{what} is not valid CBOR ({error})") from error
 
 

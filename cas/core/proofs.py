@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from cas.core import merkle, trie
 from cas.core.commits import NO_AUTHORITY, Authority, Commit, follow_chain, parse_commit, role_needed
-from cas.core.encoding import Object, decode, encode, object_id, record_id
+from cas.core.encoding import MALFORMED, Object, decode, encode, object_id, record_id
 from cas.core.errors import DamagedError, InputError
 from cas.core.roster import COVERED, MARKS_PER_GROUP, MEMBER, marks_id, row_id
 from cas.core.urls import NORMALISATION_VERSION, normal_domain, split_url
@@ -221,7 +221,7 @@ def _check_proof(proof: Object) -> Proof:
 def check_proof(data: bytes) -> Proof:
     try:
         return _check_proof(_open(data, _PROOF, PROOF))
-    except (LookupError, TypeError, ValueError, AttributeError, InputError) as error:
+    except (InputError, *MALFORMED) as error:
         raise DamagedError(f"the proof is malformed ({error})") from error
 
 

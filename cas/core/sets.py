@@ -8,6 +8,7 @@ from typing import Any
 
 from pyroaring import BitMap, BitMap64
 
+from cas.core.encoding import MALFORMED
 from cas.core.errors import DamagedError
 
 Members = BitMap64
@@ -63,6 +64,6 @@ def unpack_set(stored: Any, numbers: Mapping[bytes, int], counts: Sequence[int])
             if positions and positions.max() >= counts[numbers[root]]:
                 raise ValueError("a position lies past its segment's end")
             members |= lift(numbers[root], positions)
-    except (LookupError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         raise DamagedError(f"a set is malformed or names an unknown segment ({error!r})") from error
     return members

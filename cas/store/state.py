@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from cas.core.commits import NO_AUTHORITY, Authority, Commit
-from cas.core.encoding import Object
+from cas.core.encoding import MALFORMED, Object
 from cas.core.errors import DamagedError
 from cas.core.sets import POSITION_BITS, Members, span, union, unpack_set
 from cas.core.times import now
@@ -112,7 +112,7 @@ class State:
             if erasure:
                 self._erase(self.unpack(erasure["set"]), dict(erasure["blobs"]))
             self._close(commit, authority)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except MALFORMED as error:
             raise DamagedError(f"{commit.name} makes a change that is malformed or not allowed ({error!r})") from error
 
     def _replay(self, change: Object) -> None:
