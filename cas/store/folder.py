@@ -1,5 +1,6 @@
 """A store's files, read without the index. Everything is checked against the id that names it."""
 
+import json
 import os
 from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
@@ -28,6 +29,13 @@ def parse_head(data: bytes, where: str) -> bytes:
 
 def format_head(head: bytes) -> bytes:
     return f"{head.hex()}\n".encode()
+
+
+def parse_note(data: bytes, identity: bytes) -> Object:
+    with suppress(ValueError, RecursionError):
+        if isinstance(note := json.loads(data), dict):
+            return note
+    raise DamagedError(f"blobs/{identity.hex()} is named as a note, and is not a JSON object: tell its signer")
 
 
 def files_of(commit: Commit) -> Iterator[str]:
