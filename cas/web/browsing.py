@@ -59,10 +59,8 @@ class _Fate(NamedTuple):
         return cls(behind, onward, behind | onward | graph.with_descendants(view, graph.survivors(view, onward)))
 
 
-def _hits(call: Call, chosen: Sequence[int]) -> list[Object]:
+def _with_fates(view: View, described: dict[int, Object], fates: dict[int, _Fate]) -> list[Object]:
     """`withheld` speaks for a record's newest version too, since a drop or a review leaves the fetch eligible."""
-    view, described = call.view, masking.records(call, Members(chosen))
-    fates = {at: _Fate.of(view, at) for at in chosen if at in described}
     newest = decide(view, Members(fate.onward.max() for fate in fates.values()))
     return [
         {
@@ -74,6 +72,11 @@ def _hits(call: Call, chosen: Sequence[int]) -> list[Object]:
     ]
 
 
+def _hits(call: Call, chosen: Sequence[int]) -> list[Object]:
+    described = masking.records(call, Members(chosen))
+    return _with_fates(call.view, described, {at: _Fate.of(call.view, at) for at in chosen if at in described})
+
+
 def _page_of_key(call: Call, key: bytes) -> tuple[Sequence[int], Object]:
     """The index gives slices of its own memory, so a page of a million hits costs what a page of a hundred does."""
     view = call.view
@@ -82,11 +85,18 @@ def _page_of_key(call: Call, key: bytes) -> tuple[Sequence[int], Object]:
         found = view.lookup([key])
         chosen, pages = call.page(list((found - graph.derived(view)) or found))
         return chosen, {**pages, "unit": "document"}
-    skip, taken = call.number("start", 0), list[int]()
+    start = call.number("start", 0)
+    near = [at for first in range(start - start % _FEW, start + PAGE, _FEW) for at in _window(slices, first)]
+    return near[start % _FEW :][:PAGE], {**paging(start, total), "unit": "record"}
+
+
+def _window(slices: list[Sequence[int]], skip: int) -> list[int]:
+    """Some of the hits, sorted, so that a page's records lie together and are read together."""
+    taken: list[int] = []
     for each in slices:
-        taken += each[skip : skip + PAGE - len(taken)]
+        taken += each[skip : skip + _FEW - len(taken)]
         skip = max(0, skip - len(each))
-    return taken, {**paging(call.number("start", 0), total), "unit": "record"}
+    return sorted(taken)
 
 
 @route("GET", "/search", Right.LOOK, "search.html")
@@ -142,7 +152,7 @@ def search_quotation(call: Call) -> Object:
 def document(call: Call) -> Object:
     view = call.view
     at = view.resolve(call.text("id"))
-    behind, onward, used = _Fate.of(view, at)
+    behind, onward, used = fate = _Fate.of(view, at)
     line = behind | onward
     copies = graph.duplicates(view, line) - used
     around = graph.with_ancestors(view, Members([*islice(used - line, _COPIES), *islice(copies, _COPIES)]))
@@ -151,14 +161,14 @@ def document(call: Call) -> Object:
     origin = described.get(behind.min(), described[at])["id"]
     evidence = masking.evidence(call, at, list(islice(evidence_for(view, at), PAGE)))
     return {
-        "record": _hits(call, [at])[0],
+        "record": _with_fates(view, described, {at: fate})[0],
         "lineage": list(described.values()),
         "not_drawn": len((used | copies) - drawn),
         "copies": len(copies),
         "evidence": [{**each, "about": origin} for each in evidence],
         "runs": runs_using(view, used),
         "removals": [_removal(call, name) for name, of in view.sets("rule") if of.intersect(line)],
-        "preview": masking.preview(view, at, onward) if call.may(Right.PREVIEW) else None,
+        "preview": masking.preview(view, at, onward, described) if call.may(Right.PREVIEW) else None,
         "raw_allowed": call.may(Right.RAW) or (call.may(Right.ASK) and bool(access.granted(view, call.holder, at=at))),
     }
 

@@ -73,7 +73,7 @@ def start_of(view: View, at: int, size: int) -> str:
     return body.decode(errors="replace")
 
 
-def preview(view: View, at: int, line: Members) -> Object:
+def preview(view: View, at: int, line: Members, described: dict[int, Object]) -> Object:
     """Masked `text` of the record or of the version that `pii` made of it, else `why_not`.
 
     `line` is the record with its descendants, on which later steps leave their findings.
@@ -90,9 +90,9 @@ def preview(view: View, at: int, line: Members) -> Object:
     elif at in personal(view):
         return {"text": None, "why_not": "Its source holds personal data, and the pii step has not masked it yet."}
     else:  # patterns cannot see through markup or JSON escapes, so they are trusted on plain text only
-        plain = [each for each, entry in view.records(line) if entry.record.get("type") in _PLAIN_TYPES]
+        plain = [each for each, record in described.items() if each in line and record["type"] in _PLAIN_TYPES]
         if not (ready := (Members(plain) & view.found("format", "text")) - closed(view, line) - personal(view)):
             return {"text": None, "why_not": "It has no plain text yet: the extract step makes that from a page."}
         chosen = ready.max()
     text = mask(start_of(view, chosen, _MASKED_BYTES))
-    return {"text": text[:_PREVIEW], "cut": len(text) > _PREVIEW, "record": view.record(chosen).id.hex()}
+    return {"text": text[:_PREVIEW], "cut": len(text) > _PREVIEW}
