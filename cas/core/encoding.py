@@ -38,6 +38,7 @@ def decode(data: bytes, what: str, max_depth: int = MAX_DEPTH) -> Any:
             allow_indefinite=False,
             allow_duplicate_keys=False,
             value_sharing=False,
+            strict_hashable_types=True,  # numbers as keys can be chosen to share one hash
             semantic_decoders=_INERT,
         )
     except (cbor2.CBORError, *MALFORMED) as error:

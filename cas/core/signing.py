@@ -60,12 +60,7 @@ def open_signed(kind: str, data: bytes, what: str) -> Signed:
     """Take an envelope apart. Only the one deterministic encoding is accepted."""
     match decode(data, what):
         case cbor2.CBORTag(value=[bytes(protected), _, bytes(payload), bytes(signature)]):
-            header, content = decode(protected, what), decode(payload, what)
-            signer = header.get(KEY_ID) if isinstance(header, dict) else None
-            if (
-                isinstance(signer, bytes)
-                and isinstance(content, dict)
-                and data == _envelope(_protected(kind, signer), payload, signature)
-            ):
+            signer, content = protected[-32:], decode(payload, what)  # the key id ends the header
+            if isinstance(content, dict) and data == _envelope(_protected(kind, signer), payload, signature):
                 return Signed(content, signer.hex(), _to_be_signed(protected, payload), signature)
     raise DamagedError(f"{what} is not a signed {kind}")
