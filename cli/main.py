@@ -144,6 +144,27 @@ def _unraisable(caught: "sys.UnraisableHookArgs") -> None:
     sys.__unraisablehook__(caught)
 
 
+def _explain_bad_memory(arguments: list[str]) -> object:
+    """LMDB follows a damaged page's offsets without a check. Python's own handlers would never get to run."""
+    import ctypes
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_int)  # type: ignore[untyped-decorator]
+    def explain(_number: int) -> None:
+        _fail(arguments, "a read of memory failed, as it does if index/ is damaged: delete it, and try again", 1)
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(1)
+
+    def handle(handler: object) -> None:
+        for number in (signal.SIGBUS, signal.SIGSEGV):
+            ctypes.pythonapi.signal(number, handler)
+
+    handle(explain)
+    os.register_at_fork(after_in_child=lambda: handle(None))  # a worker's death is its parent's to report
+    return explain
+
+
 def _guarded(arguments: list[str]) -> int:
     """The last resort: a signature shows who wrote an object, not that it has the shape that a command expects."""
     try:
@@ -167,6 +188,7 @@ def main() -> NoReturn:
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is in a shell's background job
         signal.signal(signal.SIGINT, _interrupt)
     sys.unraisablehook = _unraisable
+    _kept_alive = _explain_bad_memory(sys.argv[1:])
     status = _guarded(sys.argv[1:])
     if signal.signal(signal.SIGINT, signal.SIG_IGN) == signal.SIG_DFL and status:
         status = _INTERRUPTED

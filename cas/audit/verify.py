@@ -24,6 +24,7 @@ from cas.store.index import IndexReader, open_environment
 from cas.store.keyring import revocation_problems
 from cas.store.pool import Jobs, Progress, Worker, mapper_for
 from cas.store.runs import addresses_of, as_numbers, shard_of, sort_keys
+from cas.store.segment import REBUILD
 from cas.store.state import State
 from cas.store.store import PathLike, Store, doubt_about
 from cas.store.view import View
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
 _NAMED = 100  # documents named in one problem
 _ATTEMPTS = 3
 _DEEPEST_TRIE = 40
-_REBUILD = "delete index/, and the next command builds it again"
 
 
 @dataclass
@@ -103,13 +103,15 @@ def _verify(store: Store, trust: str | None, jobs: Jobs, progress: Progress | No
         if doubt := doubt_about(state, seen, trust):
             result.problems.append(Problem(doubt))
         key_sum, parents = _check_segments(folder, state, objects, salt, jobs, progress, result)
-        cached, failure = probe.receive() if trusted else (None, None)
+        if not trusted:
+            return
+        cached, failure = probe.receive()
     finally:
         probe.stop()
     if result.problems:
         return
     if failure or (cached[0] == head and cached[1:] != (_digest(state), key_sum)):
-        result.problems.append(Problem(f"index/ disagrees with the history: {_REBUILD}"))
+        result.problems.append(Problem(f"index/ disagrees with the history: {REBUILD}"))
     elif cached[0] != head:
         result.problems.append(Problem("the store kept changing while it was read: verify it again"))
     else:

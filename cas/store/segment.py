@@ -31,6 +31,7 @@ MAX_TABLE = 8 << 20
 CHUNK = 4 << 20
 ZSTD, GZIP = 0, 1
 LEVEL = 1
+REBUILD = "delete index/, and the next command builds it again"
 
 Place = tuple[int, int]  # a blob's block, and its offset there
 NOWHERE: Place = (-1, 0)
@@ -297,6 +298,10 @@ class Segment:
         fields: list[Any] = decode(data, f"segments/{self.root.hex()}: a group", max_depth=1)
         return fields
 
+    def _require(self, position: int) -> None:
+        if position >= self.count:  # signed sets are checked when they are read, so only the index can say this
+            raise DamagedError(f"index/ names a record that does not exist: {REBUILD}")
+
     def _load(self, group: int) -> tuple[list[bytes], list[Any]]:
         if group != self._group[0]:
             self._group = group, self.group_ids(group), self._fields(group)
@@ -304,6 +309,7 @@ class Segment:
 
     def find(self, position: int) -> Entry | None:
         """The record at a position; None where there is only an id. Whether that is an erasure, history says."""
+        self._require(position)
         group, slot = divmod(position, GROUP)
         ids, fields = self._load(group)
         data, block, offset = fields[3 * slot : 3 * slot + 3]
@@ -328,6 +334,7 @@ class Segment:
 
     def _group_entries(self, group: int, positions: list[int]) -> Iterator[Entry]:
         """Decoding a group's records in one call halves the cost. `verify` still decodes each alone."""
+        self._require(positions[-1])
         ids, fields = self._load(group)
         encoded, blocks, offsets = fields[::3], fields[1::3], fields[2::3]
         if len(positions) < len(ids):
