@@ -1,0 +1,66 @@
+"""One byte changes: `verify` reports it, or every reader gets what it got before. No command crashes."""
+
+import mmap
+import os
+import random
+import shutil
+from collections import Counter, defaultdict
+
+import pytest
+from faults.rig import SEED, SITE, count, prov, prov_each
+
+KINDS = ["HEAD", "secret", "remotes", "commits", "objects", "blobs", "segments", "tries", "index"]
+PARTS = count(1, 10)
+
+
+def read_all(scene, commands):
+    verified, *readers, exported = prov_each([["verify", "-j1"], *commands, ["export", "v1", "-o", "out", "-j1"]])
+    shards = [path.read_bytes() for path in sorted((scene.store.parent / "out").glob("*.jsonl*"))]
+    return [verified, *readers, exported], ([each[:2] for each in readers], exported.status, shards)
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+def test_a_changed_byte_is_reported_or_harmless(scene, part):
+    if part % 2 == 0:  # a new index has few dead pages
+        shutil.rmtree(scene.store / "index")
+        prov("status")
+        scene.keep()
+    record = prov("find", "--url", f"{SITE}/2", "--json").json["records"][0]["id"]
+    commands = [["ls", "--all", "--json"], ["cat", record], ["status", "--json"], ["find", "--domain", "news.example"]]
+    ended, sound = read_all(scene, commands)
+    assert all(each.is_clear(0) for each in ended) and sound[2]
+    files = defaultdict(list)
+    for path, data in scene.kept.items():
+        if data and path.is_relative_to(scene.store):
+            files[path.relative_to(scene.store).parts[0]].append(path)
+    assert sorted(files) == sorted(KINDS)
+    chooser, outcomes, faults = random.Random(f"{SEED} {part}"), Counter(), []
+    for number in range(count(36, 1000)):
+        kind = [*KINDS, "segments", "index", "index"][number % 12]
+        (path,) = chooser.choices(
+            files[kind], [len(scene.kept[each]) ** 2 for each in files[kind]] if kind == "index" else None
+        )
+        data = bytearray(scene.kept[path])
+        # Most of the index is padding, so most changes are aimed at bytes that are in use.
+        offsets = (chooser.randrange(len(data)) for _ in iter(int, 1))
+        at = next(each for each in offsets if data[each] or chooser.random() < 0.1)
+        if path.name == "data.mdb" and chooser.random() < 0.5:  # a page's header, whose offsets LMDB believes
+            at = at - at % mmap.PAGESIZE + chooser.randrange(64)
+        data[at] ^= chooser.randint(1, 255)
+        scene.restore()
+        path.write_bytes(data)
+        try:
+            ended, got = read_all(scene, commands)
+            assert not (unclear := [each for each in ended if not each.is_clear(0, 1, 2)]), unclear[0]
+            assert ended[0].status or got == sound, "unreported"
+            outcomes[kind, "reported" if ended[0].status else "harmless"] += 1
+        except AssertionError as error:
+            faults.append(f"{kind}/{path.name[:12]} at {at}: {str(error)[:300]}")
+    print(f"\nchanged bytes: {dict(outcomes)}")
+    assert not faults, "\n".join(faults)
+
+
+def test_an_index_that_makes_lmdb_read_past_its_end_gives_an_error(scene):
+    os.truncate(scene.store / "index" / "data.mdb", 2 * mmap.PAGESIZE)
+    for ended in prov_each([["verify"], ["status"]]):
+        assert ended.is_clear(1) and "index/" in ended.err + ended.out.decode()
