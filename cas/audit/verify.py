@@ -103,13 +103,13 @@ def _verify(store: Store, trust: str | None, jobs: Jobs, progress: Progress | No
         if doubt := doubt_about(state, seen, trust):
             result.problems.append(Problem(doubt))
         key_sum, parents = _check_segments(folder, state, objects, salt, jobs, progress, result)
-        if not trusted:
+        if result.problems:
             return
+        if not trusted:  # it was another head that we distrusted
+            probe.send(None)
         cached, failure = probe.receive()
     finally:
         probe.stop()
-    if result.problems:
-        return
     if failure or (cached[0] == head and cached[1:] != (_digest(state), key_sum)):
         result.problems.append(Problem(f"index/ disagrees with the history: {REBUILD}"))
     elif cached[0] != head:
