@@ -28,7 +28,14 @@ def _without_prov_dir() -> Iterator[None]:
 @click.argument("folder", default="prov-demo")
 @common.json_option
 def demo(folder: str) -> None:
-    """Build an example store in a new folder, showing each command."""
+    """Build an example store in a new folder, showing each command.
+
+    It needs no network. Its key and its receipt go in PROV_HOME or ~/.config/prov.
+
+    \b
+    prov demo
+    prov demo another-folder
+    """
     from cas.audit.demo import COMMANDS
 
     from .main import execute

@@ -29,7 +29,14 @@ def _status_lines(status: "cas.Status") -> Iterator[str]:
 @common.purpose_option
 @json_option
 def status(dataset: str, purpose: str) -> None:
-    """Show what is eligible, what is withheld and why, and what to do next."""
+    """Show what is eligible, what is withheld and why, and what to do next.
+
+    A withheld document is counted once, under its first reason.
+
+    \b
+    prov status
+    prov status --purpose research
+    """
     emit(cas.status(cas.Store(), dataset=dataset, purpose=purpose), _status_lines)
 
 
@@ -82,7 +89,13 @@ def _shown_lines(shown: "cas.Shown") -> Iterator[str]:
 @click.argument("record", metavar="ID")
 @json_option
 def show(record: str) -> None:
-    """Show a record, its findings and their evidence. The ID can be abbreviated."""
+    """Show a record, its findings and their evidence.
+
+    `prov ls` and `prov find` print ids, which can be abbreviated.
+
+    \b
+    prov show 3f2a9c1b
+    """
     emit(cas.show(cas.Store(), record), _shown_lines)
 
 
@@ -90,7 +103,13 @@ def show(record: str) -> None:
 @click.argument("identity", metavar="ID")
 @json_option
 def cat(identity: str) -> None:
-    """Print a body, by its record's id or its own digest."""
+    """Print a body, by its record's id or its own digest.
+
+    With --json it still prints the body, and only an error is JSON.
+
+    \b
+    prov cat 3f2a9c1b > page.html
+    """
     chunks = cas.cat_chunks(cas.Store(), identity)
     if sys.stdout.isatty():  # a crawled page must not drive the terminal
         common.say(b"".join(chunks).decode(errors="replace").splitlines())

@@ -15,8 +15,12 @@ from .common import emit, json_option, short
 def init(folder: str | None, name: str | None, shared: bool) -> None:
     """Create a store, and a signing key outside it.
 
-    The store is `.prov` in FOLDER (default: here), or PROV_DIR. The key goes in PROV_HOME or your config folder,
+    The store is `.prov` in FOLDER (default: here), or PROV_DIR. The key goes in PROV_HOME or ~/.config/prov,
     encrypted if PROV_PASSPHRASE is set. Back it up, and give its fingerprint to whoever will verify the store.
+
+    \b
+    prov init
+    prov init corpus --name data-team
     """
     status = cas.status(cas.init(folder, name=name, shared=shared))
     emit(
@@ -34,6 +38,10 @@ def trust(fingerprint: str | None, head: bool, in_place: bool) -> None:
     """Trust a root key, or accept a store that was rolled back on purpose.
 
     Get the FINGERPRINT from the store's owner, not from the store.
+
+    \b
+    prov trust FINGERPRINT
+    prov trust --head
     """
     if fingerprint is None and not head and not in_place:
         raise click.UsageError("give a FINGERPRINT, --head or --in-place")
