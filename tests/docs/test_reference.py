@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from samples import write_jsonl
 
 import cas
-from cas.rights.advice import REMEDIES
+from cas.rights.gate import REASONS
 from prov_cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -81,7 +81,7 @@ def test_commands_and_options_are_listed():
 
 def test_reasons_are_listed_in_the_order_that_counts():
     section = COMMANDS.partition("## Reasons")[2].partition("\n## ")[0]
-    assert re.findall(r"(?m)^\| `(\w+)`", section) == list(REMEDIES)
+    assert re.findall(r"(?m)^\| `(\w+)`", section) == list(REASONS)
 
 
 def test_variables_are_listed():
@@ -115,7 +115,7 @@ checkpoint -o checkpoint; checker; report answers; events -o events.jsonl
 push remote; pull; clone remote copy; token create reader --role auditor; token list; token revoke reader
 work prov-demo/crawl.warc.gz --spool spool; sign-in spool; trust --head
 key new; key passphrase {key} --remove; key add {public} --name other; key list
-key revoke other; key vouch other; key rotate
+purpose add testing; key revoke other --last-good {commit}; key vouch other; key rotate
 """
 GRANT = """
 id = "press"
