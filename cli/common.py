@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from cas.core.wording import count as count
+from cas.core.wording import size as size
+
 if TYPE_CHECKING:
     from cas.store.pool import Jobs, Progress
 
@@ -88,18 +91,6 @@ def emit(result: Result, render: Callable[[Result], str | Iterable[str]], *, ok:
 
 def short(identity: str | None) -> str:
     return (identity or "")[:SHORT_ID]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def size(number: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if number < 1000:
-            return f"{number:.0f} bytes" if unit == "bytes" else f"{number:.1f} {unit}"
-        number /= 1000
-    return f"{number:,.1f} TB"
 
 
 def withheld_lines(withheld: Mapping[str, int], remedies: Mapping[str, str]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """One pass over a snapshot's records: the keys of its trie, and tallies that outlive an erasure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from cas.store.view import Part, View, members_of, read_parts
 TALLIED = ("source", "origin", "language", "license", "claim", "grant", "pii")
 
 Traits = tuple[tuple[str, str], ...]  # (signal, value) pairs
-Hosts = dict[str, tuple[int, int]]  # documents and bytes
+Hosts = dict[str, Sequence[int]]  # documents and bytes
 
 
 @dataclass

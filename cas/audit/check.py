@@ -11,7 +11,8 @@ from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.sets import Members, union
 from cas.rights import forms, licenses
-from cas.rights.gate import been_through, decide, remedies, source_name
+from cas.rights.advice import remedies
+from cas.rights.gate import been_through, decide, source_name
 from cas.store.store import PathLike, Store
 from cas.store.view import View
 

@@ -9,7 +9,8 @@ from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
 from cas.core.sets import POSITION_BITS, Members
 from cas.core.times import iso
-from cas.rights.gate import decide, next_step, remedies, source_name
+from cas.rights.advice import next_step, remedies
+from cas.rights.gate import decide, source_name
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import membership
 from cas.store import graph
@@ -253,7 +254,7 @@ def status(store: Store, *, dataset: str = "main", purpose: str = DEFAULT_PURPOS
         eligible=len(decision.admitted),
         withheld=decision.withheld,
         remedies=remedies(view, decision),
-        next=next_step(view, decision.admitted, purpose) if decision.members else "run `prov add PATH`",
+        next=next_step(view, decision.admitted, purpose, dataset) if decision.members else "run `prov add PATH`",
         records=sum(view.counts) - len(view.erased),
         erased=len(view.erased),
         snapshots=view.ref_names("snapshot"),

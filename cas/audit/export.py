@@ -18,7 +18,8 @@ from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.media import CHAT
 from cas.core.names import check_name
 from cas.core.sets import Members
-from cas.rights.gate import Decision, decide, remedies
+from cas.rights.advice import remedies
+from cas.rights.gate import Decision, decide
 from cas.store.files import locked, sync_folder, unique_name
 from cas.store.pool import Jobs, Progress, mapper_for
 from cas.store.store import PathLike, Store
@@ -106,13 +107,14 @@ class _Drafts:
         self.frozen, self.folder, self.cut, self.mapper = frozen, folder, cut, mapper_for(jobs)
         self.form = Form(format, {}, view.folder.commit(frozen.commit).content["time"])
         self.shards: dict[int, tuple[Piece, Shard]] = {}
+        self._raw = frozen.is_raw(view)
         self._chat = format != "warc" and any(cell["type"] == CHAT for cell in frozen.tallies(view)["cells"])
 
     def update(self, view: View, admitted: Members, progress: Progress | None = None) -> None:
         """Write each shard whose documents or labels differ from what it holds."""
         labeller, numbers = Labeller(view, admitted), range(self.cut.pieces(len(self.frozen.members)))
         wanted = ((number, self.cut.members(self.frozen.members, number) & admitted) for number in numbers)
-        pieces = {number: labeller.piece(members) for number, members in wanted if members}
+        pieces = {number: labeller.piece(members, raw=self._raw) for number, members in wanted if members}
         if pieces == {number: piece for number, (piece, _) in self.shards.items()}:
             return
         surveys = self.mapper(survey, pieces.values()) if self._chat else ()

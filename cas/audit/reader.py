@@ -12,6 +12,7 @@ from cas.core.encoding import Object
 from cas.core.errors import DamagedError, InputError
 from cas.core.names import check_name
 from cas.core.sets import Members, union
+from cas.store.graph import ranked
 from cas.store.store import PathLike, Store
 
 _PIECE_DOCUMENTS, _PIECE_BYTES, _PIECES_PER_RANK = 4096, 32 << 20, 64
@@ -71,6 +72,7 @@ class _Gate:
         if entry is None or entry["format"] != "reader":
             raise InputError(f"no reader was opened under the id {delivery!r}: open one first")
         self.frozen, self.cut = find_snapshot(view, entry["snapshot"]), Cut(entry["piece_size"], entry["world_size"])
+        self._raw = self.frozen.is_raw(view)
         self.admitted, self._head, self._decided = Members(), b"", 0.0
         self.changed()
 
@@ -86,10 +88,14 @@ class _Gate:
     def rows(self, number: int, skip: int) -> Iterator[tuple[int, Row]]:
         """A piece's rows, each with how many of the piece's frozen members lie before it."""
         whole = self.cut.members(self.frozen.members, number)
-        if not (wanted := whole[skip:] & self.admitted if skip < len(whole) else None):
+        if not (wanted := ranked(whole, skip, len(whole)) & self.admitted):
             return iter(())
         offsets = (offset for offset, at in enumerate(whole) if at in wanted)
-        return zip(range(len(whole)) if wanted == whole else offsets, rows_of(self.labeller.piece(wanted)), strict=True)
+        return zip(
+            range(len(whole)) if wanted == whole else offsets,
+            rows_of(self.labeller.piece(wanted, raw=self._raw)),
+            strict=True,
+        )
 
 
 def read_pieces(store: Store, delivery: str, numbers: Iterable[int], skip: int = 0) -> Iterator[tuple[int, int, Row]]:

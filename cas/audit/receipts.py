@@ -10,6 +10,7 @@ from cas.audit.uses import remotes_of, uses_of
 from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.times import iso, now
+from cas.core.wording import count
 from cas.rights import rules
 from cas.store import graph, home
 from cas.store.files import replace_file
@@ -82,27 +83,23 @@ def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _outcome(content: Object) -> list[str]:
     records, erased, waiting = content["records"], content["erased"], content["awaiting_erasure"]
     lines = [
-        f"The request reached {_count(content['documents'], 'document')}."
-        f" Counting derived texts and copies, the store had {_count(records, 'record')}."
+        f"The request reached {count(content['documents'], 'document')}."
+        f" Counting derived texts and copies, the store had {count(records, 'record')}."
         if records
         else "The store held nothing that the request covers."
     ]
     if erased:
-        lines.append(f"Destroyed in the store: {_count(erased, 'record')}.")
+        lines.append(f"Destroyed in the store: {count(erased, 'record')}.")
     if waiting:
-        lines.append(f"Withheld from all use, but kept until a legal hold ends: {_count(waiting, 'record')}.")
+        lines.append(f"Withheld from all use, but kept until a legal hold ends: {count(waiting, 'record')}.")
     if withheld := records - erased - waiting:
-        lines.append(f"Withheld from all use, and still stored: {_count(withheld, 'record')}.")
+        lines.append(f"Withheld from all use, and still stored: {count(withheld, 'record')}.")
     if content["spared"]:
         lines.append(
-            f"At the time of the erasure, the content of {_count(content['spared'], 'record')} also belonged to a"
+            f"At the time of the erasure, the content of {count(content['spared'], 'record')} also belonged to a"
             " record that was not erased, and so that content was kept."
         )
     later = "is not stored" if content["erase"] else "is withheld too"
@@ -120,9 +117,9 @@ def _out_of_reach(content: Object) -> list[str]:
         named = f" ({', '.join(beyond['models'])})" if beyond["models"] else ""
         lines.append(f"Models that the runs above trained{named} are unchanged.")
     if beyond["in_place"]:
-        lines.append(f"The store only pointed to {_count(beyond['in_place'], 'input file')}, which it did not change.")
+        lines.append(f"The store only pointed to {count(beyond['in_place'], 'input file')}, which it did not change.")
     if beyond["remotes"]:
-        lines.append(f"The store has {_count(beyond['remotes'], 'remote')}, each unchanged until it is next updated.")
+        lines.append(f"The store has {count(beyond['remotes'], 'remote')}, each unchanged until it is next updated.")
     return [*lines, "The files that the documents were added from, and any backups or clones, are outside the store."]
 
 

@@ -9,12 +9,14 @@ import orjson
 from cas.audit.census import by_traits
 from cas.audit.documents import license_of
 from cas.audit.snapshots import Snapshot
+from cas.core.encoding import Object
 from cas.core.errors import RefusedError
 from cas.core.media import CHAT
 from cas.core.sets import Members
 from cas.core.times import iso
 from cas.ingest.bodies import body_of
 from cas.rights.gate import source_name
+from cas.steps.links import masked_url
 from cas.store.graph import ranked
 from cas.store.segment import MAX_BLOCK, Entry, Segment
 from cas.store.view import Part, View, read_parts
@@ -34,6 +36,11 @@ class Label(NamedTuple):
 class Piece(NamedTuple):
     parts: list[Part]
     labels: dict[Label, Members]
+    raw: bool  # if not, it leaves as masked text, and what goes with the text is masked too
+
+    def url(self, record: Object) -> str | None:
+        url: str | None = record.get("url")
+        return url if self.raw or not url else masked_url(url)
 
 
 class Cut(NamedTuple):
@@ -83,8 +90,8 @@ class Labeller:
             labels[label] = labels.get(label, Members()) | group
         return labels
 
-    def piece(self, members: Members) -> Piece:
-        return Piece(next(self.view.parts(members, len(members)), []), self.labels(members))
+    def piece(self, members: Members, *, raw: bool) -> Piece:
+        return Piece(next(self.view.parts(members, len(members)), []), self.labels(members), raw)
 
 
 def check_purpose(frozen: Snapshot, purpose: str | None) -> str:
@@ -122,7 +129,7 @@ def rows_of(piece: Piece) -> Iterator[Row]:
         row = {
             "id": entry.id.hex(),
             "text": None,
-            "url": record.get("url"),
+            "url": piece.url(record),
             "fetched_at": _iso(record["time"]) if "time" in record else None,
             "license": license,
             "source": source,

@@ -23,6 +23,7 @@ _ROW_GROUP_BYTES, _ROW_OVERHEAD = 16 << 20, 1000
 _MOST_COLUMNS = 200
 _CREDITS = ("title", "author", "authors", "creator", "copyright", "attribution")
 _UNDONE = {"content-encoding", "transfer-encoding", "content-length"}  # a body is stored with its codings undone
+_OF_CONTENT = {"content-type", "content-language", "last-modified"}  # the others were never scanned for personal data
 _PRINTABLE = "".join(map(chr, range(33, 127)))
 
 # "string", "binary", "json" for any other value, or the keys of a list of objects that hold only strings.
@@ -124,14 +125,14 @@ def _one_line(text: str) -> str:
     return quote(text, _PRINTABLE + " ", errors="replace")
 
 
-def _warc_headers(label: Label, entry: Entry, time: int) -> dict[str, str]:
+def _warc_headers(label: Label, entry: Entry, url: str | None, time: int) -> dict[str, str]:
     from uuid import UUID
 
     record = entry.record
     headers = {
         "WARC-Record-ID": f"<{UUID(bytes=entry.id[:16], version=4).urn}>",
         "WARC-Date": iso(record.get("time", time)),
-        "WARC-Target-URI": quote(record.get("url") or f"urn:prov:record:{entry.id.hex()}", _PRINTABLE),
+        "WARC-Target-URI": quote(url or f"urn:prov:record:{entry.id.hex()}", _PRINTABLE),
         "Prov-Record": entry.id.hex(),
         "Prov-Source": _one_line(label.source),
     }
@@ -147,10 +148,11 @@ def _write_warc(file: BinaryIO, folder: Path, time: int, piece: Piece) -> None:
 
     writer = WARCWriter(file, gzip=True, warc_version="1.1")
     for label, entry, segment in labelled_entries(piece):
-        record, headers = entry.record, _warc_headers(label, entry, time)
+        record, headers = entry.record, _warc_headers(label, entry, piece.url(entry.record), time)
         kind, http, content_type = "conversion" if "parents" in record else "resource", None, _one_line(record["type"])
         if "status" in record:
             kept = [tuple(map(_one_line, pair)) for pair in record.get("headers", ()) if pair[0].lower() not in _UNDONE]
+            kept = kept if piece.raw else [pair for pair in kept if pair[0].lower() in _OF_CONTENT]
             http = StatusAndHeaders(f"{record['status']} OK", [*kept, ("Content-Length", str(record["size"]))])
             kind, http.protocol, content_type = "response", "HTTP/1.1", ""
         with SpooledTemporaryFile(CHUNK, dir=str(folder)) as payload:
@@ -204,6 +206,6 @@ def write_shard(folder: Path, form: Form, piece: Piece) -> Shard:
             _write_warc(file, folder, form.time, piece)
             for label, entry, _ in labelled_entries(piece) if credited else ():
                 if said := credited.get(label):
-                    credits.write(_credit(entry.id.hex(), said, entry.record.get("url"), entry.record.get("meta")))
+                    credits.write(_credit(entry.id.hex(), said, piece.url(entry.record), entry.record.get("meta")))
         sync_file(file)
     return Shard(path, digest_of(path), credits_path, longest_line)

@@ -11,7 +11,8 @@ from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.names import check_name
 from cas.core.sets import Members
 from cas.core.urls import NORMALISATION_VERSION
-from cas.rights.gate import Decision, decide, remedies
+from cas.rights.advice import remedies
+from cas.rights.gate import Decision, decide
 from cas.rights.policy import BUILT_IN, Policy, parse_policy, read_policy
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import Membership, membership
@@ -123,9 +124,9 @@ def snapshot(
                 f"the snapshot {name} exists, complete with {made['documents']:,} documents, and a snapshot never"
                 " moves: use it, even if the command that made it was cut short, or choose another name"
             )
-        candidates = membership(view, dataset, purpose)
+        candidates = membership(view, dataset, purpose, rules)
         decision = decide(view, candidates.members, rules, purpose)
-        advice = remedies(view, decision, rules)
+        advice = remedies(view, decision, rules, dataset)
         if not decision.admitted:
             raise _empty(dataset, decision, advice)
         mixed = choose(view, recipe, decision.admitted, scales) if recipe else None

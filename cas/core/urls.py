@@ -53,7 +53,7 @@ def split_url(url: str) -> tuple[str | None, str]:
 
 def split_prefix(prefix: str) -> tuple[str, str]:
     """A URL prefix's host, and the text that the normal forms under it start with."""
-    parts = _parts(prefix.strip())
+    parts = _parts(prefix.strip().removesuffix("*"))
     if parts is None:
         raise InputError(f"{prefix!r} is not the start of a URL: give one such as https://example.org/blog/")
     host, port, path, query = parts

@@ -14,8 +14,9 @@ from cas.core.names import KINDS, check_name
 from cas.ingest.reading import Input, ReadOptions, read_batches, resolve
 from cas.ingest.recording import Given, Recorded, record_batch
 from cas.ingest.signing_in import sign_in
+from cas.rights.advice import next_step, remedies
 from cas.rights.declarations import Declarations, declare
-from cas.rights.gate import decide, next_step, remedies
+from cas.rights.gate import decide
 from cas.store.pool import Jobs, Progress, mapper_for
 from cas.store.staging import Workspace
 from cas.store.store import PathLike, Store
@@ -130,7 +131,7 @@ def commit_staged(
         eligible=len(decision.admitted),
         withheld=dict(withheld),
         remedies=remedies(transaction, decision),
-        next=next_step(transaction, decision.admitted),
+        next=next_step(transaction, decision.admitted, dataset=dataset),
         refused=staging.refused,
         damaged=staging.damaged,
         passed_over=staging.passed_over,

@@ -18,6 +18,7 @@ from cas.rights.signals import Observation
 from cas.store.segment import CHUNK
 from cas.store.staging import Label, Staged, Stager, Workspace
 
+_NO_LICENSE = ("", "unknown", "none", "null", "n/a", "na", "nan", "-", "unspecified", "noassertion")
 _NO_SITES = sites.Sites((), None, ())
 
 
@@ -191,7 +192,7 @@ def _labels(record: Object, observed: list[Observation], plain: tuple[Label, ...
         yield "response", "not_fetched" if unfetched else "revisit", "observed"
     if record.get("status", 200) != 200:
         yield "response", "status", "observed"
-    if "license" in record:
+    if record.get("license", "").lower() not in _NO_LICENSE:
         yield "license", licenses.normalize(record["license"]) or "unrecognised", "observed"
     for signal, value, _ in observed:
         if signal == "challenge":

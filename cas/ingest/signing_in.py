@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pyroaring import BitMap
 
 from cas.core.encoding import Object
+from cas.core.errors import RefusedError
 from cas.core.keys import identity
 from cas.core.sets import Members, address, by_segment, lift, span, union
 from cas.core.times import iso
@@ -22,6 +23,7 @@ from cas.store.staging import Label, Staged, Workspace, restage
 from cas.store.transaction import Transaction
 
 _COMPARED_AT_ONCE = 100_000
+_DECIDING = ("subject", "license")  # skipping a row that brings one of these would hide it from rules and the gate
 
 
 class Admission(NamedTuple):
@@ -46,6 +48,8 @@ def sign_in(transaction: Transaction, batches: Sequence[Recorded], jobs: Jobs) -
             transaction, (files & new) | _referred(transaction, new - files)
         )
         judging.judge(transaction, to_judge, jobs)
+    if transaction.found("robots_now") or transaction.found("tdm_now"):  # what a recheck found holds for these too
+        judging.judge(transaction, new & judging.pages(transaction), jobs, latest=True)
     rules.enforce(transaction, new)
     return admission
 
@@ -65,7 +69,7 @@ def _register_source(transaction: Transaction, source: str, found: Object) -> No
     note = transaction.note(held["note"]) if held else {"name": found["name"]}
     if held is None or (found["dataset"] and note.get("dataset") != found["dataset"]):
         note |= {"dataset": found["dataset"]} if found["dataset"] else {}
-        held = held or {"kind": found["kind"], "version": 0}
+        held = held or {"kind": found["kind"], "version": 0, "personal": found["kind"] == "user"}
         transaction.set_ref(
             f"source/{source}", {**held, "version": held["version"] + 1, "note": transaction.put_note(note)}
         )
@@ -93,9 +97,12 @@ def _admit(transaction: Transaction, staged: list[Staged], jobs: Jobs) -> Admiss
                 fresh[each.file.root] = each
                 continue
             held = Members() if number is None else span(number, each.file.length)
-            gone = len(held & transaction.erased)
-            known |= held - transaction.erased
-            repeated, refused = repeated + each.file.length - gone, refused + gone
+            gone = held & transaction.erased
+            freed = gone - transaction.members("store", "removed")
+            if freed and (anew := _revived(transaction, each, freed)):
+                fresh[anew.file.root] = anew
+            known |= held - gone
+            repeated, refused = repeated + each.file.length - len(gone), refused + len(gone - freed)
         batch = list(fresh.values())
         numbers = transaction.add_segments(batch)
         brought = union(span(number, transaction.counts[number]) for number in numbers)
@@ -115,6 +122,13 @@ def _admit(transaction: Transaction, staged: list[Staged], jobs: Jobs) -> Admiss
         verdicts = {label[1:]: members for label, members in labels.items() if label[0] == signal}
         transaction.find(signal, verdicts, evaluator=signals.VERSION)
     return Admission(new, known, repeated, refused)
+
+
+def _revived(transaction: Transaction, staged: Staged, freed: Members) -> Staged | None:
+    """Records that were erased under a rule since lifted come back as new ones: the old stay erased."""
+    ((_, positions),) = by_segment(freed)
+    task = staged, BitMap(range(staged.file.length)) - positions
+    return restage(Workspace(transaction.scratch, transaction.secret), task, {"again": len(transaction.commits)})
 
 
 def _labelled(batch: list[Staged], numbers: range) -> dict[Label, Members]:
@@ -144,11 +158,20 @@ def _repeats(transaction: Transaction, batch: list[Staged], numbers: range) -> t
     suspects = sorted(shared)
     for start in range(0, len(suspects), _COMPARED_AT_ONCE):
         found = transaction.lookup(key.to_bytes(8) for key in suspects[start : start + _COMPARED_AT_ONCE])
-        seen: dict[tuple[bytes, str, str | None], int] = {}
+        seen: dict[tuple[bytes, str, str | None], tuple[int, Object]] = {}
         for at, entry in transaction.records(found):
             origin = transaction.object(entry.record["origin"])
-            earlier = seen.setdefault((identity(entry.record), origin["source"], origin.get("vantage")), at)
+            terms = {field: entry.record[field] for field in _DECIDING if field in entry.record}
+            earlier, held = seen.setdefault(
+                (identity(entry.record), origin["source"], origin.get("vantage")), (at, terms)
+            )
             if earlier != at and at >= address(numbers.start):
+                if differing := [field for field, value in terms.items() if held.get(field) != value]:
+                    raise RefusedError(
+                        f"the row {entry.record.get('row')} is in the source already, without this {differing[0]},"
+                        " and a record never changes: add the file under a new --source, and take the old rows out"
+                        " with `prov remove --source NAME`"
+                    )
                 again.add(at)
                 originals.add(earlier)
     return again, originals

@@ -11,30 +11,11 @@ from cas.rights.settings import DEFAULT_PURPOSE, is_commercial
 from cas.store.view import View
 
 # A withheld document is counted once, under the first of its reasons in this order.
-REMEDIES = {
-    "removed": "a removal rule covers them; `prov restore RULE` lifts one",
-    "quality": "a step dropped them; `prov log URL` shows why",
-    "duplicate": "another copy stands for each",
-    "dropped": "a step dropped them; `prov log URL` shows why",
-    "challenge": "the response is a challenge or block page; fetch them again",
-    "status": "the response's status is not 200; fetch them again",
-    "revisit": "they repeat an earlier capture, which is the one to use; add its archive if you have not",
-    "robots_denied": "robots.txt denies them to the collector; `prov show ID` gives the evidence",
-    "not_fetched": "they were never received; fetch them again",
-    "tdm_reserved": "their rights are reserved; `prov show ID` gives the evidence",
-    "expired": "a term or a retention period has ended; renew it with `prov grant add FILE` or `prov source add FILE`",
-    "purpose": "their grant or source does not cover this purpose; choose another with --purpose",
-    "grant": "their grant has not begun, or a link of its chain does not cover AI training; see `prov grant show`",
-    "license": "their licence does not allow this use; for non-commercial work use --purpose research",
-    "robots_unknown": "add the crawl's robots.txt captures or, if its collector honoured opt-outs,"
-    " run `prov source declare {source} --assume-allowed`",
-    "tdm_unknown": "if their collector honoured opt-outs, run `prov source declare {source} --assume-allowed`",
-    "license_unknown": "run `prov source declare {source} --license SPDX`, or with `--grant ID`",
-    "pii": "they hold sensitive personal data; only a grant that covers it admits them",
-    "review": "they await review or were rejected; run `prov review`",
-    "not_text": "they are not text; `--policy raw` admits them",
-    "unprocessed": "run `prov run {steps}`",
-}
+REASONS = (
+    *("removed", "quality", "duplicate", "dropped", "challenge", "status", "revisit", "robots_denied", "not_fetched"),
+    *("tdm_reserved", "expired", "purpose", "grant", "license", "robots_unknown", "tdm_unknown", "license_unknown"),
+    *("pii", "review", "failed", "not_text", "unprocessed"),
+)
 _DROPPED_AS = {"extract": "quality", "quality": "quality", "dedup": "duplicate", "pii": "pii"}
 
 
@@ -43,6 +24,7 @@ class Decision(NamedTuple):
     admitted: Members
     reasons: dict[str, Members]  # every reason that holds; the sets overlap
     licensed: Members  # under an open licence or a grant in force
+    purpose: str
 
     def by_first_reason(self) -> dict[str, Members]:
         left, first = self.members, {}
@@ -67,8 +49,8 @@ def decide(
     found: dict[str, Members] = {}
     for reason, withheld in (*case.terms(), *case.responses(), *case.opt_outs(), *case.licenses(), *case.cleaning()):
         found[reason] = found.get(reason, Members()) | (withheld & members)
-    reasons = {reason: found[reason] for reason in REMEDIES if found.get(reason)}
-    return Decision(members, members - union(reasons.values()), reasons, case.licensed & members)
+    reasons = {reason: found[reason] for reason in REASONS if found.get(reason)}
+    return Decision(members, members - union(reasons.values()), reasons, case.licensed & members, purpose)
 
 
 class _Case:
@@ -133,7 +115,7 @@ class _Case:
         if self.commercial:
             yield "license", having(lambda known: not known.commercial) - self.granted
         needs_licence = unclaimed - union(members for name, members in own.items() if terms(name))
-        unread = union(members for name, members in own.items() if not terms(name)) - union(claimed.values())
+        unread = union(members for name, members in own.items() if not terms(name))
         yield "license_unknown", (needs_licence | unread) - self.view.found("grant")
         if self.policy.open_only:
             known = union(members for _, members in stated)
@@ -151,6 +133,8 @@ class _Case:
                 if signal == "review:copyright":
                     waiting = waiting - self.licensed
                 yield "review", waiting | found(signal, "rejected")
+            elif signal.startswith("failed:") and not self.policy.admit_failed:
+                yield "failed", found(signal) - found(signal.replace("failed:", "step:", 1))
         if self.policy.text_only:
             yield "not_text", found("format", "binary") | found("role")
             yield "unprocessed", found("format", "markup")
@@ -182,33 +166,6 @@ def rejected(view: View) -> Members:
 def added_before(view: View, moment: int) -> Members:
     """Retention counts from the start of the UTC day on which a document was added."""
     return union(members for day, members in view.values("added").items() if from_iso(day) <= moment)
-
-
-def remedies(view: View, decision: Decision, policy: Policy = RIGHTS) -> dict[str, str]:
-    """For each reason, what would settle it. Documents that are out for good add no remedies for their other faults."""
-    import shlex
-
-    advice = {}
-    first = decision.by_first_reason()
-    final = union(first.get(reason, Members()) for reason in list(REMEDIES)[: list(REMEDIES).index("expired")])
-    for reason, members in decision.reasons.items():
-        if not (open_cases := first.get(reason, Members()) | (members - final)):
-            continue
-        markup = ["extract"] if open_cases.intersect(view.found("format", "markup")) else []
-        steps = " ".join(dict.fromkeys([*markup, *policy.steps]))
-        names = [name for name, of in view.values("source").items() if of.intersect(open_cases)][:3]
-        sources = " ".join(shlex.quote(source_name(view, name)) for name in names)
-        advice[reason] = REMEDIES[reason].format(source=sources, steps=steps)
-    return advice
-
-
-def next_step(view: View, eligible: Members, purpose: str = DEFAULT_PURPOSE) -> str | None:
-    """The command that takes eligible documents toward a snapshot under the default policy."""
-    decision = decide(view, eligible, Policy(), purpose)
-    untried = decision.reasons.get("unprocessed", Members()) - view.found("failed:extract") - view.found("failed:pii")
-    if untried or not decision.admitted:
-        return remedies(view, decision, Policy()).get("unprocessed")
-    return "run `prov snapshot NAME`"
 
 
 def source_name(view: View, source: str) -> str:

@@ -18,9 +18,10 @@ class Policy(NamedTuple):
     redistributable: bool = False  # admit only under a licence that allows redistribution
     reservations: tuple[str, ...] = PROTOCOLS  # the protocols that are honoured
     grants_override_opt_outs: bool = False
+    admit_failed: bool = False  # admit a document that a step failed on, and so never judged
 
 
-RIGHTS = Policy(text_only=False, steps=())
+RIGHTS = Policy(text_only=False, steps=(), admit_failed=True)
 
 
 def read_policy(name: str | Path) -> bytes:

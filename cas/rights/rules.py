@@ -7,7 +7,7 @@ A rule holds keyed digests, never its values. Its set (`rule`/ID) is what it wit
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from cas.core.encoding import Object, blob_id
+from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.keys import KEY_SIZE, id_key, split_keys
 from cas.core.sets import Members, union
@@ -19,7 +19,7 @@ from cas.store.view import View, is_hex_id
 
 KINDS = ("url", "prefix", "domain", "record", "hash", "subject", "source", "grant")
 BY_ORIGIN = ("source", "grant")  # these reach descendants only: the same text from another lawful source stays
-_EMPTY = blob_id(b"")
+_COMMONPLACE = 200  # bytes
 
 
 class Reach(NamedTuple):
@@ -100,13 +100,32 @@ def hits(view: View, rule: Object, among: Members | None = None) -> Members:
         found = found & among
     if rule["kind"] == "prefix":
         test = UrlRules(view, [rule])
-        found = Members(at for at, entry in view.records(found) if test.covers(entry.record["url"]))
+        # A site's opt-out files speak for its other pages too, so they go only with the whole site.
+        found = Members(
+            at
+            for at, entry in view.records(found)
+            if test.covers(url := entry.record["url"])
+            and (entry.record.get("role") != "opt_out" or test.covers(split_url(url)[0] or url))
+        )
     return found
 
 
 def whole_line(view: View, members: Members) -> Members:
     """With ancestors and descendants, but not the other documents that one of these was merged with."""
     return graph.with_descendants(view, members | graph.with_ancestors(view, members - view.found("merged")))
+
+
+def _body_keys(view: View, members: Members, kind: str) -> bytes:
+    """The bodies by which copies are known. A few words that another subject wrote too are nobody's copy."""
+    sizes = {
+        entry.record["body"]: entry.record["size"] for _, entry in view.records(members) if entry.record.get("size")
+    }
+    if kind == "subject":
+        short = view.lookup(view.keys.body(body) for body, size in sizes.items() if size <= _COMMONPLACE)
+        for _, entry in view.records(short - members):
+            if "subject" in entry.record:
+                sizes.pop(entry.record["body"], None)
+    return b"".join(sorted(map(view.keys.body, sizes)))
 
 
 def reach(view: View, kind: str, found: Members, *, erase_copies: bool = False) -> Reach:
@@ -118,8 +137,7 @@ def reach(view: View, kind: str, found: Members, *, erase_copies: bool = False) 
     if kind in BY_ORIGIN:
         return Reach(found, line, Members(), Members(), b"")
     trivial = view.found("role") | view.found("response")
-    digests = {entry.record.get("body", _EMPTY) for _, entry in view.records(line - trivial)} - {_EMPTY}
-    bodies = b"".join(sorted(map(view.keys.body, digests)))
+    bodies = _body_keys(view, line - trivial, kind)
     extend = whole_line if erase_copies else graph.with_descendants
     copies = extend(view, view.lookup([bodies]) - line - trivial) - line
     standing = graph.survivors(view, line)
@@ -176,16 +194,41 @@ def _touching(view: View, new: Members) -> list[tuple[str, Object]]:
     return rules
 
 
-def never_stored(view: View, new: Members, labels: Mapping[Label, Members]) -> Members:
-    """Those of the new records that an erasing rule covers. `labels` are their findings, not yet recorded."""
+def never_stored(transaction: Transaction, new: Members, labels: Mapping[Label, Members]) -> Members:
+    """Those of the new records that an erasing rule covers. `labels` are their findings, not yet recorded.
+
+    The rule learns their bodies before they go, so that it reaches their copies as a rule that only withholds would.
+    """
     covered = Members()
-    for _, rule in _touching(view, new):
-        if rule["erase"]:
-            covered |= hits(view, rule, new)
-            covered |= union(labels.get((rule["kind"], name, "declared"), Members()) for name in rule.get("names", ()))
-            if rule["erase_copies"]:
-                covered |= view.lookup([rule["bodies"]]) & new
+    trivial = union(members for label, members in labels.items() if label[0] in ("role", "response"))
+    for name, rule in _touching(transaction, new):
+        if not rule["erase"]:
+            continue
+        found = hits(transaction, rule, new)
+        covered |= found | union(
+            labels.get((rule["kind"], each, "declared"), Members()) for each in rule.get("names", ())
+        )
+        if rule["kind"] not in BY_ORIGIN and found:
+            rule = _learn(transaction, name, rule, _body_keys(transaction, found - trivial, rule["kind"]))
+            _take_hold(
+                transaction, name, rule, later_copies(transaction, rule, transaction.everything() - new), Members()
+            )
+        if rule["erase_copies"]:
+            covered |= transaction.lookup([rule["bodies"]]) & new
     return covered
+
+
+def _learn(transaction: Transaction, name: str, rule: Object, bodies: bytes) -> Object:
+    if unseen := set(split_keys(bodies)) - set(split_keys(rule["bodies"])):
+        rule = {**rule, "bodies": rule["bodies"] + b"".join(sorted(unseen))}
+        transaction.set_ref(f"rule/{name}", rule)
+    return rule
+
+
+def _take_hold(transaction: Transaction, name: str, rule: Object, members: Members, line: Members) -> None:
+    withhold(transaction, name, members)
+    if rule["erase"]:
+        transaction.change_set("doomed", name, add=members if rule["erase_copies"] else line)
 
 
 def erased_bodies(view: View) -> frozenset[bytes]:
@@ -197,12 +240,8 @@ def erased_bodies(view: View) -> frozenset[bytes]:
 def extend_rule(transaction: Transaction, name: str, rule: Object, among: Members) -> None:
     """Have one rule take hold of these records."""
     reached = reach(transaction, rule["kind"], hits(transaction, rule, among), erase_copies=rule["erase_copies"])
-    members = reached.members | later_copies(transaction, rule, among)
-    withhold(transaction, name, members)
-    if rule["erase"]:
-        transaction.change_set("doomed", name, add=members if rule["erase_copies"] else reached.line)
-    if unseen := set(split_keys(reached.bodies)) - set(split_keys(rule["bodies"])):
-        transaction.set_ref(f"rule/{name}", {**rule, "bodies": rule["bodies"] + b"".join(sorted(unseen))})
+    _take_hold(transaction, name, rule, reached.members | later_copies(transaction, rule, among), reached.line)
+    _learn(transaction, name, rule, reached.bodies)
 
 
 def enforce(transaction: Transaction, new: Members) -> None:

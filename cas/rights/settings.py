@@ -58,6 +58,8 @@ def set_crawlers(store: Store, path: PathLike) -> tuple[str, ...]:
     from cas.rights.sites import load_crawlers
 
     tokens = load_crawlers(fspath(path))
+    if not tokens:
+        raise InputError(f"{path} names no crawler: to ignore them all, drop ai_crawler from a policy's reservations")
     with store.transaction() as transaction:
         if tokens != crawlers(transaction):
             transaction.set_ref("settings/crawlers", {"tokens": list(tokens)})

@@ -9,9 +9,10 @@ from cas.core.errors import InputError
 from cas.core.names import KINDS
 from cas.core.sets import Members, union
 from cas.rights import forms, settings
+from cas.rights.advice import next_step, remedies
 from cas.rights.declarations import Declarations, declare
 from cas.rights.forms import Question
-from cas.rights.gate import decide, next_step, remedies, source_name
+from cas.rights.gate import decide, source_name
 from cas.rights.versions import Version, versions
 from cas.store import graph
 from cas.store.store import PathLike, Store

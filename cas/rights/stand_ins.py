@@ -4,12 +4,23 @@ from typing import NamedTuple
 
 from cas.core.sets import Members, union
 from cas.rights.gate import decide, rejected
+from cas.rights.policy import RIGHTS, Policy
 from cas.rights.rules import BY_ORIGIN
 from cas.store import graph
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
-_LOST_FOR = ("expired", "purpose", "grant", "license", "robots_denied", "tdm_reserved", "removed", "review")
+_LOST_FOR = (
+    "expired",
+    "purpose",
+    "grant",
+    "license",
+    "license_unknown",
+    "robots_denied",
+    "tdm_reserved",
+    "removed",
+    "review",
+)
 
 
 class Membership(NamedTuple):
@@ -29,12 +40,13 @@ class Membership(NamedTuple):
         transaction.find("step:dedup", dict.fromkeys(passes, self.stand_ins))
 
 
-def membership(view: View, dataset: str, purpose: str) -> Membership:
+def membership(view: View, dataset: str, purpose: str, policy: Policy = RIGHTS) -> Membership:
     members = view.dataset(dataset)
     stand_ins, replaced = Members(), Members()
     if view.members("store", "survivors") and members.intersect(view.found("dropped")):
-        drops = graph.duplicates(view, _lost(view, purpose))
-        eligible = decide(view, graph.parents(view, drops), purpose=purpose).admitted
+        policy = policy._replace(text_only=False, steps=())  # a survivor that awaits a step is not lost
+        drops = graph.duplicates(view, _lost(view, purpose, policy))
+        eligible = decide(view, graph.parents(view, drops), policy, purpose).admitted
         originals = dict(zip(view.ids(eligible), eligible, strict=True))
         served = set()
         for at, entry in view.records(drops):
@@ -48,9 +60,9 @@ def membership(view: View, dataset: str, purpose: str) -> Membership:
     return Membership((members - replaced) | stand_ins, stand_ins, replaced)
 
 
-def _lost(view: View, purpose: str) -> Members:
+def _lost(view: View, purpose: str, policy: Policy) -> Members:
     """Survivors that are out for where they came from, and not for what they say."""
-    reasons = decide(view, view.members("store", "survivors"), purpose=purpose).reasons
+    reasons = decide(view, view.members("store", "survivors"), policy, purpose).reasons
     lost = union(reasons.get(reason, Members()) for reason in _LOST_FOR)
     lost -= rejected(view)
     for name, members in view.sets("rule"):

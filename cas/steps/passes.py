@@ -139,7 +139,7 @@ def _add_segments(
     held = [
         (signal, verdict, members)
         for signal in transaction.signals()
-        if signal not in _SCANS and not signal.startswith("failed:")
+        if signal not in _SCANS
         for verdict, members in transaction.verdicts(signal).items()
     ]
     new = Members()

@@ -9,7 +9,8 @@ from typing import Any
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError
 from cas.core.sets import Members
-from cas.rights.gate import been_through, decide, next_step, personal
+from cas.rights.advice import next_step
+from cas.rights.gate import been_through, decide, personal
 from cas.rights.rules import erased_bodies
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import membership
@@ -70,7 +71,9 @@ def run(
                     commit_outputs(transaction, described, outputs, purpose=purpose, message=message, jobs=jobs)
                 )
     view = store.view()
-    return Ran(results, next_step(view, decide(view, view.dataset(dataset), purpose=purpose).admitted, purpose))
+    return Ran(
+        results, next_step(view, decide(view, view.dataset(dataset), purpose=purpose).admitted, purpose, dataset)
+    )
 
 
 def _promote_stand_ins(store: Store, dataset: str, purpose: str) -> None:

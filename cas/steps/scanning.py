@@ -142,13 +142,22 @@ def content(document: Document) -> Any:
         raise InputError(f"{document.id} is a chat row but not valid JSON ({error}): add it again as text") from error
 
 
+_MAY_IDENTIFY = re.compile(r"@|\d\D?\d\D?\d\D?\d").search  # data used as a key, unlike a column's name
+
+
 def map_values(value: Any, change: Callable[[str, str], str], column: str = "") -> Any:
     """Copy nested data, passing each value as text to `change`, with the name of its column in snake case.
 
     A number or a date keeps its type unless it is changed.
     """
     if isinstance(value, dict):
-        return {key: map_values(item, change, column_name(key)) for key, item in value.items()}
+        mapped = {}
+        for key, item in value.items():
+            name = change("", key) if isinstance(key, str) and _MAY_IDENTIFY(key) else key
+            while name != key and (name in mapped or name in value):  # two masked keys must not become one
+                name += "_"
+            mapped[name] = map_values(item, change, column_name(key))
+        return mapped
     if isinstance(value, list | tuple):
         return type(value)(map_values(item, change, column) for item in value)
     if value is None or isinstance(value, bool | bytes):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pyroaring import BitMap
 
-from cas.core.encoding import Object
+from cas.core.encoding import Object, encode
 from cas.core.keys import KEY_SIZE, Keys
 from cas.store.runs import KeyTable
 from cas.store.segment import SegmentFile, SegmentWriter
@@ -93,12 +93,12 @@ class Stager(SegmentWriter):
         return Staged(SegmentFile(self.path, root, len(self.ids)), dict(labels))
 
 
-def restage(workspace: Workspace, task: tuple[Staged, BitMap]) -> Staged | None:
-    """Write a staged segment again without some of its records."""
+def restage(workspace: Workspace, task: tuple[Staged, BitMap], marks: Object | None = None) -> Staged | None:
+    """Write a staged segment again without some of its records. `marks` are more fields for the rest."""
     staged, unwanted = task
     with staged.file.open() as source, Stager(workspace) as stager:
         for entry in source.entries(BitMap(range(source.count)) - unwanted):
             stager.copy_blob(source, entry)
             labels = tuple(label for label, positions in staged.labels.items() if entry.position in positions)
-            stager.add(entry.record, entry.data, labels)
+            stager.add(entry.record, encode(entry.record | marks) if marks else entry.data, labels)
         return stager.stage()

@@ -8,12 +8,12 @@ from cas.audit.removal import Removed, list_rules, remove, restore
 from cas.audit.uses import uses_of
 from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
+from cas.core.wording import count
 from cas.rights.rules import KINDS
 from cas.steps.review import review, review_queue
 from cas.web.masking import said
 from cas.web.roles import Right
 from cas.web.routes import PAGE, Call, File, Onward, route
-from cas.web.wording import count
 
 _LONGEST_LIST = 200_000  # characters of the values of one takedown
 _RECEIPTS = {"html": "text/html", "cose": "application/cose"}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from cas.audit.reports.model import size
+from cas.core.wording import count, size
 from cas.web.drawing import draw
 
 _WORDS = {
@@ -29,6 +29,7 @@ _WORDS = {
         "license_unknown": "No licence is on record",
         "pii": "Holds sensitive personal data",
         "review": "Awaits review, or was rejected",
+        "failed": "A cleaning step failed on it",
         "not_text": "Not text",
         "unprocessed": "Not cleaned yet",
         "evidence": "Kept as evidence, never for training",
@@ -86,10 +87,6 @@ _WORDS = {
 }
 # Control characters and direction overrides could make one address look like another.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _words(term: str, kind: str) -> str:

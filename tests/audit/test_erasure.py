@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 from audit.takedowns import add_pages, add_rows, assert_verifies, crashing, eligible_urls, traces
-from samples import page, prose, robots, texts
+from samples import page, prose, robots, texts, write_warc
 
 import cas
 from cas.audit.snapshots import find_snapshot

@@ -4,7 +4,8 @@ import pytest
 from samples import page, prose, robots, texts, write_jsonl, write_warc
 
 import cas
-from cas.rights.gate import REMEDIES, decide
+from cas.rights.advice import REMEDIES
+from cas.rights.gate import REASONS, decide
 from cas.rights.policy import Policy
 
 SITE = "https://a.example"
@@ -73,7 +74,7 @@ def test_a_documents_verdict_does_not_depend_on_its_company(crawl):
         ("cc-by-nc-4.0", "MIT", ["license"], []),
         ("MIT OR CC-BY-NC-4.0", None, [], []),
         ("ask the author", None, ["license_unknown"], ["license_unknown"]),
-        ("ask the author", "MIT", [], []),
+        ("ask the author", "MIT", ["license_unknown"], ["license_unknown"]),
     ],
 )
 def test_a_rows_own_licence_and_the_declared_one_both_count(store, own, declared, pretraining, research):
@@ -94,3 +95,7 @@ def test_later_evidence_overrides_a_declaration_and_reaches_derived_text(store, 
     prov("add", write_warc("robots.warc", [robots(SITE, "User-agent: *\nDisallow: /")]))
     (text,) = cas.ls(store)
     assert (text.kind, text.reasons) == ("derive", ["robots_denied"])
+
+
+def test_every_reason_has_a_remedy():
+    assert tuple(REMEDIES) == REASONS

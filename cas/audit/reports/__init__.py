@@ -9,10 +9,11 @@ from cas.audit.reports.disclosures import ab2013, datasheet
 from cas.audit.reports.dta import dta
 from cas.audit.reports.eu import eu
 from cas.audit.reports.facts import Facts
-from cas.audit.reports.model import Body, count
+from cas.audit.reports.model import Body
 from cas.audit.reports.rendering import Report
 from cas.audit.reports.summary import summary
 from cas.core.errors import InputError, RefusedError
+from cas.core.wording import count
 from cas.store.store import Store
 
 REPORTS: dict[str, Callable[[Facts, Answers], Body]] = {

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from cas.audit.reports.answers import Answers
 from cas.audit.reports.facts import Facts, Source
-from cas.audit.reports.model import Body, Section, Text, count, listed
+from cas.audit.reports.model import Body, Section, Text, listed
 from cas.audit.snapshots import Snapshot, find_snapshot
 from cas.audit.verify import Verified, _check_history
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError
 from cas.core.sets import Members, union
+from cas.core.wording import count
 from cas.rights.gate import been_through, personal
 from cas.store import graph, home
 from cas.store.store import doubt_about

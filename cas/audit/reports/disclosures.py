@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from cas.audit.reports import parts
 from cas.audit.reports.answers import Answers
 from cas.audit.reports.facts import Facts
-from cas.audit.reports.model import Block, Body, Section, count, listed, say, yes_no
+from cas.audit.reports.model import Block, Body, Section, listed, say, yes_no
+from cas.core.wording import count
 
 
 def _types(facts: Facts) -> str:

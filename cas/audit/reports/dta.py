@@ -6,8 +6,9 @@ from typing import Any
 from cas.audit.reports import parts
 from cas.audit.reports.answers import Answers
 from cas.audit.reports.facts import Facts
-from cas.audit.reports.model import Answer, Basis, Body, Field, Section, count, say, yes_no
+from cas.audit.reports.model import Answer, Basis, Body, Field, Section, say, yes_no
 from cas.core.encoding import Object, blob_id
+from cas.core.wording import count
 
 _SYSTEM = "Data Provenance Standards 1.0.0"
 _METHODS = {"crawl": "web-scraping-crawling-textual", "synthetic": "machine-generated-mlops-synthetic"}

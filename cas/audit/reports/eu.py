@@ -7,22 +7,9 @@ from cas.audit.reports import parts
 from cas.audit.reports.answers import Answers
 from cas.audit.reports.domains import SME_LIMIT, Domains
 from cas.audit.reports.facts import MODALITIES, Cell, Cells, Facts, Share, Source
-from cas.audit.reports.model import (
-    Block,
-    Body,
-    Field,
-    Section,
-    Table,
-    Text,
-    count,
-    listed,
-    say,
-    share,
-    size,
-    ticks,
-    yes_no,
-)
+from cas.audit.reports.model import Block, Body, Field, Section, Table, Text, listed, say, share, ticks, yes_no
 from cas.audit.reports.reservations import copyright_policy, reservations
+from cas.core.wording import count, size
 
 LARGE_PERCENT = 3
 NOT_APPLICABLE = "Not applicable"

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from cas.audit.history import removal
 from cas.audit.mix import BYTES_PER_TOKEN, has_tokens
 from cas.audit.pins import pins_of
-from cas.audit.reports.model import count
 from cas.audit.reports.tallying import state_at, tally
 from cas.audit.snapshots import Snapshot, find_snapshot
 from cas.core.encoding import Object
@@ -17,6 +16,7 @@ from cas.core.errors import InputError
 from cas.core.media import HTML, TEXTUAL
 from cas.core.sets import Members, union
 from cas.core.times import iso
+from cas.core.wording import count
 from cas.store.view import View
 
 MODALITIES = ("Text", "Image", "Video", "Audio", "Other")

@@ -7,8 +7,9 @@ from pathlib import Path
 from cas.audit.mix import BYTES_PER_TOKEN
 from cas.audit.reports.answers import Answers
 from cas.audit.reports.facts import Cell, Cells, Facts, Share
-from cas.audit.reports.model import Answer, Bar, Block, Chart, Field, Table, count, listed, say, share, size
+from cas.audit.reports.model import Answer, Bar, Block, Chart, Field, Table, listed, say, share
 from cas.audit.snapshots import Snapshot
+from cas.core.wording import count, size
 
 UNKNOWN = "unknown"
 KINDS = {
@@ -46,6 +47,7 @@ _REASONS = {
     "license_unknown": "no known licence",
     "pii": "personal data",
     "review": "awaiting review, or rejected",
+    "failed": "a cleaning step failed on it",
     "not_text": "not text",
     "unprocessed": "a required step not run",
     "mix": "not drawn",

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from cas.audit.reports import parts
 from cas.audit.reports.facts import Facts
-from cas.audit.reports.model import Block, Table, Text, count, listed, say
+from cas.audit.reports.model import Block, Table, Text, listed, say
 from cas.core.sets import union
+from cas.core.wording import count
 from cas.rights.policy import PROTOCOLS
 
 _NAMES = {

@@ -7,7 +7,8 @@ from cas.audit.reports import parts
 from cas.audit.reports.answers import Answers
 from cas.audit.reports.domains import Domains
 from cas.audit.reports.facts import Cells, Facts
-from cas.audit.reports.model import Bar, Block, Body, Chart, Section, Table, Text, count, listed, share
+from cas.audit.reports.model import Bar, Block, Body, Chart, Section, Table, Text, listed, share
+from cas.core.wording import count
 
 _DOMAINS = 15
 _MONTHS = 60  # a longer timeline goes by year

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cas.audit.census import TALLIED, Traits, by_traits, take_census, traits_among
+from cas.audit.census import TALLIED, Hosts, Traits, by_traits, take_census, traits_among
 from cas.audit.snapshots import Snapshot
 from cas.core.sets import Members, union
 from cas.store import graph
@@ -36,9 +36,9 @@ class Tally:
         hosts = self.hosts + [(-sign, table) for sign, table in other.hosts]
         return Tally(self.documents - other.documents, self.bytes - other.bytes, self.apportioned, hosts)
 
-    def by_host(self, view: View, sources: Sequence[str]) -> dict[str, list[int]]:
+    def by_host(self, view: View, sources: Sequence[str]) -> Hosts:
         """Documents and bytes of these sources. Hosts whose names were erased are left out."""
-        totals: dict[str, list[int]] = {}
+        totals: Hosts = {}
         for sign, held in self.hosts if sources else ():
             table = held if isinstance(held, dict) else view.note(held).get("hosts", {})
             for rows in filter(None, map(table.get, sources)):
@@ -52,7 +52,7 @@ class Tally:
         return totals
 
 
-HostTable = bytes | dict[str, dict[str, list[int]]]
+HostTable = bytes | dict[str, Hosts]
 
 
 def tally(view: View, used: Sequence[tuple[Snapshot, Members]]) -> tuple[Members, Tally]:

@@ -1,0 +1,66 @@
+"""What would settle each reason for withholding, and which command comes next."""
+
+from cas.core.sets import Members, union
+from cas.rights.gate import REASONS, Decision, decide, source_name
+from cas.rights.policy import RIGHTS, Policy
+from cas.rights.settings import DEFAULT_PURPOSE
+from cas.store.view import View
+
+REMEDIES = {
+    "removed": "a removal rule covers them; `prov restore RULE` lifts one",
+    "quality": "a step dropped them; `prov log URL` shows why",
+    "duplicate": "another copy stands for each",
+    "dropped": "a step dropped them; `prov log URL` shows why",
+    "challenge": "the response is a challenge or block page; fetch them again",
+    "status": "the response's status is not 200; fetch them again",
+    "revisit": "they repeat an earlier capture, which is the one to use; add its archive if you have not",
+    "robots_denied": "robots.txt denies them to the collector; `prov show ID` gives the evidence",
+    "not_fetched": "they were never received; fetch them again",
+    "tdm_reserved": "their rights are reserved; `prov show ID` gives the evidence",
+    "expired": "a term or a retention period has ended; renew it with `prov grant add FILE` or `prov source add FILE`",
+    "purpose": "their grant or source does not cover this purpose; choose another with --purpose",
+    "grant": "their grant has not begun, or a link of its chain does not cover AI training; see `prov grant show`",
+    "license": "their licence does not allow this use; for non-commercial work use --purpose research",
+    "robots_unknown": "add the crawl's robots.txt captures or, if its collector honoured opt-outs,"
+    " run `prov source declare {source} --assume-allowed`",
+    "tdm_unknown": "if their collector honoured opt-outs, run `prov source declare {source} --assume-allowed`",
+    "license_unknown": "run `prov source declare {source} --license SPDX`, or with `--grant ID`; only a grant"
+    " settles a row that states terms of its own",
+    "pii": "they hold sensitive personal data; only a grant that covers it admits them",
+    "review": "they await review or were rejected; run `prov review`",
+    "failed": "a step failed on them; fix it and run it again, or use a policy file with `admit_failed = true`",
+    "not_text": "they are not text; `--policy raw` admits them",
+    "unprocessed": "run `prov run {steps}{options}`",
+}
+
+
+def _options(purpose: str, dataset: str) -> str:
+    return f" --purpose {purpose}" * (purpose != DEFAULT_PURPOSE) + f" --dataset {dataset}" * (dataset != "main")
+
+
+def remedies(view: View, decision: Decision, policy: Policy = RIGHTS, dataset: str = "main") -> dict[str, str]:
+    """For each reason, what would settle it. Documents that are out for good add no remedies for their other faults."""
+    import shlex
+
+    advice = {}
+    first = decision.by_first_reason()
+    final = union(first.get(reason, Members()) for reason in REASONS[: REASONS.index("expired")])
+    for reason, members in decision.reasons.items():
+        if not (open_cases := first.get(reason, Members()) | (members - final)):
+            continue
+        markup = ["extract"] if open_cases.intersect(view.found("format", "markup")) else []
+        steps = " ".join(dict.fromkeys([*markup, *policy.steps]))
+        names = [name for name, of in view.values("source").items() if of.intersect(open_cases)][:3]
+        sources = " ".join(shlex.quote(source_name(view, name)) for name in names)
+        advice[reason] = REMEDIES[reason].format(
+            source=sources, steps=steps, options=_options(decision.purpose, dataset)
+        )
+    return advice
+
+
+def next_step(view: View, eligible: Members, purpose: str = DEFAULT_PURPOSE, dataset: str = "main") -> str | None:
+    """The command that takes eligible documents toward a snapshot under the default policy."""
+    decision = decide(view, eligible, Policy(), purpose)
+    if "unprocessed" in decision.withheld or not decision.admitted:
+        return remedies(view, decision, Policy(), dataset).get("unprocessed")
+    return f"run `prov snapshot NAME{_options(purpose, dataset)}`"
