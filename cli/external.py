@@ -80,7 +80,9 @@ def import_step(
                 )
             imported = import_spool(store, paths[0], jobs=pool, **adding, **options)
         elif not (name and version):
-            raise click.UsageError("give the step's --name and --version")
+            raise click.UsageError(
+                f"{paths[0]} is not a datatrove spool: for a file, give the step's --name and --version"
+            )
         elif any(adding.values()):
             raise click.UsageError(
                 "rows take their source and rights from their parents, so these cannot be given here"

@@ -152,7 +152,11 @@ def rules(lifted: bool) -> None:
 
 def _checked_lines(stated: dict[str, Any]) -> Iterator[str]:
     yield f"The receipt is signed by {short(stated['signer'])}, a key of the store that you trust. It states:"
-    yield from (f"  {key}: {value}" for key, value in stated.items() if key not in ("ok", "signer"))
+    yield from (
+        f"  {key}: {value if isinstance(value, str) else common.to_json(value)}"
+        for key, value in stated.items()
+        if key not in ("ok", "signer")
+    )
 
 
 @click.command()

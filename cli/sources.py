@@ -118,7 +118,7 @@ def source_show(name: str) -> None:
 
 
 def _declared_lines(declared: "cas.Declared") -> Iterator[str]:
-    yield f"[{short(declared.commit)}] Declared of {count(declared.documents, 'document')}"
+    yield f"[{short(declared.commit)}] Declared for {count(declared.documents, 'document')}"
     yield f"Eligible: {declared.eligible:,}"
     yield from common.withheld_lines(declared.withheld, declared.remedies)
     if declared.next:

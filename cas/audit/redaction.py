@@ -14,6 +14,7 @@ from cas.core.keys import KEY_SIZE, split_keys
 from cas.core.sets import POSITION_BITS, Members
 from cas.core.urls import split_url
 from cas.rights.rules import UrlRules
+from cas.store.files import open_plain
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
@@ -173,7 +174,7 @@ def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bo
 
     copies: dict[bytes, bytes | None] = {}
     for blob in dict.fromkeys(view.blobs):
-        with open(view.folder.path / "blobs" / blob.hex(), "rb") as file:
+        with open_plain(view.folder.path / "blobs" / blob.hex(), f"blobs/{blob.hex()}") as file:
             start = _NOTE.match(file.read(100))
         if not start or (start[1] == b"hosts" and not (gone or every_host)):
             continue

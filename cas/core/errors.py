@@ -28,9 +28,20 @@ class InputError(ProvError):
     exit_code = 2
 
 
+def missing_extra(extra: str) -> InputError:
+    """It names the extra's own requirements, since prov itself is in no package index."""
+    import shlex
+    import sys
+    from importlib.metadata import requires
+
+    needed = [line.partition(";")[0] for line in requires("prov-cas") or () if f'extra == "{extra}"' in line]
+    command = shlex.join([sys.executable, "-m", "pip", "install", *needed])
+    return InputError(f"this needs the '{extra}' extra: {command}")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import a module that an optional extra provides."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(f"this needs the '{extra}' extra: pip install 'prov-cas[{extra}]'") from error
+        raise missing_extra(extra) from error

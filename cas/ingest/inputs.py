@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from cas.core.errors import InputError
+from cas.core.errors import InputError, import_extra
 from cas.ingest import cards
 
 
@@ -104,6 +104,8 @@ def file_system(url: str) -> tuple[Any, str]:
 
     on_s3 = re.search(r"(?:^|::)(s3a?)://", url)
     options = {on_s3[1]: {"session": _aws_session(os.getpid())}} if on_s3 else {}
+    if url.startswith(("http://", "https://")):
+        import_extra("aiohttp", "http")
     system, path = fsspec.url_to_fs(url, **(options[on_s3[1]] if on_s3 and "::" not in url else options))
     return system, path
 
@@ -127,7 +129,7 @@ def _remote(url: str) -> list[Input]:
         else:
             base, entries = path, system.find(path, detail=True)
         dataset = cards.remote(system, base, on_hub=url.startswith("hf://"))
-    except OSError:
+    except (OSError, InputError):
         raise
     except Exception as error:  # each storage library has errors of its own
         raise InputError(f"cannot list {_without_secrets(url)}: {error}") from error

@@ -13,6 +13,7 @@ from cas.core.media import HTML, TEXTUAL, looks_like_html
 from cas.ingest.item import Item
 from cas.ingest.reading import Batch, Origin
 from cas.rights import licenses, signals, sites
+from cas.rights.embedded import UNREAD
 from cas.rights.robots import token
 from cas.rights.signals import Observation
 from cas.store.segment import CHUNK
@@ -194,8 +195,10 @@ def _labels(record: Object, observed: list[Observation], plain: tuple[Label, ...
         yield "response", "status", "observed"
     if record.get("license", "").lower() not in _NO_LICENSE:
         yield "license", licenses.normalize(record["license"]) or "unrecognised", "observed"
-    for signal, value, _ in observed:
-        if signal == "challenge":
+    for signal, value, evidence in observed:
+        if evidence == UNREAD:  # it may reserve, so no declaration can settle it
+            yield "c2pa", "unread", "observed"
+        elif signal == "challenge":
             yield "response", "challenge", "observed"
         elif signal == "license":
             yield "license", value, "observed"

@@ -101,7 +101,7 @@ def _csv_header(sample: list[str], format: str, fields: Mapping[str, str]) -> tu
         try:
             Columns(fields).layout(tuple(names))
         except Unreadable as error:
-            raise Unreadable(f"{error}, or by its number if the file has no header") from error
+            raise type(error)(f"{error}, or by its number if the file has no header") from error
     return delimiter, line, names
 
 

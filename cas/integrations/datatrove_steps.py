@@ -9,7 +9,7 @@ import orjson
 from pyroaring import BitMap
 
 from cas.core.encoding import blob_id
-from cas.core.errors import InputError
+from cas.core.errors import missing_extra
 from cas.core.keys import id_key, split_keys
 from cas.core.media import HTML, TEXTUAL, looks_like_html
 from cas.core.times import iso
@@ -31,7 +31,7 @@ try:
     from datatrove.pipeline.filters.base_filter import BaseFilter
     from datatrove.pipeline.readers.base import BaseDiskReader
 except ImportError as error:
-    raise InputError("this needs the 'datatrove' extra: pip install 'prov-cas[datatrove]'") from error
+    raise missing_extra("datatrove") from error
 
 MARK = "prov"  # the metadata field that carries a document's number in this stage, then its token
 _MARKED = re.compile(r"\d+ (id [0-9a-f]{64}|warc \S* .*|text [0-9a-f]{64} .*)", re.S)

@@ -10,20 +10,23 @@ from http.client import responses
 from pathlib import Path
 from typing import Self
 
-from scrapy import Request, signals
-from scrapy.crawler import Crawler
-from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Headers, Response
-from scrapy.http.request import NO_CALLBACK
-from scrapy.settings import BaseSettings
-from scrapy.utils.asyncio import is_asyncio_available
-
-from cas.core.errors import InputError
+from cas.core.errors import InputError, missing_extra
 from cas.core.times import now
 from cas.ingest.fetcher_http import MAX_BODY
 from cas.ingest.fetcher_site import MAX_CRAWL_DELAY, Outcome, Reading, Site, without_credentials
 from cas.ingest.fetcher_warc import EVIDENCE, TERMS, Exchange, NotFetched, Recorder
 from cas.rights.signals import absolute, split_url
+
+try:
+    from scrapy import Request, signals
+    from scrapy.crawler import Crawler
+    from scrapy.exceptions import IgnoreRequest
+    from scrapy.http import Headers, Response
+    from scrapy.http.request import NO_CALLBACK
+    from scrapy.settings import BaseSettings
+    from scrapy.utils.asyncio import is_asyncio_available
+except ImportError as error:
+    raise missing_extra("scrapy") from error
 
 _OUTCOMES = "_prov_outcomes"  # in the meta of our own requests: where the raw exchange is handed back
 _OWN_REQUEST = dict.fromkeys(("dont_redirect", "dont_cache", "allow_offsite", "dont_merge_cookies"), True)

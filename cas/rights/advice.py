@@ -1,5 +1,6 @@
 """What would settle each reason for withholding, and which command comes next."""
 
+from cas.core.errors import missing_extra
 from cas.core.sets import Members, union
 from cas.rights.gate import REASONS, Decision, decide, source_name
 from cas.rights.policy import RIGHTS, Policy
@@ -54,6 +55,10 @@ def remedies(view: View, decision: Decision, policy: Policy = RIGHTS, dataset: s
         sources = " ".join(shlex.quote(source_name(view, name)) for name in names)
         advice[reason] = REMEDIES[reason].format(
             source=sources, steps=steps, options=_options(decision.purpose, dataset)
+        )
+    if decision.reasons.get("tdm_unknown", Members()).intersect(view.found("c2pa", "unread")):
+        advice["tdm_unknown"] = (
+            f"add them to a new --source once their C2PA manifests can be read; {missing_extra('c2pa')}"
         )
     return advice
 

@@ -17,6 +17,7 @@ _MANIFEST = b"jumdc2pa"  # the JUMBF description box of a manifest store, in eve
 _REMOTE_MANIFEST = re.compile(rb"""dcterms:provenance(?:=["']|>)\s*https?:""")
 _XMP_RESERVATION = re.compile(rb"""tdm:reservation(?:=["']|>)\s*(\d)""")
 _TRAINING = ("ai_training", "ai_generative_training", "data_mining")
+UNREAD = "the file has a C2PA manifest, which takes the 'c2pa' extra to read"
 # Checking signatures can reach the network, and a reservation is honoured whoever signed it.
 _OFFLINE = {
     "verify": {"remote_manifest_fetch": False, "ocsp_fetch": False, "verify_after_reading": False},
@@ -38,8 +39,8 @@ def embedded_signals(body: bytes, media_type: str) -> Iterator[tuple[str, str, s
 def _c2pa(body: bytes, media_type: str) -> tuple[str, str] | None:
     try:
         c2pa = import_extra("c2pa", "c2pa")
-    except InputError as error:
-        return UNKNOWN, f"the file has a C2PA manifest; {error}"
+    except InputError:
+        return UNKNOWN, UNREAD
     try:
         with (
             c2pa.Context.from_dict(_OFFLINE) as context,

@@ -97,6 +97,8 @@ class _Case:
             yield "tdm_reserved", (found("tdm", *honoured) | found("tdm_now", *honoured)) - excused
         yield "robots_unknown", found("robots", "unknown") - self.granted
         yield "tdm_unknown", found("tdm", "unknown") - self.granted
+        if "c2pa" in honoured:
+            yield "tdm_unknown", found("c2pa", "unread") - excused
 
     def licenses(self) -> Iterator[tuple[str, Members]]:
         """`license` is what a document says of itself, and `claim` what a signer or a dataset's card says of it."""

@@ -20,6 +20,7 @@ from cas.core.encoding import blob_id, decode
 from cas.core.errors import DamagedError
 from cas.core.sets import Members
 from cas.store.runs import Run, is_bulk, shard_bounds, shard_of
+from cas.store.segment import REBUILD
 from cas.store.state import State
 
 _MAP_SIZE = 1 << 40  # address space only; a fixed size spares processes from agreeing on a new one
@@ -74,7 +75,10 @@ def _scan(transaction: Any, prefix: bytes) -> Iterator[tuple[bytes, memoryview]]
 
 
 def _runs(transaction: Any, shard: int) -> list[tuple[bytes, Run]]:
-    return [(key, Run(value)) for key, value in _scan(transaction, _RUN + bytes([shard]))]
+    try:
+        return [(key, Run(value)) for key, value in _scan(transaction, _RUN + bytes([shard]))]
+    except (lmdb.Error, TypeError) as error:
+        raise DamagedError(f"index/ is damaged ({error}): {REBUILD}") from error
 
 
 class IndexReader:

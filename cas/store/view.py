@@ -1,6 +1,5 @@
 """A store at one head: its state, its records, and look-ups through the index."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, repeat
@@ -9,13 +8,13 @@ from typing import NamedTuple
 from pyroaring import BitMap
 
 from cas.core.encoding import Object
-from cas.core.errors import InputError, RefusedError
+from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.keys import KEY_SIZE, PLAIN_PREFIX, Keys
 from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, by_segment, lift, union
-from cas.store.folder import Folder
+from cas.store.folder import Folder, parse_note
 from cas.store.index import IndexReader
 from cas.store.runs import as_numbers, sort_keys
-from cas.store.segment import Entry, Segment, SegmentFile
+from cas.store.segment import REBUILD, Entry, Segment, SegmentFile
 from cas.store.state import State
 
 SHORTEST_ID = 4  # hex digits
@@ -87,7 +86,7 @@ class View(State):
     def note(self, identity: bytes | None) -> Object:
         """A note holds the words of a commit or object that may be personal. Empty if absent or erased."""
         data = self.blob(identity) if identity else None
-        note: Object = json.loads(data) if data else {}
+        note = parse_note(data, identity) if data and identity else {}
         note.pop("salt", None)
         return note
 
@@ -98,6 +97,8 @@ class View(State):
         return self.members("dataset", name)
 
     def segment(self, number: int) -> SegmentFile:
+        if number >= len(self.roots):
+            raise DamagedError(f"index/ names a segment that does not exist: {REBUILD}")
         return self.folder.segment(self.roots[number], self.counts[number])
 
     def parts(self, members: Members, size: int | None = None) -> Iterator[list[Part]]:

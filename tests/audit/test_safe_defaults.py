@@ -1,6 +1,7 @@
 """Cases where features meet, and the safe outcome is not the obvious one."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -148,3 +149,11 @@ def test_the_remedy_keeps_the_purpose_and_dataset(store):
 )
 def test_markup_is_known_by_its_start(start, is_html):
     assert bool(looks_like_html(start.encode())) == is_html
+
+
+def test_no_declaration_admits_a_manifest_that_was_not_read(store, monkeypatch):
+    monkeypatch.setitem(sys.modules, "c2pa", None)
+    Path("photo.jpg").write_bytes(b"\xff\xd8 jumdc2pa")
+    added = cas.add(store, "photo.jpg", license="MIT", assume_allowed=True)
+    assert added.withheld == {"tdm_unknown": 1}
+    assert "pip install 'c2pa-python" in added.remedies["tdm_unknown"]

@@ -166,7 +166,7 @@ def test_an_unreadable_manifest_is_unknown():
 def test_c2pa_without_the_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "c2pa", None)
     [seen] = inspect(None, None, [], b"jumdc2pa", "image/jpeg", None)
-    assert seen.value == "unknown" and "prov-cas[c2pa]" in seen.evidence
+    assert seen.value == "unknown" and "'c2pa' extra" in seen.evidence
 
 
 def test_real_pages(data):
