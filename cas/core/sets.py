@@ -28,10 +28,13 @@ def span(segment: int, count: int) -> Members:
 
 
 def union(sets: Iterable[Members]) -> Members:
-    total = Members()
-    for members in sets:
-        total |= members
-    return total
+    """Joined in pairs, since each `|` costs the size of both sides, and there may be a set for every segment."""
+    pending: list[Members] = []
+    for number, members in enumerate(sets, 1):
+        for _ in range((number & -number).bit_length() - 1):
+            members = pending.pop() | members
+        pending.append(members)
+    return reduce(or_, reversed(pending), Members())
 
 
 def lift(segment: int, positions: BitMap) -> Members:
