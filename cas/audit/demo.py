@@ -30,12 +30,12 @@ COMMANDS = (
 )
 
 _PRUNING = (
-    "Apple trees are pruned in late winter, while they are dormant and the shape of the crown is easy to see. Begin with"
+    "Apple trees are pruned in late winter, while they are dormant and the crown is easy to see. Begin with"
     " the dead and crossing branches, then open the centre so that light reaches the fruit. Cut just outside the collar"
     " of a branch, and take no more than a quarter of the crown in one year. Send questions to pruning@orchard.example."
 )
 _TIDES = (
-    "A tide table gives the times and heights of high and low water for one harbour. The heights are measured from chart"
+    "A tide table gives the times and heights of high and low water in one harbour. The heights are measured from chart"
     " datum, so the depth under a boat is the charted depth plus the height of the tide. Wind and air pressure can move"
     " the real level by half a metre, which is why careful skippers leave a margin and check the gauge on the quay."
 )

@@ -4,6 +4,9 @@ Numbers follow the order of one history, so stored sets name segments by root in
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import starmap
+from operator import or_
 from typing import Any
 
 from pyroaring import BitMap, BitMap64
@@ -60,13 +63,13 @@ def pack_set(members: Members, roots: Sequence[bytes]) -> list[list[bytes]]:
 
 
 def unpack_set(stored: Any, numbers: Mapping[bytes, int], counts: Sequence[int]) -> Members:
-    members = Members()
+    def lifted(root: bytes, bitmap: bytes) -> Members:
+        positions = BitMap.deserialize(bitmap)
+        if positions and positions.max() >= counts[numbers[root]]:
+            raise ValueError("a position lies past its segment's end")
+        return lift(numbers[root], positions)
+
     try:
-        for root, bitmap in stored:
-            positions = BitMap.deserialize(bitmap)
-            if positions and positions.max() >= counts[numbers[root]]:
-                raise ValueError("a position lies past its segment's end")
-            members |= lift(numbers[root], positions)
+        return union(starmap(lifted, stored))
     except MALFORMED as error:
         raise DamagedError(f"a set is malformed or names an unknown segment ({error!r})") from error
-    return members

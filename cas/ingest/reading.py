@@ -25,7 +25,7 @@ T = TypeVar("T")
 Task = Split | list[Input]
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
-BATCH_ITEMS = 60_000
+BATCH_ITEMS = 16_384  # an erasure rewrites a whole segment
 _BUNDLE_FILES = 5_000
 
 

@@ -11,7 +11,7 @@ import lmdb
 from pyroaring import BitMap
 
 from cas.core.errors import DamagedError
-from cas.core.sets import Members, by_segment, span
+from cas.core.sets import Members, by_segment, span, union
 from cas.store.files import locked
 from cas.store.folder import Folder
 from cas.store.index import IndexReader, IndexWriter, open_environment
@@ -72,7 +72,7 @@ def _catch_up(folder: Folder, environment: Any) -> None:
     newly_erased.remove_range(span(indexed, 1).min(), 1 << 63)
     forgotten = keys_of(view, newly_erased)
     for numbers in in_batches(range(indexed, len(view.roots)), view.counts[indexed:]):
-        members = Members().union(*(span(number, view.counts[number]) for number in numbers)) - view.erased
+        members = union(span(number, view.counts[number]) for number in numbers) - view.erased
         writer.append(Run.of_tables(_key_tables(view, members)), numbers[-1] + 1, view.roots[numbers[-1]])
     writer.save(view, forgotten)
 

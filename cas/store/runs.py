@@ -7,6 +7,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
+from mmap import MADV_DONTNEED, mmap
 from typing import NamedTuple
 
 from cas.core.sets import Members
@@ -100,6 +101,12 @@ class Run:
     def shards(self) -> Iterator[tuple[int, "Run"]]:
         for shard, start, end in shard_bounds(self.keys):
             yield shard, Run(b"".join((self.keys[start:end], self.addresses[start:end])))
+        self._release()
+
+    def _release(self) -> None:
+        """A large `add` keeps many runs in mapped files; their pages need not stay with the process."""
+        if isinstance(mapped := self.keys.obj, mmap):
+            mapped.madvise(MADV_DONTNEED)
 
     def without(self, gone: Members) -> "Run":
         kept = [place not in gone for place in self.addresses]
@@ -119,6 +126,7 @@ class Run:
 
             held, needles = np.frombuffer(self.keys, np.uint64), np.asarray(wanted, np.uint64)
             wanted = needles[held.take(held.searchsorted(needles), mode="clip") == needles].tolist()
+            self._release()
         for key in wanted:
             if found := self.between(key, key):
                 yield key, found
