@@ -1,0 +1,56 @@
+"""Each format version's sample opens whole in every later release. Change the code, never a sample."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from formats.contents import contents
+
+import cas
+
+
+@pytest.fixture(params=["v1"])
+def sample(request, tmp_path):
+    return Path(shutil.copytree(Path(__file__).parent / request.param, tmp_path / "sample"))
+
+
+@pytest.fixture
+def expected(sample):
+    expected = json.loads((sample / "expected.json").read_text())
+    cas.trust(expected["root"])
+    return expected
+
+
+def test_it_verifies_and_gives_what_it_gave(sample, expected):
+    store = cas.Store(sample / "store")
+    verified = cas.verify(store, trust=expected["root"], since=sample / "checkpoint")
+    assert (verified.problems, verified.records) == ([], len(expected["records"]))
+    assert {"root": expected["root"], **contents(store)} == expected
+
+
+def test_its_documents_are_found_and_its_rules_and_grants_read(sample, expected):
+    store = cas.Store(sample / "store")
+    lineage = cas.lineage(store, "orchard.example/open")
+    assert [record.kind for record in lineage.records] == ["fetch", "derive", "derive"]
+    assert "run-1" in [run["run"] for run in lineage.runs]
+    assert [rule["kind"] for rule in cas.list_rules(store)] == ["domain", "url", "subject"]
+    assert cas.lineage(store, "https://www.site2.example/never-seen").removals[0]["reason"] == "The publisher asked"
+    assert cas.grant_document(store, "press", 1) == b"The press allows training on its archive.\n"
+    assert "orchard.example" in cas.report(store, "summary", ["v1"]).markdown()
+
+
+def test_its_proofs_and_receipt_check(sample, expected):
+    for name in ("present", "absent"):
+        proven = cas.verify_proof(sample / name, trust=expected["root"])
+        assert (proven.ok, proven.present) == (True, name == "present")
+    assert cas.verify_receipt((sample / "receipt").read_bytes(), expected["root"])["erased"] > 0
+
+
+def test_it_holds_every_kind_of_object(sample, expected):
+    view = cas.Store(sample / "store").view()
+    refs = "access export grant hold linkage pass pin rule settings snapshot source tombstone"
+    assert sorted({name.partition("/")[0] for name in view.refs}) == refs.split()
+    assert {record["kind"] for record in expected["records"].values()} == {"fetch", "import", "derive", "drop"}
+    fields = {field for commit in view.folder.history(view.head) for field in commit.content}
+    assert fields >= {"segments", "tries", "erasure", "joins", "keys", "revokes"}
