@@ -1,5 +1,6 @@
 """The entry point: finds commands without importing the library, and turns errors into messages and exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -91,7 +92,10 @@ def prov() -> None:
     prov init && prov add crawl.warc.gz && prov run extract pii
     prov snapshot v1 && prov export v1 -o shards
 
-    `prov COMMAND --help` has examples. For completion in bash: eval "$(_PROV_COMPLETE=bash_source prov)"
+    `prov COMMAND --help` has examples.
+
+    \b
+    Completion in bash: eval "$(_PROV_COMPLETE=bash_source prov)"
     """
 
 
@@ -182,6 +186,7 @@ def _guarded(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # imports and records make many objects and few cycles
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers are the parallelism
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -197,4 +202,5 @@ def main() -> NoReturn:
             stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes once more at exit
+    gc.freeze()  # spares the collections at exit
     sys.exit(status)

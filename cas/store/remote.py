@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from cas.core.errors import DamagedError, InputError, ProvError, RefusedError
+from cas.core.errors import DamagedError, InputError, ProvError, RefusedError, import_extra
 from cas.store.files import (
     locked,
     open_plain,
@@ -153,6 +153,8 @@ class ReadOnlyRemote(Remote):
         import fsspec
 
         self.url = without_credentials(url)
+        if url.startswith(("http://", "https://")):
+            import_extra("aiohttp", "http")
         try:
             self._files, self._root = fsspec.url_to_fs(url.rstrip("/"))
         except (ImportError, ValueError) as error:
