@@ -125,6 +125,7 @@ from cas.store.store import Store as Store
 from cas.store.store import TrustWarning as TrustWarning
 from cas.store.store import accept_head as accept_head
 from cas.store.store import allow_in_place as allow_in_place
+from cas.store.store import allow_packs as allow_packs
 from cas.store.store import init as init
 from cas.store.store import trust as trust
 from cas.web.client import RemoteReader as RemoteReader

@@ -61,7 +61,7 @@ def _exported_lines(done: "Exported") -> Iterator[str]:
 
 @click.command()
 @click.argument("snapshot")
-@click.option("-o", "--output", "folder", required=True, metavar="DIR", help="A new or empty folder.")
+@click.option("-o", "--output", "folder", required=True, metavar="DIR", help="A new or empty folder, or s3:// prefix.")
 @click.option("--format", type=click.Choice(["jsonl", "parquet", "warc"]), default="jsonl", show_default=True)
 @click.option("--purpose", help="Refuse unless the snapshot was made for this.")
 @click.option("--run", metavar="ID", help="The training run that will read it.")

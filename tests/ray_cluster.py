@@ -27,6 +27,7 @@ class Cluster(NamedTuple):
     address: str
     environment: dict[str, str]  # what a driver needs to be let in
     second_node: int  # the process id of its raylet, the parent of its workers
+    home: Path  # of the user that the nodes run as
 
 
 @contextmanager
@@ -38,6 +39,7 @@ def two_nodes():
         environment = {
             **access,
             "PATH": os.environ["PATH"],
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
             "HOME": home,
             "RAY_TMPDIR": home,
             "RAY_USAGE_STATS_ENABLED": "0",
@@ -48,7 +50,7 @@ def two_nodes():
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
         with subprocess.Popen([sys.executable, __file__], env=environment, cwd=home, **options) as process:
             address, raylet = json.loads(process.stdout.readline())
-            yield Cluster(address, access, raylet)
+            yield Cluster(address, access, raylet, Path(home))
 
 
 def _serve():

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from cas.core import trie
@@ -13,6 +12,7 @@ from cas.core.sets import Members
 from cas.core.times import DAY, iso
 from cas.core.urls import host_suffixes, split_url
 from cas.store import graph
+from cas.store.files import Location
 from cas.store.pool import Jobs, mapper_for
 from cas.store.state import State
 from cas.store.tries import KeyFile, spool_keys
@@ -90,7 +90,7 @@ def by_traits(whole: Members, held: list[tuple[tuple[str, str], Members]]) -> di
     return groups
 
 
-def _count(folder: Path | None, tally_hosts: bool, task: _Task) -> _Counted:
+def _count(folder: Location | None, tally_hosts: bool, task: _Task) -> _Counted:
     groups = by_traits(task.members, task.traits)
     group_of = {at: number for number, members in enumerate(groups.values()) for at in members}
     by_source: defaultdict[str, Hosts] = defaultdict(dict)
@@ -128,7 +128,7 @@ def take_census(
     view: View,
     members: Members,
     covered: Members,
-    folder: Path | None,
+    folder: Location | None,
     jobs: Jobs,
     findings: State | None = None,
     *,

@@ -20,8 +20,9 @@ from cas.core.names import check_name
 from cas.core.sets import Members
 from cas.rights.advice import remedies
 from cas.rights.gate import Decision, decide
-from cas.store.files import locked, sync_folder, unique_name
+from cas.store.files import Location, locate, locked, move, sync_folder, unique_name, write_new
 from cas.store.pool import Jobs, Progress, mapper_for
+from cas.store.s3_path import S3Path
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
 from cas.store.view import View, members_of
@@ -71,13 +72,34 @@ def require_some(view: View, frozen: Snapshot, decision: Decision) -> Decision:
     return decision
 
 
-def _refuse_used(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or set(os.listdir(folder)) - {_UNFINISHED}):
+def _refuse_used(folder: Location) -> None:
+    if isinstance(folder, S3Path):
+        used = any(not name.startswith(f"{_UNFINISHED}/") for name in folder.names_below())
+    else:
+        used = folder.exists() and (not folder.is_dir() or bool(set(os.listdir(folder)) - {_UNFINISHED}))
+    if used:
         raise RefusedError(f"{folder} is not an empty folder, and an export overwrites nothing: choose another")
 
 
 @contextmanager
-def _draft_in(folder: Path, private: bool) -> Iterator[Path]:
+def _draft_in_s3(prefix: S3Path, private: bool) -> Iterator[Location]:
+    """Nothing there tells a live export from a killed one, so what either has written is left alone."""
+    _refuse_used(prefix)
+    hidden = prefix / _UNFINISHED
+    try:
+        write_new(hidden / "lock", b"")
+    except FileExistsError:
+        raise RefusedError(f"another export is writing to {prefix}, or was killed: if so, delete {hidden}/") from None
+    try:
+        if private:
+            warnings.warn(f"the files may hold personal data, and all who can read {prefix} see them", stacklevel=2)
+        yield hidden / unique_name()
+    finally:
+        hidden.remove_tree()
+
+
+@contextmanager
+def _draft_in(folder: Path, private: bool) -> Iterator[Location]:
     """A hidden folder on the target's file system, for one export at a time. It clears what a killed one left."""
     _refuse_used(folder)
     made, hidden = not folder.exists(), folder / _UNFINISHED
@@ -103,7 +125,7 @@ def _draft_in(folder: Path, private: bool) -> Iterator[Path]:
 class _Drafts:
     """Shards that are written but not yet published."""
 
-    def __init__(self, view: View, frozen: Snapshot, folder: Path, format: str, cut: Cut, jobs: Jobs) -> None:
+    def __init__(self, view: View, frozen: Snapshot, folder: Location, format: str, cut: Cut, jobs: Jobs) -> None:
         self.frozen, self.folder, self.cut, self.mapper = frozen, folder, cut, mapper_for(jobs)
         self.form = Form(format, {}, view.folder.commit(frozen.commit).content["time"])
         self.shards: dict[int, tuple[Piece, Shard]] = {}
@@ -149,13 +171,13 @@ def export(
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> Exported:
-    """Write shards of `shard_size` documents to a new or empty folder. They appear once the entry is signed."""
+    """Write shards of `shard_size` documents to an empty folder or s3:// prefix. They appear once all is signed."""
     if format not in SUFFIXES:
         raise InputError(f"there is no format {format!r}: choose from {', '.join(SUFFIXES)}")
     if shard_size is not None and shard_size < 1:
         raise InputError(f"the shard size is {shard_size}: give 1 or more documents")
-    view, target = store.writable_view(), Path(folder).resolve()
-    if target.is_relative_to(store.path):
+    view, target = store.writable_view(), locate(folder)
+    if any(f"{target}/".startswith(f"{own}/") for own in (store.path, view.folder.packs) if own):
         raise InputError(f"{folder} is inside the store: choose another folder")
     view.folder.require_bodies()
     frozen, run = find_snapshot(view, snapshot), None if run is None else check_name("run", run)
@@ -166,7 +188,7 @@ def export(
     def gate(at: View) -> Decision:
         return require_some(at, frozen, decide(at, frozen.members, policy, purpose))
 
-    with _draft_in(target, private) as draft:
+    with _draft_in_s3(target, private) if isinstance(target, S3Path) else _draft_in(target, private) as draft:
         drafts = _Drafts(view, frozen, draft, format, cut, jobs)
         while True:
             try:
@@ -192,15 +214,15 @@ def export(
             for name, path in (
                 {name: shard.path for name, (_, shard) in shards.items()} | companions | manifests
             ).items():
-                if private:
+                if private and isinstance(path, Path):
                     path.chmod(0o600)
-                path.rename(target / name)
+                move(path, target / name)
             sync_folder(target)
     if any(shard.longest_line > _ARROW_LONGEST_LINE for _, shard in shards.values()):
         warnings.warn(
             "some rows are over 1 MB, which `datasets` may not read as JSONL: use Parquet there", stacklevel=2
         )
-    files = [str(target / name) for name in shards]
+    files, private = [str(target / name) for name in shards], private and isinstance(target, Path)
     return Exported(
         identity, frozen.name, len(decision.admitted), decision.withheld, files, str(target), private, commit.hex()
     )

@@ -1,9 +1,7 @@
 """`gc`: clear unreferenced files, finish erasures, and list or erase what is past its retention."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from cas.audit.erasure import carry_out, erasing_rules, extend_rules, pending, plan_erasure
 from cas.core.encoding import Object
@@ -11,6 +9,7 @@ from cas.core.sets import Members, union
 from cas.core.times import DAY, now
 from cas.rights.gate import added_before, source_name
 from cas.store import graph
+from cas.store.files import Location
 from cas.store.store import Store
 from cas.store.transaction import Transaction
 from cas.store.view import View
@@ -27,7 +26,7 @@ class Collected:
     expired: list[Object]  # each with `kind`, `name`, `retention_days` and `records`
 
 
-def _unreferenced(transaction: Transaction) -> list[Path]:
+def _unreferenced(transaction: Transaction) -> list[Location]:
     """Every file that no commit needs, by either parent."""
     commits = [*transaction.commits, *transaction.joined]
     contents = [transaction.folder.commit(identity).content for identity in commits]
@@ -35,9 +34,11 @@ def _unreferenced(transaction: Transaction) -> list[Path]:
     for folder in ("tries", "objects"):
         needed[folder] = [identity for content in contents for identity in content.get(folder, ())]
     paths = (
-        transaction.folder.path / folder / name
+        transaction.folder.at(folder) / name
         for folder, identities in needed.items()
-        for name in set(os.listdir(transaction.folder.path / folder)).difference(map(bytes.hex, identities))
+        for name in {each.name for each in transaction.folder.at(folder).iterdir()}.difference(
+            map(bytes.hex, identities)
+        )
     )
     return [path for path in paths if path.is_file()]
 

@@ -1,12 +1,10 @@
 """What goes with an export's shards: the dataset card, the attribution file and the signed manifest."""
 
 import json
-import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from cas.audit.chains import open_statement, sign_statement
 from cas.audit.rows import Label, Piece
@@ -17,7 +15,7 @@ from cas.core.errors import DamagedError
 from cas.core.sets import Members
 from cas.rights.forms import read_limited
 from cas.rights.gate import source_name
-from cas.store.files import sync_file, write_new
+from cas.store.files import Location, locate, sync_file, write_new
 from cas.store.pool import Jobs, mapper_for
 from cas.store.store import PathLike
 from cas.store.view import View
@@ -68,7 +66,7 @@ def _credited_datasets(view: View, members: Members) -> Iterator[str]:
                 yield f"Holds data from the dataset {source_name(view, source)!r}, under {license}.\n"
 
 
-def _write_attribution(path: Path, datasets: Iterable[str], shards: Iterable[Shard]) -> None:
+def _write_attribution(path: Location, datasets: Iterable[str], shards: Iterable[Shard]) -> None:
     with path.open("xb") as file:
         file.write("".join(datasets).encode())
         file.write(b"These documents may have been changed by cleaning. Fields: id, licence, source, URL, credits.\n\n")
@@ -79,8 +77,13 @@ def _write_attribution(path: Path, datasets: Iterable[str], shards: Iterable[Sha
 
 
 def write_companions(
-    view: View, frozen: Snapshot, members: Members, form: Form, shards: Mapping[str, tuple[Piece, Shard]], folder: Path
-) -> dict[str, Path]:
+    view: View,
+    frozen: Snapshot,
+    members: Members,
+    form: Form,
+    shards: Mapping[str, tuple[Piece, Shard]],
+    folder: Location,
+) -> dict[str, Location]:
     """The card and, if a licence asks for credit, the attribution file."""
     counts = Counter[Label]()
     for piece, _ in shards.values():
@@ -93,7 +96,9 @@ def write_companions(
     return {name: folder / name for name in (CARD, *([ATTRIBUTION] if credited else []))}
 
 
-def write_manifest(view: View, export: str, companions: Mapping[str, Path], folder: Path) -> dict[str, Path]:
+def write_manifest(
+    view: View, export: str, companions: Mapping[str, Location], folder: Location
+) -> dict[str, Location]:
     """The manifest of the export that the head entered."""
     entry = view.ref(f"export/{export}") or {}
     stated = ("snapshot", "purpose", "run", "policy", "format", "documents", "withheld", "redistributable")
@@ -126,14 +131,14 @@ class ExportChecked:
 
 def check_export(folder: PathLike, *, trust: str | None = None, jobs: Jobs = None) -> ExportChecked:
     """Hold a folder against its signed manifest, with no store. Without `trust`, the user's trusted roots count."""
-    root = Path(folder)
+    root = locate(folder)
     statement = open_statement("manifest", read_limited(root / SIGNED, _LARGEST, "the manifest"), trust, "writer")
     try:
         manifest = json.loads(statement.content["manifest"])
         digests = {**manifest["blake3"], MANIFEST: blob_id(statement.content["manifest"]).hex()}
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise DamagedError(f"{root / SIGNED} does not hold a manifest: get it again from the exporter") from error
-    present = set(os.listdir(root)) - {SIGNED}
+    present = {each.name for each in root.iterdir()} - {SIGNED}
     # Only names that the folder lists are opened, so a manifest cannot point outside it.
     listed = sorted(name for name in present if name in digests and (root / name).is_file())
     actual = dict(zip(listed, mapper_for(jobs)(digest_of, [root / name for name in listed]), strict=True))

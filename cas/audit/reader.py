@@ -9,7 +9,7 @@ from cas.audit.export import record_delivery, require_some
 from cas.audit.rows import Cut, Labeller, Row, check_purpose, rows_of
 from cas.audit.snapshots import find_snapshot
 from cas.core.encoding import Object
-from cas.core.errors import DamagedError, InputError
+from cas.core.errors import DamagedError, InputError, ReplacedError
 from cas.core.names import check_name
 from cas.core.sets import Members, union
 from cas.store.graph import ranked
@@ -119,8 +119,8 @@ def read_pieces(store: Store, delivery: str, numbers: Iterable[int], skip: int =
                             break
                     skip = offset + 1
                     yield number, skip, row
-            except DamagedError:  # or an erasure has just replaced a pack
-                if not (again := gate.changed()):
+            except DamagedError as error:  # or an erasure has just replaced a pack
+                if not (again := gate.changed() or isinstance(error, ReplacedError)):
                     raise
         skip = 0
 

@@ -68,9 +68,8 @@ def recheck(
             problems = _fetch_opt_outs(view, warc, agent, delay, allow_private, jobs)
             archives += resolve([str(warc)])
         given, options = Given(source="recheck", evidence=True), ReadOptions({}, keep_going)
-        staging = (
-            stage_inputs(Workspace(folder, view.secret), archives, given, options, jobs) if archives else Staging()
-        )
+        workspace = Workspace(store.folder.for_workers(folder), view.secret)
+        staging = stage_inputs(workspace, archives, given, options, jobs) if archives else Staging()
         with store.transaction() as transaction:
             result = _judge(transaction, staging, jobs)
             result.problems = problems + [f"{each['file']}: {each['cause']}" for each in staging.damaged]

@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote
 
@@ -15,7 +14,7 @@ from cas.core.errors import RefusedError
 from cas.core.times import iso
 from cas.ingest.bodies import chunks_of
 from cas.rights.licenses import terms
-from cas.store.files import sync_file, unique_name
+from cas.store.files import Location, disk_for, sync_file, unique_name
 from cas.store.segment import CHUNK, Entry
 
 SUFFIXES = {"jsonl": ".jsonl", "parquet": ".parquet", "warc": ".warc.gz"}
@@ -40,13 +39,13 @@ class Form(NamedTuple):
 
 
 class Shard(NamedTuple):
-    path: Path
+    path: Location
     digest: bytes
-    credits: Path  # its lines of the attribution file
+    credits: Location  # its lines of the attribution file
     longest_line: int  # of JSONL
 
 
-def digest_of(path: Path) -> bytes:
+def digest_of(path: Location) -> bytes:
     hasher = blake3()
     with path.open("rb") as file:
         while chunk := file.read(CHUNK):
@@ -139,7 +138,7 @@ def _warc_headers(label: Label, entry: Entry, url: str | None, time: int) -> dic
     return headers | ({"Prov-License": _one_line(label.license)} if label.license else {})
 
 
-def _write_warc(file: BinaryIO, folder: Path, time: int, piece: Piece) -> None:
+def _write_warc(file: BinaryIO, folder: Location, time: int, piece: Piece) -> None:
     """A fetch is a response, a step's output a conversion, and an import a resource."""
     from tempfile import SpooledTemporaryFile
 
@@ -155,7 +154,7 @@ def _write_warc(file: BinaryIO, folder: Path, time: int, piece: Piece) -> None:
             kept = kept if piece.raw else [pair for pair in kept if pair[0].lower() in _OF_CONTENT]
             http = StatusAndHeaders(f"{record['status']} OK", [*kept, ("Content-Length", str(record["size"]))])
             kind, http.protocol, content_type = "response", "HTTP/1.1", ""
-        with SpooledTemporaryFile(CHUNK, dir=str(folder)) as payload:
+        with SpooledTemporaryFile(CHUNK, dir=disk_for(folder)) as payload:
             for chunk in chunks_of(segment, entry):
                 payload.write(chunk)
             payload.seek(0)
@@ -183,7 +182,7 @@ def _credit(identity: str, label: str, url: str | None, meta: str | None) -> byt
     return f"{line}\n".encode()
 
 
-def write_shard(folder: Path, form: Form, piece: Piece) -> Shard:
+def write_shard(folder: Location, form: Form, piece: Piece) -> Shard:
     path, credits_path, longest_line = folder / unique_name(), folder / unique_name(), 0
     credited: dict[tuple[str, str | None], str] = {
         label: f"{label.license}\t{_printable(label.source)}"

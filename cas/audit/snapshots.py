@@ -16,6 +16,7 @@ from cas.rights.gate import Decision, decide
 from cas.rights.policy import BUILT_IN, Policy, parse_policy, read_policy
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import Membership, membership
+from cas.store.files import copy_within_reach
 from cas.store.pool import Jobs, mapper_for
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
@@ -161,7 +162,7 @@ def snapshot(
         chosen = select(transaction)
         members = chosen.decision.admitted
         covered = covered_by(transaction, members)
-        census = take_census(transaction, members, covered, transaction.scratch, jobs)
+        census = take_census(transaction, members, covered, transaction.workers_scratch, jobs)
         frozen = describe(chosen, census)
         content = {
             "name": name,
@@ -252,15 +253,15 @@ def check_snapshot(view: View, frozen: Snapshot, folder: Path, jobs: Jobs) -> No
         raise DamagedError(f"the snapshot {frozen.name} leaves some of its members' lineage out of its trie")
     check_roster(view, content, members, covered)
     stored = stored_keys(view.folder.path, content["trie"]["root"], content["trie"]["depth"])
+    shared = view.folder.for_workers(folder) if callable(jobs) else folder
     census, whole = (
-        take_census(view, members, covered, folder, jobs, tally_hosts=False),
+        take_census(view, members, covered, shared, jobs, tally_hosts=False),
         covered.isdisjoint(view.erased),
     )
     if whole and (census.without_url, sum(census.bytes.values())) != (content["without_url"], content["bytes"]):
         raise DamagedError(f"the snapshot {frozen.name} states totals that its records do not give")
-    root, path = build_trie(
-        [*census.keys, *([] if whole else [stored])], content["trie"]["depth"], folder, mapper_for(jobs)
-    )
+    sources = census.keys if whole else [*census.keys, (copy_within_reach(stored[0], shared), stored[1])]
+    root, path = build_trie(sources, content["trie"]["depth"], folder, mapper_for(jobs))
     if root != content["trie"]["root"] or not filecmp.cmp(path, stored[0], shallow=False):
         raise DamagedError(
             f"tries/{content['trie']['root'].hex()} does not match the records of the snapshot {frozen.name}"

@@ -1,14 +1,14 @@
 """What both directions of a transfer share: which files a history has, and fetching them."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from cas.core.encoding import decode
 from cas.core.errors import DamagedError, RefusedError
-from cas.store.files import sync_file, unique_name
+from cas.store.files import Location, open_ranges, sync_file, unique_name
 from cas.store.folder import Folder, files_of
 from cas.store.pool import Progress
 from cas.store.remote import Remote
@@ -94,7 +94,6 @@ def records_start(remote: Remote, name: str) -> int:
     raise DamagedError(f"{name} is missing or has a damaged table")
 
 
-def footer_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - FOOTER.size))
-        return file.read()
+def footer_of(path: Location) -> bytes:
+    with closing(open_ranges(path, str(path))) as file:
+        return file.pread(FOOTER.size, max(0, file.size - FOOTER.size))

@@ -4,7 +4,6 @@ Files land in the store's folders, where nothing names them until the head moves
 them. Each attempt checks them all again. Signatures are checked before anything that a commit names is fetched.
 """
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,7 +13,7 @@ from cas.audit.sync_files import Synced, blob_files, download, files_brought, hi
 from cas.audit.verify import check_parents, check_signatures, check_snapshots
 from cas.audit.verify_segments import Checked, Task, check_segment, tasks_for
 from cas.core.errors import DamagedError, RefusedError
-from cas.store.files import sync_folder
+from cas.store.files import Location, move, sync_folder
 from cas.store.folder import FOLDERS, MAX_FILE, NO_BODIES, Folder
 from cas.store.keyring import revocation_problems
 from cas.store.pool import Jobs, Progress, mapper_for
@@ -47,7 +46,7 @@ class Receiver:
             yield
         except (DamagedError, RefusedError) as error:
             for name in self._suspects:
-                (self.folder.path / name).unlink(missing_ok=True)
+                self.folder.at(name).unlink(missing_ok=True)
             if isinstance(error, RefusedError):
                 raise
             raise DamagedError(
@@ -56,15 +55,15 @@ class Receiver:
             ) from error
 
     def _fetch(self, name: str) -> int:
-        kind, target = name.partition("/")[0], self.folder.path / name
+        kind, target = name.partition("/")[0], self.folder.at(name)
         self._suspects.add(name)
-        if target.exists():
+        if target.is_file():
             self.reused = True
             return 0
         start = records_start(self.remote, name) if kind == "segments" and not self.folder.has_bodies() else 0
         path = download(self.remote, name, self.scratch, start=start, limit=self._limits.get(kind))
         size = path.stat().st_size - start
-        os.replace(path, target)
+        move(path, target)
         return size
 
     def _count(self, sizes: list[int]) -> None:
@@ -120,7 +119,7 @@ class Receiver:
             raise RefusedError(f"{self.remote.url} holds no bodies: use a full store, or `prov clone --no-bodies`")
         packs = [f"segments/{task.file.root.hex()}" for task in tasks]
         self._fetch_all([*blob_files(blobs), *self._tries, *packs], progress)
-        work = partial(_take_segment, self.folder.secret(theirs), self.scratch, bodies)
+        work = partial(_take_segment, self.folder.secret(theirs), self.folder.for_workers(self.scratch), bodies)
         for done, (checked, keys) in enumerate(mapper_for(jobs)(work, tasks)):
             if not checked.origins <= self._objects:
                 checked.faults.append(f"{packs[done]} names an unknown source or step")
@@ -146,13 +145,13 @@ class Receiver:
         self._suspects.clear()
 
 
-def _take_segment(secret: bytes, scratch: Path, bodies: bool, task: Task) -> tuple[Checked, KeyTable]:
+def _take_segment(secret: bytes, scratch: Location, bodies: bool, task: Task) -> tuple[Checked, KeyTable]:
     """Erased records that the remote has yet to destroy are left out. Files that records name are never opened."""
     with task.file.open() as segment:
         unwanted = not bodies or any(map(segment.find, task.erased))
     if unwanted:
         try:
-            os.replace(copy_segment(task.file, scratch, task.erased, bodies=bodies), task.file.path)
+            move(copy_segment(task.file, scratch, task.erased, bodies=bodies), task.file.path)
         except (KeyError, TypeError) as error:
             raise DamagedError(f"segments/{task.file.root.hex()} has a malformed record ({error!r})") from error
     return check_segment(secret, task, bodies=bodies, in_place=False)

@@ -6,11 +6,12 @@ So a stale clone sends nothing, and whoever pushes next finishes an erasure that
 
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 
 from cas.audit.sync_files import Synced, blob_files, download, files_brought, footer_of, history_of, transfer
 from cas.audit.verify_segments import Task, tasks_for
 from cas.core.errors import DamagedError, RefusedError
-from cas.store.files import unique_name
+from cas.store.files import Location, copy_within_reach, unique_name
 from cas.store.folder import NO_BODIES, format_head
 from cas.store.pool import Progress
 from cas.store.remote import WritableRemote
@@ -66,7 +67,7 @@ def _write(ours: Transaction, remote: WritableRemote, name: str, data: bytes, ve
 
 def _send_file(ours: Transaction, remote: WritableRemote, packs: dict[str, Task], bodies: bool, name: str) -> int:
     """The remote's history names no pack that is sent, so one of that name is a leftover and may be replaced."""
-    path, version = ours.folder.path / name, remote.version(name)
+    path, version = ours.folder.at(name), remote.version(name)
     if name in packs:
         with packs[name].file.open():  # a missing or truncated pack fails here, not in somebody's clone
             pass
@@ -80,8 +81,17 @@ def _send_file(ours: Transaction, remote: WritableRemote, packs: dict[str, Task]
     # Files arrive whole, and all but packs are named by their content. A pack's footer has the checksum of the rest.
     if version is not None and remote.read(name, FOOTER.size, -FOOTER.size) == footer_of(path):
         return 0
-    remote.put(name, path, version)
-    return path.stat().st_size
+    return _put(ours, remote, name, path, version)
+
+
+def _put(ours: Transaction, remote: WritableRemote, name: str, path: Location, version: str | None) -> int:
+    local = copy_within_reach(path, ours.scratch)
+    assert isinstance(local, Path)
+    remote.put(name, local, version)
+    size = local.stat().st_size
+    if local != path:
+        local.unlink()
+    return size
 
 
 def _require_bodies(task: Task, remote: WritableRemote) -> None:
@@ -118,7 +128,6 @@ def _rewrite(ours: Transaction, remote: WritableRemote, task: Task) -> int:
         clean = copy_segment(task.file, ours.scratch, task.erased, bodies=not remote.has(NO_BODIES))
     if clean is None:
         return 0
-    remote.put(name, clean, version)
-    size = clean.stat().st_size
+    size = _put(ours, remote, name, clean, version)
     clean.unlink()
     return size

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyroaring import BitMap
 
 from cas.core.encoding import MALFORMED, Object
-from cas.core.errors import DamagedError, ProvError
+from cas.core.errors import DamagedError, ProvError, RemoteError
 from cas.core.keys import id_key
 from cas.core.sets import by_segment
 from cas.store.folder import Folder
@@ -59,6 +59,8 @@ def check_segment(secret: bytes, task: Task, *, bodies: bool, in_place: bool) ->
                     parents.update(map(id_key, record.get("parents", ())))
                     if "body" in record and (in_place if "place" in record else bodies or entry.place != NOWHERE):
                         _check_body(segment, entry, whole)
+                except RemoteError:  # which says nothing of the record
+                    raise
                 except (ProvError, *MALFORMED) as error:
                     malformed = f"segments/{segment.root.hex()} has a malformed record ({error!r})"
                     checked.faults.append(str(error) if isinstance(error, ProvError) else malformed)

@@ -22,6 +22,14 @@ class DamagedError(ProvError):
     """Stored bytes are missing or differ from what was signed."""
 
 
+class ReplacedError(DamagedError):
+    """A pack in S3 was replaced while it was read. Reading it afresh may succeed."""
+
+
+class RemoteError(ProvError):
+    """A remote, or the packs in S3, could not be reached. What was moved is kept for the next attempt."""
+
+
 class InputError(ProvError):
     """Wrong usage or unreadable input."""
 

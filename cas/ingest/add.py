@@ -168,7 +168,8 @@ def add(
     said.check(view)
     options = ReadOptions(fields or {}, keep_going, in_place)
     with store.staging() as folder:
-        staging = stage_inputs(Workspace(folder, view.secret), resolve(as_paths(paths)), given, options, jobs, progress)
+        workspace = Workspace(store.folder.for_workers(folder), view.secret)
+        staging = stage_inputs(workspace, resolve(as_paths(paths)), given, options, jobs, progress)
         with store.transaction() as transaction:
             return commit_staged(transaction, staging, said, dataset=dataset, message=message, jobs=jobs)
 

@@ -98,7 +98,8 @@ def fetch(
             archive.unlink()
             raise InputError(report.problems[0].removeprefix("invalid_url: "))
         options = ReadOptions(fields or {}, keep_going, in_place)
-        staging = stage_inputs(Workspace(folder, view.secret), resolve([str(archive)]), given, options, jobs)
+        workspace = Workspace(store.folder.for_workers(folder), view.secret)
+        staging = stage_inputs(workspace, resolve([str(archive)]), given, options, jobs)
         with store.transaction() as transaction:
             added = commit_staged(
                 transaction,

@@ -128,7 +128,9 @@ def _revived(transaction: Transaction, staged: Staged, freed: Members) -> Staged
     """Records that were erased under a rule since lifted come back as new ones: the old stay erased."""
     ((_, positions),) = by_segment(freed)
     task = staged, BitMap(range(staged.file.length)) - positions
-    return restage(Workspace(transaction.scratch, transaction.secret), task, {"again": len(transaction.commits)})
+    return restage(
+        Workspace(transaction.workers_scratch, transaction.secret), task, {"again": len(transaction.commits)}
+    )
 
 
 def _labelled(batch: list[Staged], numbers: range) -> dict[Label, Members]:
@@ -140,7 +142,7 @@ def _labelled(batch: list[Staged], numbers: range) -> dict[Label, Members]:
 
 
 def _without(transaction: Transaction, batch: list[Staged], unwanted: dict[int, BitMap], jobs: Jobs) -> list[Staged]:
-    work = partial(restage, Workspace(transaction.scratch, transaction.secret))
+    work = partial(restage, Workspace(transaction.workers_scratch, transaction.secret))
     rewritten = mapper_for(jobs)(work, ((batch[index], positions) for index, positions in unwanted.items()))
     replaced = dict(zip(unwanted, rewritten, strict=True))
     kept = (replaced.get(index, staged) for index, staged in enumerate(batch))

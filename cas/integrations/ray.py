@@ -1,4 +1,4 @@
-"""Ray as the parallel map: the functions that the local pool runs, on a cluster whose nodes mount the store.
+"""Ray as the parallel map: the functions that the local pool runs, on a cluster whose nodes reach the packs.
 
 Tasks and results hold paths, digests and bitmaps. Workers read and write bodies themselves, and the driver signs.
 """
@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from cas.core.errors import InputError, ProvError, import_extra
-from cas.store.files import unique_name
+from cas.store.files import Location, unique_name
 from cas.store.pool import Mapper, WorkerDiedError
+from cas.store.s3_path import S3Path
 from cas.store.store import Store
 
 _RETRIES = 3  # after the death of a worker or its node; a task that raises is not tried again
@@ -37,7 +38,7 @@ class _Driver(NamedTuple):
     """What a forked worker would have inherited, and what a worker must have in common with the driver."""
 
     version: str
-    shared: Path | None  # a folder in the store's staging area
+    shared: Location | None  # a folder in the store's staging area
     folder: str
     imports: list[str]
     umask: int
@@ -59,7 +60,7 @@ def _join(driver: _Driver) -> None:
     node = f"the Ray node {socket.gethostname()}"
     if _version() != driver.version:
         raise InputError(f"{node} has prov {_version()}, and this is {driver.version}: install one version everywhere")
-    if driver.shared and not os.access(driver.shared, os.W_OK):
+    if isinstance(driver.shared, Path) and not os.access(driver.shared, os.W_OK):
         raise InputError(f"{node} cannot write in {driver.shared.parent}: {_MOUNT}")
     os.umask(driver.umask)
     with suppress(OSError):  # the store's and the inputs' paths are absolute, so most work needs no current folder
@@ -90,16 +91,16 @@ def _serve(driver: _Driver, function: bytes, task: bytes) -> bytes:
         return pickle.dumps((None, error))
 
 
-def _leave_mark(folder: Path | None) -> Path | None:
+def _leave_mark(folder: Location | None) -> Location | None:
     if folder is None:
         return None
     mark = folder / unique_name()
-    mark.touch()
+    mark.write_bytes(b"")
     return mark
 
 
 class _RayMap:
-    def __init__(self, ray: Any, jobs: int | None, shared: Path | None) -> None:
+    def __init__(self, ray: Any, jobs: int | None, shared: Location | None) -> None:
         self._ray, self._jobs, self._shared = ray, jobs, shared
         self._remote = ray.remote(max_retries=_RETRIES)(_serve)
         self.open = True
@@ -143,7 +144,9 @@ class _RayMap:
             for node in nodes
         ]
         for mark in map(self._result, probes):
-            if mark and not os.access(mark, os.R_OK):
+            if isinstance(mark, S3Path) and not mark.is_file():
+                raise InputError(f"a Ray node's {mark} is not seen here: give every node the same AWS_ENDPOINT_URL")
+            if isinstance(mark, Path) and not os.access(mark, os.R_OK):
                 raise InputError(f"what a Ray node writes in {mark.parents[1]} cannot be read here: {_MOUNT}")
 
     def __call__(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
@@ -236,7 +239,7 @@ def cluster(address: str, jobs: int | None = None, *, store: Store | None = None
     with suppress(InputError):
         store = store or Store()
     with ExitStack() as stack:
-        shared = stack.enter_context(store.staging()) if store else None
+        shared = store.folder.for_workers(stack.enter_context(store.staging())) if store else None
         mapper = _RayMap(stack.enter_context(_connected(address)), jobs, shared)
         try:
             mapper.check_nodes()

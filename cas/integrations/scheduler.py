@@ -28,7 +28,7 @@ from cas.ingest.add import Added, Staging, as_paths, check_given, commit_staged,
 from cas.ingest.reading import Input, ReadOptions, resolve
 from cas.ingest.recording import Given, Recorded
 from cas.rights.declarations import Declarations
-from cas.store.files import sync_file, sync_folder, unique_name, write_new
+from cas.store.files import copy_file, sync_file, sync_folder, unique_name, write_new
 from cas.store.folder import MAX_FILE
 from cas.store.pool import Jobs, Progress, mapper_for
 from cas.store.segment import SegmentFile
@@ -231,12 +231,10 @@ def _take(workspace: Workspace, task: tuple[Path, Object]) -> Recorded:
         for suffix in ("", ".keys"):
             if not spooled.with_suffix(suffix).is_file():
                 raise DamagedError(f"{spooled.with_suffix(suffix).name} is missing")
-            shutil.copyfile(spooled.with_suffix(suffix), path.with_suffix(suffix))
+            copy_file(spooled.with_suffix(suffix), path.with_suffix(suffix))
         _check(staged, object_id(encode(batch["origin"])), workspace.secret)
     except DamagedError as error:
         raise DamagedError(f"{spooled} is not what its manifest says ({error}): {_redo(folder)}") from error
-    with path.open("rb") as file:
-        sync_file(file)
     return Recorded(staged, batch["origin"], batch["source"])
 
 
@@ -283,7 +281,9 @@ def sign_in(
         staging.passed_over += manifest["passed_over"]
         refused.update(manifest["refused"])
     with store.staging() as scratch:
-        for recorded in mapper_for(jobs)(partial(_take, Workspace(scratch, view.secret)), tasks):
+        for recorded in mapper_for(jobs)(
+            partial(_take, Workspace(store.folder.for_workers(scratch), view.secret)), tasks
+        ):
             staging.batches.append(recorded)
             if progress:
                 progress(len(staging.batches), len(tasks))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.times import from_iso
+from cas.store.s3_path import S3Path
 from cas.store.store import PathLike
 
 MAX_FORM = 1 << 20
@@ -68,9 +69,9 @@ def tables(value: object) -> list[Object]:
     return value
 
 
-def read_limited(path: PathLike, limit: int, what: str) -> bytes:
+def read_limited(path: PathLike | S3Path, limit: int, what: str) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with path.open("rb") if isinstance(path, S3Path) else open(path, "rb") as file:
             data = file.read(limit + 1)
     except (OSError, ValueError) as error:
         raise InputError(

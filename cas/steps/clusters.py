@@ -7,17 +7,19 @@ time.
 
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import groupby
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cas.core.errors import DamagedError
 from cas.steps.minhash import SIZE, similarity
+from cas.store.files import Location, disk_for, open_ranges, remove_tree, unique_name
 
 THRESHOLD = 0.75  # more than five standard errors from both 0.5 and 0.9
 _KEYS = range(1, SIZE // 8)  # a signature's 64-bit columns: half of the digest, then the bands
@@ -27,53 +29,64 @@ _BLOCK = 1 << 15  # documents whose candidates are held while deciding
 _ENTRY = np.dtype([("key", "<u8"), ("document", "<u4")])
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-Extent = tuple[Path, int, int]  # a file of an array, and the start and stop of a slice of it
+Extent = tuple[Location, int, int]  # a file of an array, and the start and stop of a slice of it
 
 
 def find_duplicates(
-    signatures: Sequence[Path], scratch: Path, settled: int = 0, mapper: Mapper = map
+    signatures: Sequence[Location], scratch: Location, settled: int = 0, mapper: Mapper = map
 ) -> Iterator[tuple[int, int, float]]:
     """Yield (duplicate, survivor, similarity) in order of duplicate, numbering signatures across the files.
 
     The survivor is the earlier document and is never a duplicate. Nor are the first `settled` documents.
     """
-    scratch.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=scratch) as folder:
-        joined = Path(folder) / "signatures"
-        count = _join(signatures, joined)
-        if count <= settled:
-            return
-        shards = -(-count // _PARTITION)
-        scattered = list(mapper(_scatter, [(joined, start, shards) for start in range(0, count, _CHUNK)]))
-        tasks = [
-            (joined.with_name(f"pairs-{number}"), extents, settled, count)
-            for number, extents in enumerate(zip(*scattered, strict=True))
-        ]
-        blocks = zip(*list(mapper(_pair, tasks)), strict=True)
-        yield from _decide(joined, count, blocks)
+    folder = scratch / unique_name()
+    folder.mkdir(parents=True)
+    try:
+        with TemporaryFile(dir=disk_for(folder)) as joined:
+            chunks = _join(signatures, joined)
+            if (count := joined.tell() // SIZE) <= settled:
+                return
+            shards = -(-count // _PARTITION)
+            cuts = [(folder / f"keys-{number}", chunk, number * _CHUNK, shards) for number, chunk in enumerate(chunks)]
+            tasks = [
+                (folder / f"pairs-{number}", extents, settled, count)
+                for number, extents in enumerate(zip(*list(mapper(_scatter, cuts)), strict=True))
+            ]
+            blocks = zip(*list(mapper(_pair, tasks)), strict=True)
+            yield from _decide(joined, count, blocks)
+    finally:
+        remove_tree(folder)
 
 
-def _join(paths: Sequence[Path], joined: Path) -> int:
-    with joined.open("wb") as target:
-        for path in paths:
-            with path.open("rb") as source:
-                shutil.copyfileobj(source, target)
-            if target.tell() % SIZE:
-                raise DamagedError(f"{path} ends inside a signature of {SIZE} bytes: run dedup again")
-        return target.tell() // SIZE
+def _join(paths: Sequence[Location], joined: IO[bytes]) -> list[list[Extent]]:
+    """Gather the signatures for deciding; returns where each chunk of them lies, in 64-bit words."""
+    chunks: defaultdict[int, list[Extent]] = defaultdict(list)
+    step = _CHUNK * SIZE
+    for path in paths:
+        start = joined.tell()
+        with path.open("rb") as source:
+            shutil.copyfileobj(source, joined)
+        if (end := joined.tell()) % SIZE:
+            raise DamagedError(f"{path} ends inside a signature of {SIZE} bytes: run dedup again")
+        for at in range(start - start % step, end, step):
+            chunks[at].append((path, (max(at, start) - start) // 8, (min(at + step, end) - start) // 8))
+    joined.flush()
+    return list(chunks.values())
 
 
 def _read(extents: Iterable[Extent], dtype: np.dtype[Any]) -> NDArray[Any]:
-    return np.concatenate(
-        [np.fromfile(path, dtype, stop - start, offset=start * dtype.itemsize) for path, start, stop in extents]
-    )
+    data = bytearray()
+    for path, start, stop in extents:
+        if stop > start:
+            with closing(open_ranges(path, str(path))) as file:
+                data += file.pread((stop - start) * dtype.itemsize, start * dtype.itemsize)
+    return np.frombuffer(data, dtype)
 
 
-def _scatter(task: tuple[Path, int, int]) -> list[Extent]:
+def _scatter(task: tuple[Location, Sequence[Extent], int, int]) -> list[Extent]:
     """Write one chunk's keys, grouped by partition: a column and a shard of its values."""
-    joined, start, shards = task
-    rows = np.fromfile(joined, "<u8", _CHUNK * SIZE // 8, offset=start * SIZE).reshape(-1, SIZE // 8)
-    path = joined.with_name(f"keys-{start}")
+    path, chunk, start, shards = task
+    rows = _read(chunk, np.dtype("<u8")).reshape(-1, SIZE // 8)
     extents, written = [], 0
     with path.open("wb") as file:
         for column in _KEYS:
@@ -89,7 +102,7 @@ def _scatter(task: tuple[Path, int, int]) -> list[Extent]:
     return extents
 
 
-def _pair(task: tuple[Path, Sequence[Extent], int, int]) -> list[Extent]:
+def _pair(task: tuple[Location, Sequence[Extent], int, int]) -> list[Extent]:
     """Write one partition's candidates as document << 32 | earlier document, grouped by block of documents."""
     path, extents, settled, count = task
     # One crowded bucket can swell a partition to any size, so it is read in portions, in document order.
@@ -108,7 +121,7 @@ def _pair(task: tuple[Path, Sequence[Extent], int, int]) -> list[Extent]:
             first = np.flatnonzero(leads)[np.cumsum(leads)[later] - 1]
             high = documents[later].astype(np.uint64) << np.uint64(32)
             pairs = _distinct(np.concatenate((high | documents[first], high | documents[later - 1])))
-            pairs.tofile(file)
+            file.write(pairs.data)
             offsets += np.searchsorted(pairs, bounds)
             known = known[leads | np.append(leads[1:], True)]
     return [(path, int(offsets[block]), int(offsets[block + 1])) for block in range(len(bounds) - 1)]
@@ -134,20 +147,19 @@ def _distinct(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return values[keep]
 
 
-def _decide(joined: Path, count: int, blocks: Iterable[Sequence[Extent]]) -> Iterator[tuple[int, int, float]]:
+def _decide(joined: IO[bytes], count: int, blocks: Iterable[Sequence[Extent]]) -> Iterator[tuple[int, int, float]]:
     survivors = np.arange(count, dtype=np.uint32)
     survivor_of = survivors.data  # the same memory, read as Python integers
     low = np.uint64(0xFFFFFFFF)
     # Read, not mapped: mapped pages would count towards this process's memory.
-    with joined.open("rb") as file:
-        for extents in blocks:
-            pairs = _read(extents, np.dtype(np.uint64))
-            pairs = _distinct(pairs & ~low | survivors[pairs & low])  # earlier blocks are decided already
-            for document, group in groupby(pairs.data, lambda pair: pair >> 32):
-                own = os.pread(file.fileno(), SIZE, document * SIZE)
-                for candidate in sorted({survivor_of[pair & 0xFFFFFFFF] for pair in group}):
-                    estimate = similarity(own, os.pread(file.fileno(), SIZE, candidate * SIZE))
-                    if estimate >= THRESHOLD:
-                        survivor_of[document] = candidate
-                        yield document, candidate, estimate
-                        break
+    for extents in blocks:
+        pairs = _read(extents, np.dtype(np.uint64))
+        pairs = _distinct(pairs & ~low | survivors[pairs & low])  # earlier blocks are decided already
+        for document, group in groupby(pairs.data, lambda pair: pair >> 32):
+            own = os.pread(joined.fileno(), SIZE, document * SIZE)
+            for candidate in sorted({survivor_of[pair & 0xFFFFFFFF] for pair in group}):
+                estimate = similarity(own, os.pread(joined.fileno(), SIZE, candidate * SIZE))
+                if estimate >= THRESHOLD:
+                    survivor_of[document] = candidate
+                    yield document, candidate, estimate
+                    break

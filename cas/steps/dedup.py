@@ -4,7 +4,6 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from cas.core.encoding import Object
@@ -15,7 +14,7 @@ from cas.steps.base import Drop, Step
 from cas.steps.clusters import find_duplicates
 from cas.steps.outputs import Outputs, OutputWriter
 from cas.steps.tasks import Pass
-from cas.store.files import unique_name
+from cas.store.files import Location, unique_name
 from cas.store.pool import mapper_for
 from cas.store.staging import Workspace
 from cas.store.view import Part, members_of, read_parts
@@ -40,9 +39,7 @@ class Dedup(Step):
         signatures = list(mapper(partial(_sign, workspace.folder), [*view.parts(settled), *view.parts(fresh)]))
         addresses = settled.to_array() + fresh.to_array()
         copies, kept, similarity = array("Q"), array("Q"), array("d")
-        scratch = workspace.folder / unique_name()
-        scratch.mkdir()
-        for duplicate, survivor, alike in find_duplicates(signatures, scratch, len(settled), mapper):
+        for duplicate, survivor, alike in find_duplicates(signatures, workspace.folder, len(settled), mapper):
             copies.append(addresses[duplicate])
             kept.append(addresses[survivor])
             similarity.append(round(alike, 3))
@@ -60,7 +57,7 @@ class Dedup(Step):
         yield from mapper(partial(_drop, workspace, work.step), tasks())
 
 
-def _sign(folder: Path, parts: list[Part]) -> Path:
+def _sign(folder: Location, parts: list[Part]) -> Location:
     path = folder / unique_name()
     with path.open("xb") as file:
         for _, entry, segment in read_parts(parts):

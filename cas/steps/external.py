@@ -26,7 +26,7 @@ from cas.steps.functions import check_step_name
 from cas.steps.outputs import Outputs, OutputWriter, StepResult, step_id, step_object
 from cas.steps.passes import commit_outputs, footings, open_to_steps
 from cas.steps.tasks import Records
-from cas.store.files import unique_name
+from cas.store.files import Location, unique_name
 from cas.store.pool import Jobs, mapper_for
 from cas.store.segment import SegmentFile
 from cas.store.staging import Workspace
@@ -81,7 +81,8 @@ def import_step(
     options = ReadOptions({"parents": "parents", **(fields or {})}, keep_going, relay=not callable(jobs))
     with store.staging() as folder:
         batches, unread = list[Rows](), Counter[str]()
-        for report, (path, named) in read_batches(inputs, options, partial(_spool, folder), mapper_for(jobs)):
+        spool = partial(_spool, store.folder.for_workers(folder))
+        for report, (path, named) in read_batches(inputs, options, spool, mapper_for(jobs)):
             families = list(_families(view, named, None if keep_going else ", ".join(report.files[:3])))
             batches.append(Rows(partial(_unspool, path, sum(len(each.families) for each in batches)), families))
             unread += Counter(report.refused) + Counter(damaged=len(report.skipped))
@@ -89,7 +90,7 @@ def import_step(
     return replace(imported, rows=imported.rows + unread.total(), refused={**imported.refused, **unread})
 
 
-def _spool(folder: Path, batch: Batch) -> tuple[Path, list[tuple[object, list[str]]]]:
+def _spool(folder: Location, batch: Batch) -> tuple[Location, list[tuple[object, list[str]]]]:
     """Bodies wait on disk while the coordinator looks the parents up."""
     path, named, rows = folder / unique_name(), list[tuple[object, list[str]]](), []
     for item in batch.items:
@@ -102,7 +103,7 @@ def _spool(folder: Path, batch: Batch) -> tuple[Path, list[tuple[object, list[st
     return path, named
 
 
-def _unspool(path: Path, before: int) -> Iterator[Keep]:
+def _unspool(path: Location, before: int) -> Iterator[Keep]:
     for row, (body, metadata, chat) in enumerate(pickle.loads(path.read_bytes()), before + 1):
         yield Keep(body.decode(errors="replace"), metadata or None, details={"row": row}, structured=chat)
 
@@ -197,7 +198,7 @@ def sign_rows(
                 yield batch, {number: view.segment(number) for number in numbers}, ids
 
     outputs = Outputs()
-    workspace = Workspace(folder, view.secret, erased_bodies(view))
+    workspace = Workspace(store.folder.for_workers(folder), view.secret, erased_bodies(view))
     for part in mapper_for(jobs)(partial(_write, workspace, step, admit.shared), tasks()):
         outputs.update(part)
     for at in (admit.named & usable) - done - admit.taken:

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from cas.core.encoding import Object, blob_id
-from cas.core.errors import DamagedError, ProvError
+from cas.core.errors import DamagedError, ProvError, RemoteError
 from cas.core.sets import Members
 from cas.steps.base import Document, Drop, Keep, Step
 from cas.steps.functions import Answer, as_outcome, name_of, version_of
@@ -79,7 +79,7 @@ class Merge(Step):
                     outputs.unchanged.add(at)
                 else:
                     keys.append((at, blob_id(orjson.dumps(key, option=orjson.OPT_SORT_KEYS))[:16]))
-            except DamagedError:
+            except (DamagedError, RemoteError):
                 raise
             except (Exception, SystemExit) as error:
                 outputs.fail(at, describe(error))
@@ -96,7 +96,7 @@ class Merge(Step):
                 try:
                     parents = [(at, records.entry(at)) for at in groups[first]]
                     outcome, body = self._outcome(task, records, parents)
-                except DamagedError:
+                except (DamagedError, RemoteError):
                     raise
                 except (Exception, SystemExit) as error:
                     for at in groups[first]:

@@ -119,7 +119,7 @@ def _still_valid(
                 lost_parents += family
                 valid -= Members(family)
                 family.clear()
-    work, kept = partial(restage, Workspace(transaction.scratch, transaction.secret)), []
+    work, kept = partial(restage, Workspace(transaction.workers_scratch, transaction.secret)), []
     for each in segments:
         if not Members(each.parents).union(*map(Members, each.others.values())) <= valid:
             lost = BitMap(position for position, family in enumerate(families(each)) if not Members(family) <= valid)

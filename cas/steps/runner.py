@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from cas.core.encoding import Object
-from cas.core.errors import DamagedError
+from cas.core.errors import DamagedError, RemoteError, ReplacedError
 from cas.core.sets import Members
 from cas.rights.advice import next_step
 from cas.rights.gate import been_through, decide, personal
@@ -53,7 +53,7 @@ def run(
         step, described = waiting[len(results)]
         view, outputs, done = store.writable_view(), Outputs(), 0
         with store.staging() as folder:
-            workspace = Workspace(folder, view.secret, erased_bodies(view))
+            workspace = Workspace(store.folder.for_workers(folder), view.secret, erased_bodies(view))
             work = _plan(view, step, described, workspace, purpose, jobs)
             try:
                 for part in _outputs(step, work):
@@ -115,6 +115,8 @@ def _survey(step: Any, task: Task, some: Members, watch: Watch) -> Counter[bytes
         watch.begin(at)
         try:
             counts.update(step.survey(task.document(at, entry, segment)))
+        except (ReplacedError, RemoteError):
+            raise
         except Exception:  # the step itself then fails on it, and it is counted there
             continue
     return counts
@@ -128,7 +130,7 @@ def _apply(workspace: Workspace, step: Step, described: Object, task: Task, some
                 document = task.document(at, entry, segment)
                 body = document.body  # the step may assign to it
                 outcome = settle(step(document), body)
-            except DamagedError:
+            except (DamagedError, RemoteError):
                 raise
             except (Exception, SystemExit) as error:
                 writer.outputs.fail(at, describe(error))

@@ -1,4 +1,4 @@
-"""Durable writes and locks. Everything that the store keeps reaches the disk through this module."""
+"""Durable writes and locks. Everything that the store keeps reaches the disk, or S3, through this module."""
 
 import fcntl
 import os
@@ -6,10 +6,14 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from cas.core.errors import DamagedError
+from cas.store.s3_path import Download, S3Path, Upload
+
+Location = Path | S3Path
 
 
 def unique_name() -> str:
@@ -23,12 +27,76 @@ def open_plain(path: Path, name: str) -> BinaryIO:
     return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0)
 
 
+class _OnDisk:
+    def __init__(self, file: BinaryIO) -> None:
+        self.size = os.fstat(file.fileno()).st_size
+        self.pread, self.close = partial(os.pread, file.fileno()), file.close
+
+
+Ranges = _OnDisk | Download  # each has `size`, `pread(length, start)` and `close()`
+
+
+def open_ranges(path: Location, name: str) -> Ranges:
+    return Download(path) if isinstance(path, S3Path) else _OnDisk(open_plain(path, name))
+
+
+def locate(place: str | os.PathLike[str]) -> Location:
+    """What a user gave as a folder or an s3:// URL."""
+    text = os.fspath(place)
+    return S3Path.parse(text) if "://" in text else Path(text).resolve()
+
+
+def disk_for(folder: Location) -> str | None:
+    """Where `tempfile` is to put what only this process reads."""
+    return None if isinstance(folder, S3Path) else str(folder)
+
+
+def copy_file(source: Location, target: Location) -> None:
+    with source.open("rb") as data, target.open("xb") as file:
+        shutil.copyfileobj(data, file, 1 << 20)
+        sync_file(file)
+
+
+def copy_within_reach(path: Location, folder: Location) -> Location:
+    """The file itself if it lies on the same kind of storage as `folder`, and otherwise a copy there."""
+    if isinstance(path, S3Path) == isinstance(folder, S3Path):
+        return path
+    copy_file(path, copy := folder / unique_name())
+    return copy
+
+
+def move(source: Location, target: Location) -> None:
+    """Put a synced file at `target`, whole or not at all."""
+    if isinstance(target, Path):
+        assert isinstance(source, Path)
+        os.replace(source, target)
+        return
+    if isinstance(source, S3Path):
+        target.copy_from(source)
+    else:
+        with source.open("rb") as file:
+            target.put(file)
+    source.unlink()
+
+
+def remove_tree(folder: Location) -> None:
+    if isinstance(folder, S3Path):
+        folder.remove_tree()
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def sync_file(file: BinaryIO) -> None:
     file.flush()
-    os.fsync(file.fileno())
+    if isinstance(file, Upload):
+        file.send()
+    else:
+        os.fsync(file.fileno())
 
 
-def sync_folder(folder: Path) -> None:
+def sync_folder(folder: Location) -> None:
+    if isinstance(folder, S3Path):  # a request is answered once it is durable
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -36,7 +104,10 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def write_new(path: Path, data: bytes, mode: int = 0o666) -> None:
+def write_new(path: Location, data: bytes, mode: int = 0o666) -> None:
+    if isinstance(path, S3Path):
+        path.put(data, IfNoneMatch="*")
+        return
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.write(data)
         sync_file(file)

@@ -9,15 +9,17 @@ from pathlib import Path
 
 from cas.core.commits import NO_AUTHORITY, Authority, Commit, parse_commit
 from cas.core.encoding import Object, blob_id, commit_id, decode, object_id, secret_id
-from cas.core.errors import DamagedError, RefusedError
+from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.store import home
-from cas.store.files import open_plain
+from cas.store.files import Location, open_plain
+from cas.store.s3_path import S3Path
 from cas.store.segment import SegmentFile
 from cas.store.state import State
 
 FOLDERS = ("segments", "tries", "objects", "blobs", "commits")  # in the order of writing
 ID_OF: dict[str, Callable[[bytes], bytes]] = {"objects": object_id, "blobs": blob_id, "commits": commit_id}
 NO_BODIES = "no-bodies"
+PACKS = "packs"  # a file with the URL of the prefix that holds segments/, if that is not the store's own folder
 MAX_FILE = 1 << 30
 
 
@@ -96,8 +98,38 @@ class Folder:
             home.allow_in_place(self._identity())
             self.reads_in_place = True
 
+    def named_packs(self) -> S3Path | None:
+        """What the store says, which nothing signs."""
+        if not os.path.lexists(self.path / PACKS):
+            return None
+        try:
+            return S3Path.parse(self.read_file(PACKS).decode(errors="replace").strip())
+        except InputError:
+            raise DamagedError(f"{self.path / PACKS} does not hold an s3:// URL: restore it from a backup") from None
+
+    @cached_property
+    def packs(self) -> S3Path | None:
+        """Where the packs lie if not here, once this user has named that place."""
+        if (named := self.named_packs()) and not home.are_packs_allowed(self._identity(), str(named)):
+            raise RefusedError(
+                f"the store keeps its packs in {named}, which you have not named for it: if you know that bucket, run"
+                " `prov trust --packs URL` with that URL"
+            )
+        return named
+
+    def allow_packs(self, packs: S3Path) -> None:
+        home.allow_packs(self._identity(), str(packs))
+
+    def at(self, name: str) -> Location:
+        """Where one of the store's files or folders lies."""
+        return ((name.startswith("segments") and self.packs) or self.path) / name
+
+    def for_workers(self, staging: Path) -> Location:
+        """The side of a folder from `Store.staging` that workers on other machines reach."""
+        return self.packs / "staging" / staging.name if self.packs else staging
+
     def segment(self, root: bytes, count: int) -> SegmentFile:
-        return SegmentFile(self.path / "segments" / root.hex(), root, count, self.reads_in_place)
+        return SegmentFile(self.at(f"segments/{root.hex()}"), root, count, self.reads_in_place)
 
     def require_bodies(self) -> None:
         if not self.has_bodies():

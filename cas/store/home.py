@@ -146,6 +146,14 @@ def is_allowed_in_place(store: bytes) -> bool:
     return os.path.exists(home() / "in-place" / blob_id(store).hex())
 
 
+def allow_packs(store: bytes, url: str) -> None:
+    _write("packs", blob_id(blob_id(store) + url.encode()).hex(), b"")
+
+
+def are_packs_allowed(store: bytes, url: str) -> bool:
+    return os.path.exists(home() / "packs" / blob_id(blob_id(store) + url.encode()).hex())
+
+
 def _seen_name(location: str) -> str:
     return blob_id(os.fsencode(location)).hex()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from cas.core.errors import DamagedError, InputError, ProvError, RefusedError, import_extra
+from cas.core.errors import DamagedError, InputError, RefusedError, RemoteError, import_extra
 from cas.store.files import (
     locked,
     open_plain,
@@ -22,17 +22,13 @@ from cas.store.files import (
     sync_folder,
     unique_name,
 )
-from cas.store.folder import FOLDERS, NO_BODIES, parse_head
+from cas.store.folder import FOLDERS, NO_BODIES, PACKS, parse_head
 from cas.store.store import STORE_NAME, PathLike
 
 REMOTES = "remotes"
 CHUNK = 1 << 20
 _LAYOUT = {*FOLDERS, "staging", "secret", "lock", NO_BODIES}  # what a first push may leave before it writes HEAD
 _SCHEME = re.compile(r"[A-Za-z][\w+.:-]*://")
-
-
-class RemoteError(ProvError):
-    """A remote could not be reached. What was moved is kept for the next attempt."""
 
 
 class RacedError(RemoteError):
@@ -100,6 +96,11 @@ class PathRemote(WritableRemote):
     def __init__(self, path: Path, *, shared: bool = False) -> None:
         self.path = (path / STORE_NAME if (path / STORE_NAME).is_dir() else path).resolve()
         self.url, self._shared = str(self.path), shared
+        if os.path.lexists(self.path / PACKS) and (self.path / "HEAD").exists():
+            raise RefusedError(
+                f"{self.path} keeps its packs in S3, so it cannot serve as a remote: push from it to a path or another"
+                " prefix, and use that"
+            )
 
     def chunks(self, name: str, start: int = 0) -> Iterator[bytes]:
         with open_plain(self.path / name, name) as file:

@@ -8,22 +8,29 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from cas.core.errors import RefusedError, import_extra
+from cas.core.errors import RefusedError, RemoteError, import_extra
 from cas.store.files import unique_name
-from cas.store.remote import CHUNK, RacedError, RemoteError, WritableRemote
+from cas.store.remote import CHUNK, RacedError, WritableRemote
+from cas.store.s3_path import LARGEST_PUT
 
 LEASE = 30.0  # seconds; a lock that a waiter sees unchanged for this long is taken over, so no two clocks must agree
 _LOCK = "lock"
-_LARGEST_PUT = 5 << 30
-_RACES = ("PreconditionFailed", "ConditionalRequestConflict")
+RACES = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
-def aws_session() -> Any:
+def aws_session(library: str = "aiobotocore.session") -> Any:
     """With no credentials configured, boto would go on to ask the cloud's metadata address, which nobody named."""
-    session = import_extra("aiobotocore.session", "s3").AioSession()
+    session = import_extra(library, "s3").get_session()
     if os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() != "false":
         session.get_component("credential_provider").remove("iam-role")
     return session
+
+
+def unusable(url: str, cause: object) -> RemoteError:
+    return RemoteError(
+        f"cannot use {url}: {cause}. Check the bucket, AWS_PROFILE or AWS_ACCESS_KEY_ID, and"
+        " AWS_ENDPOINT_URL; to use an EC2 instance's role, set AWS_EC2_METADATA_DISABLED=false"
+    )
 
 
 class S3Remote(WritableRemote):
@@ -44,14 +51,11 @@ class S3Remote(WritableRemote):
             yield
         except (OSError, BotoCoreError, ClientError) as error:
             code = (getattr(error.__cause__, "response", None) or {}).get("Error", {}).get("Code")
-            if code in _RACES:
+            if code in RACES:
                 raise RacedError(f"another writer changed {self.url} meanwhile: push again") from error
             if isinstance(error, FileNotFoundError) and code != "NoSuchBucket":
                 raise
-            raise RemoteError(
-                f"cannot use {self.url}: {error}. Check the bucket, AWS_PROFILE or AWS_ACCESS_KEY_ID, and"
-                " AWS_ENDPOINT_URL; to use an EC2 instance's role, set AWS_EC2_METADATA_DISABLED=false"
-            ) from error
+            raise unusable(self.url, error) from error
 
     def _call(self, method: str, **arguments: object) -> Any:
         with self._translated():
@@ -96,7 +100,7 @@ class S3Remote(WritableRemote):
 
     def put(self, name: str, source: Path, version: str | None) -> None:
         size = source.stat().st_size
-        if size > _LARGEST_PUT:
+        if size > LARGEST_PUT:
             raise RefusedError(f"{name} is past the 5 GiB that S3 takes in one write: push to a path instead")
         self._require_lease()
         with source.open("rb") as file:

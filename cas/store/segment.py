@@ -4,13 +4,11 @@ Every read is checked against the segment's root. The table holds the root of ea
 roots are inner nodes of the segment's tree, so one record costs one group's hashes.
 """
 
-import os
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import zstandard
@@ -19,7 +17,7 @@ from blake3 import blake3
 from cas.core import merkle
 from cas.core.encoding import Object, blob_id, decode, encode, record_id
 from cas.core.errors import DamagedError, RefusedError
-from cas.store.files import open_plain, sync_file, unique_name
+from cas.store.files import Location, open_ranges, sync_file, unique_name
 
 MAGIC = b"provseg1"
 FOOTER = struct.Struct("<I32s8s")  # the table's length, the BLAKE3 of all bytes before the footer, MAGIC
@@ -55,7 +53,7 @@ def _is_record(value: object) -> bool:
 class SegmentWriter:
     """Writes one segment into a staging folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Location) -> None:
         self.path = folder / unique_name()
         self.ids: list[bytes] = []
         self._file = self.path.open("xb", buffering=1 << 18)
@@ -182,13 +180,13 @@ def _is_extent(value: Any, last: type) -> bool:
 class Segment:
     """Reads one segment file. Not for sharing between threads."""
 
-    def __init__(self, path: Path, root: bytes, count: int, in_place: bool = False) -> None:
+    def __init__(self, path: Location, root: bytes, count: int, in_place: bool = False) -> None:
         self.root, self.count, self.in_place = root, count, in_place
         self._decompressor = zstandard.ZstdDecompressor()
         self._group: tuple[int, list[bytes], list[Any]] = -1, [], []
         self._block: tuple[int, bytes] = -1, b""
         try:
-            self._file = open_plain(path, f"segments/{root.hex()}")
+            self._file = open_ranges(path, f"segments/{root.hex()}")
         except FileNotFoundError:
             raise self._damage("is missing") from None
         try:
@@ -211,10 +209,10 @@ class Segment:
             raise self._damage("is cut short")
         if length > 2 * MAX_BLOCK:
             raise self._damage("names a piece too large to read")
-        return os.pread(self._file.fileno(), length, start)
+        return self._file.pread(length, start)
 
     def _read_table(self) -> None:
-        self._size = os.fstat(self._file.fileno()).st_size
+        self._size = self._file.size
         length, self._checksum, magic = FOOTER.unpack(self._read(self._size - FOOTER.size, FOOTER.size))
         if magic != MAGIC or length > MAX_TABLE:
             raise self._damage("has a damaged footer")
@@ -417,7 +415,7 @@ class _Window:
 class SegmentFile(NamedTuple):
     """All that a worker needs to open a segment."""
 
-    path: Path
+    path: Location
     root: bytes
     length: int  # in records
     in_place: bool = False  # whether the files and URLs that its records name may be read
@@ -426,7 +424,7 @@ class SegmentFile(NamedTuple):
         return Segment(*self)
 
 
-def copy_segment(file: SegmentFile, folder: Path, erased: Iterable[int] = (), *, bodies: bool = True) -> Path:
+def copy_segment(file: SegmentFile, folder: Location, erased: Iterable[int] = (), *, bodies: bool = True) -> Location:
     """Write a segment with the same root, but with only the ids of `erased`, and no blob that only they name."""
     gone = set(erased)
     with file.open() as source, SegmentWriter(folder) as writer:

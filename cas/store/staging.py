@@ -4,13 +4,13 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from pyroaring import BitMap
 
 from cas.core.encoding import Object, encode
 from cas.core.keys import KEY_SIZE, Keys
+from cas.store.files import Location
 from cas.store.runs import KeyTable
 from cas.store.segment import SegmentFile, SegmentWriter
 
@@ -20,7 +20,7 @@ Label = tuple[str, str, str]  # a finding's signal, value and basis
 class Workspace(NamedTuple):
     """All that a worker is given of the store. It holds no private key."""
 
-    folder: Path
+    folder: Location
     secret: bytes
     erased_bodies: frozenset[bytes] = frozenset()  # the keys of texts that a step must not store again
 

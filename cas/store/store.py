@@ -3,18 +3,20 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cas.core.encoding import FORMAT_VERSION, secret_id
-from cas.core.errors import InputError, RefusedError
+from cas.core.errors import InputError, ProvError, RefusedError, RemoteError
 from cas.core.signing import fingerprint
 from cas.store import home
+from cas.store import packs as ownership
 from cas.store.cache import _private_index, current
 from cas.store.files import locked, staging_folder, sweep_staging, sync_folder, unique_name, write_new
-from cas.store.folder import FOLDERS, Folder
+from cas.store.folder import FOLDERS, PACKS, Folder
 from cas.store.index import IndexReader
+from cas.store.s3_path import S3Path
 from cas.store.state import State
 from cas.store.view import View
 
@@ -93,11 +95,21 @@ class Store:
         if doubt := doubt_about(view, seen):
             raise RefusedError(doubt)
         home.load_key(home.choose_signer(view.authority, role))
+        if packs := self.folder.packs:
+            ownership.require_owner(packs, self.path / PACKS, view, holding_lock=False)
         return view
 
-    def staging(self) -> AbstractContextManager[Path]:
-        """A folder for workers' output, deleted at the end."""
-        return staging_folder(self.path / "staging")
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """A folder for unfinished files, deleted at the end. Workers are given `folder.for_workers` of it."""
+        with staging_folder(self.path / "staging") as local:
+            shared = self.folder.for_workers(local)
+            try:
+                yield local
+            finally:
+                if isinstance(shared, S3Path):
+                    with suppress(RemoteError):  # the next writer sweeps it
+                        shared.remove_tree()
 
     @contextmanager
     def transaction(self) -> Iterator["Transaction"]:
@@ -111,10 +123,16 @@ class Store:
             transaction = current(Transaction, self.folder, holding_lock=True)
             if doubt := doubt_about(transaction, home.last_seen(str(self.path))):
                 raise RefusedError(doubt)
+            if packs := self.folder.packs:
+                ownership.require_owner(packs, self.path / PACKS, transaction, holding_lock=True)
+                ownership.sweep(packs, self.path / "staging")
             with self.staging() as transaction.scratch:
                 if (self.path / ERASING).exists():
                     destroy_erased(transaction, self.folder, transaction.scratch, transaction.erased)
                 yield transaction
+            if packs:
+                with suppress(ProvError):  # the commit stands, and the next writer records it
+                    ownership.record_head(packs, self.path / PACKS, transaction, self.folder.head())
 
 
 def trust(root: str) -> None:
@@ -125,6 +143,22 @@ def trust(root: str) -> None:
 def allow_in_place(store: Store) -> None:
     """Read the files and URLs that this store's records name as their bodies' places. Its maker need not ask."""
     store.folder.allow_in_place()
+
+
+def allow_packs(store: Store, url: str, *, take_over: bool = False) -> None:
+    """Contact the prefix that this store keeps its packs in. Its maker need not ask.
+
+    With `take_over`, this folder becomes the one that writes there, and will delete the packs that it does not know.
+    """
+    packs, named = S3Path.parse(url), store.folder.named_packs()
+    if packs != named:
+        raise InputError(f"this store keeps its packs in {named or 'its own folder'}, not in {packs}: check the URL")
+    store.folder.allow_packs(packs)
+    if take_over:
+        view = store.view()
+        home.choose_signer(view.authority, "writer")
+        with locked(store.path / "lock"):
+            ownership.record_head(packs, store.path / PACKS, view, store.folder.head(), take_over=True)
 
 
 def accept_head(store: Store) -> str:
@@ -156,10 +190,13 @@ def new_store_folder(target: Path, *, shared: bool = False) -> Iterator[Path]:
     home.remember(str(target), Folder(target).head())
 
 
-def init(folder: PathLike | None = None, *, name: str | None = None, shared: bool = False) -> Store:
+def init(
+    folder: PathLike | None = None, *, name: str | None = None, shared: bool = False, packs: str | None = None
+) -> Store:
     """Make `.prov` in a folder (or PROV_DIR itself), and a root key outside it that this user trusts.
 
     The store is private to its owner; with `shared`, the umask decides. `name` is the signer's, in the log.
+    `packs` is an empty s3:// prefix, to hold the records and bodies.
     """
     from cas.store.index import open_environment
     from cas.store.transaction import Transaction
@@ -168,7 +205,10 @@ def init(folder: PathLike | None = None, *, name: str | None = None, shared: boo
     target = (Path(chosen) if chosen else Path(folder or ".") / STORE_NAME).resolve()
     if home.home().resolve().is_relative_to(target):
         raise InputError(f"keys must live outside the store: set PROV_HOME to a folder that is not under {target}")
+    prefix = None if packs is None else S3Path.parse(packs)
     with new_store_folder(target, shared=shared) as draft:
+        if prefix:
+            ownership.require_unused(prefix)
         public, secret = home.create_key().public_key().public_bytes_raw(), os.urandom(32)
         home.trust(fingerprint(public))
         write_new(draft / "secret", secret)
@@ -177,6 +217,11 @@ def init(folder: PathLike | None = None, *, name: str | None = None, shared: boo
         root = {"public": public, "name": name or os.environ.get("USER") or "root", "roles": ["root"]}
         first.fields = {"format": FORMAT_VERSION, "secret": secret_id(secret), "keys": [root]}
         first.commit("init", "Create the store", signer=fingerprint(public))
+        if prefix:
+            write_new(draft / PACKS, f"{prefix}\n".encode())
+            ownership.claim(prefix, draft / PACKS, target, first.head)
     store = Store(target)
+    if prefix:
+        store.folder.allow_packs(prefix)
     allow_in_place(store)
     return store

@@ -2,7 +2,6 @@
 
 import json
 import mmap
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -18,7 +17,7 @@ from cas.core.signing import sign
 from cas.core.times import now
 from cas.store import home
 from cas.store.cache import keys_of
-from cas.store.files import replace_file, sync_folder, unique_name, write_new
+from cas.store.files import Location, move, replace_file, sync_folder, unique_name, write_new
 from cas.store.folder import FOLDERS, ID_OF, Folder, format_head
 from cas.store.index import IndexReader, IndexWriter
 from cas.store.runs import Run, is_bulk
@@ -40,7 +39,7 @@ class Transaction(View):
         self.fields: Object = {}  # more fields of the commit, such as `keys`
         self.noted: Object = {}  # more of its note, such as whom a server acts for
         self._first_new = len(self.roots)
-        self._files: dict[str, dict[bytes, Path]] = {name: {} for name in FOLDERS}
+        self._files: dict[str, dict[bytes, Location]] = {name: {} for name in FOLDERS}
         self._runs: list[tuple[Run, int]] = []  # each with the number of segments that it brings the index to
         self._changes: list[Object] = []
         self._refs: dict[str, bytes] = {}
@@ -49,6 +48,10 @@ class Transaction(View):
     @property
     def is_empty(self) -> bool:
         return not (self._changes or self._refs or self._runs or self.fields or any(self._erasure))
+
+    @property
+    def workers_scratch(self) -> Location:
+        return self.folder.for_workers(self.scratch)
 
     def put_file(self, folder: str, data: bytes) -> bytes:
         identity = ID_OF[folder](data)
@@ -192,9 +195,9 @@ class Transaction(View):
     def _publish(self, parent: bytes | None) -> None:
         for name, files in self._files.items():
             for identity, path in files.items():
-                os.replace(path, self.folder.path / name / identity.hex())
+                move(path, self.folder.at(name) / identity.hex())
             if files:
-                sync_folder(self.folder.path / name)
+                sync_folder(self.folder.at(name))
             files.clear()
         if parent is not None and self.folder.head() != parent:
             raise RefusedError("the head moved although the store was locked: its file system must support flock")
@@ -213,9 +216,9 @@ def destroy_erased(state: State, folder: Folder, scratch: Path, members: Members
         with file.open() as segment:
             if not any(map(segment.find, positions)):
                 continue
-        os.replace(copy_segment(file, scratch, erased[number]), file.path)
+        move(copy_segment(file, scratch, erased[number]), file.path)
     for name, named in (("segments", state.roots), ("blobs", state.blobs)):
-        for leftover in set(os.listdir(folder.path / name)).difference(map(bytes.hex, named)):
-            (folder.path / name / leftover).unlink()
-        sync_folder(folder.path / name)
+        for leftover in {each.name for each in folder.at(name).iterdir()}.difference(map(bytes.hex, named)):
+            (folder.at(name) / leftover).unlink()
+        sync_folder(folder.at(name))
     (folder.path / ERASING).unlink(missing_ok=True)

@@ -1,26 +1,26 @@
 """Trie files: the sorted keys, then the root of each group of buckets. Building is partitioned by key."""
 
-import os
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, overload
+from typing import overload
 
 from cas.core import merkle, trie
 from cas.core.encoding import bucket_id
 from cas.core.errors import DamagedError
-from cas.store.files import sync_file, unique_name
+from cas.store.files import Location, Ranges, open_ranges, sync_file, unique_name
 from cas.store.pool import Mapper
 
 _BUCKETS_PER_TASK = 1 << 12
 
-KeyFile = tuple[Path, int]  # a file that starts with this many sorted keys
+KeyFile = tuple[Location, int]  # a file that starts with this many sorted keys
 
 
 class _Keys(Sequence[bytes]):
-    def __init__(self, file: BinaryIO, count: int) -> None:
-        self._descriptor, self._count = file.fileno(), count
+    def __init__(self, file: Ranges, count: int) -> None:
+        self._pread, self._count = file.pread, count
 
     def __len__(self) -> int:
         return self._count
@@ -31,12 +31,12 @@ class _Keys(Sequence[bytes]):
     def __getitem__(self, index: slice) -> list[bytes]: ...
     def __getitem__(self, index: int | slice) -> bytes | list[bytes]:
         if isinstance(index, int):
-            return os.pread(self._descriptor, trie.KEY_SIZE, index * trie.KEY_SIZE)
+            return self._pread(trie.KEY_SIZE, index * trie.KEY_SIZE)
         size = max(0, index.stop - index.start) * trie.KEY_SIZE
-        return trie.split(os.pread(self._descriptor, size, index.start * trie.KEY_SIZE))
+        return trie.split(self._pread(size, index.start * trie.KEY_SIZE))
 
 
-def spool_keys(folder: Path, keys: list[bytes]) -> KeyFile:
+def spool_keys(folder: Location, keys: list[bytes]) -> KeyFile:
     """Repeats may stay: the merge drops them."""
     path = folder / unique_name()
     path.write_bytes(b"".join(sorted(keys)))
@@ -44,7 +44,7 @@ def spool_keys(folder: Path, keys: list[bytes]) -> KeyFile:
 
 
 def _keys_in(source: KeyFile, numbers: range, depth: int) -> list[bytes]:
-    with source[0].open("rb", buffering=0) as file:
+    with closing(open_ranges(source[0], f"tries/{source[0].name}")) as file:
         keys = _Keys(file, source[1])
         return keys[trie.bucket_start(keys, numbers.start, depth) : trie.bucket_start(keys, numbers.stop, depth)]
 
@@ -70,7 +70,7 @@ def build_trie(sources: Sequence[KeyFile], depth: int, folder: Path, mapper: Map
     return merkle.root(roots), path
 
 
-def stored_keys(store: Path, root: bytes, depth: int) -> KeyFile:
+def stored_keys(store: Path, root: bytes, depth: int) -> tuple[Path, int]:
     path = store / "tries" / root.hex()
     try:
         size = path.stat().st_size - 32 * ((1 << depth) // trie.group_size(depth))

@@ -42,10 +42,10 @@ def _layers(data):
                 yield decompressor().decompress(data[start.start() :])
 
 
-def traces(store, *canaries):
-    """The canaries that some file of the store holds, as it is or in any zstd frame or gzip member."""
-    files = (path for path in store.path.rglob("*") if path.is_file())
-    everything = b"\0".join(layer for path in files for layer in _layers(path.read_bytes())).lower()
+def traces(store, *canaries, objects=()):
+    """The canaries that a file of the store or one of `objects` holds, as it is or in a zstd frame or gzip member."""
+    files = [*(path.read_bytes() for path in store.path.rglob("*") if path.is_file()), *objects]
+    everything = b"\0".join(layer for data in files for layer in _layers(data)).lower()
     return {canary for canary in canaries if canary.encode().lower() in everything}
 
 

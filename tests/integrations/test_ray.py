@@ -158,6 +158,52 @@ def test_workers_read_inputs_from_s3(address, store, bucket):  # noqa: F811
     assert credentials["AWS_SECRET_ACCESS_KEY"].encode() not in b"".join(wire.passed)
 
 
+def test_workers_need_only_s3(address, nodes, bucket, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(pool, "_WORTH_SHARING", 0)
+    names = "access_key_id", "secret_access_key"
+    settings = {f"aws_{name}": os.environ[f"AWS_{name.upper()}"] for name in names}
+    settings |= {"endpoint_url": os.environ["AWS_ENDPOINT_URL"], "region": "us-east-1"}
+    (nodes.home / ".aws").mkdir(exist_ok=True)
+    (nodes.home / ".aws/config").write_text("[default]\n" + "".join(f"{k} = {v}\n" for k, v in settings.items()))
+    rows = [row | {"text": prose(n % 55, 1200)} for n, row in enumerate(texts(60))]
+    bucket.files.pipe(f"{bucket.url}/rows.jsonl", write_jsonl("rows.jsonl", rows).read_bytes())
+    packed = cas.init(tmp_path / "driver", packs=f"{bucket.url}/packs")
+    twin = cas.init(tmp_path / "twin")
+    hidden = str(packed.path)
+
+    @anywhere
+    def without_the_store(function, task):
+        def refuse(event, arguments):
+            if event in ("open", "os.mkdir", "os.listdir", "os.rename") and str(arguments[0]).startswith(hidden):
+                raise FileNotFoundError(2, "not on this node", arguments[0])
+
+        if os.environ.get("HIDDEN") != hidden:
+            os.environ["HIDDEN"] = hidden
+            sys.addaudithook(refuse)
+        return function(task)
+
+    def pipeline(store, jobs, folder):
+        cas.add(store, f"{bucket.url}/rows.jsonl", license="MIT", jobs=jobs)
+        cas.run(store, ["pii", "dedup"], jobs=jobs)
+        assert cas.snapshot(store, "v1", jobs=jobs).documents == 55
+        files = cas.export(store, "v1", f"{bucket.url}/{folder}", jobs=jobs).files
+        cas.remove(store, "url", rows[9]["url"], reason="asked", erase=True)
+        assert cas.verify(store, jobs=jobs).ok
+        exported = [json.loads(line) for file in files for line in bucket.files.cat_file(file).splitlines()]
+        return [(row["url"], row["text"]) for row in exported]
+
+    with cluster(address, store=packed) as mapper:
+        wire = Wire(lambda function, tasks: mapper(partial(without_the_store, function), tasks))
+        with pytest.raises(cas.InputError, match="does not see"):
+            list(wire(Path.read_bytes, [packed.path / "HEAD"]))
+        wire.passed.clear()
+        assert pipeline(packed, wire, "remote") == pipeline(twin, 1, "local")
+    passed = b"".join(wire.passed)
+    assert hidden.encode() not in passed and settings["aws_secret_access_key"].encode() not in passed
+    assert not any(row["text"][100:160].encode() in passed for row in rows)
+    assert [name for name in bucket.contents() if "/staging/" in name] == os.listdir(packed.path / "segments") == []
+
+
 def test_the_map_is_ordered_lazy_bounded_and_can_be_nested(address, tmp_path):
     @anywhere
     def alone(number):

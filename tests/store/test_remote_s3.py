@@ -11,8 +11,9 @@ from samples import prose, texts
 
 import cas
 from cas.audit import sync_send
+from cas.core.errors import RemoteError
 from cas.store import remote_s3
-from cas.store.remote import RacedError, RemoteError, open_remote
+from cas.store.remote import RacedError, open_remote
 
 
 @pytest.fixture
