@@ -1,4 +1,4 @@
-"""A real S3 server on loopback: SeaweedFS, whose `weed` must be on PATH. Import both fixtures into a test module."""
+"""A real S3 server on loopback: SeaweedFS, whose `weed` must be on PATH."""
 
 import json
 import os

@@ -18,6 +18,7 @@ from cas.core.errors import InputError, RefusedError, ReplacedError
 
 LARGEST_PUT = 5 << 30
 _FIRST_READ, _LARGEST_READ = 256 << 10, 16 << 20
+_SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_CONFIG_FILE")
 _WINDOWS = 4  # a segment's bodies, records and ids are read in step, from three places
 
 
@@ -26,7 +27,7 @@ class Status(NamedTuple):
 
 
 @cache
-def _client(_process: int) -> Any:
+def _client(_process: int, _settings: tuple[str | None, ...]) -> Any:
     """One for each process, since connections do not survive a fork. It starts no thread, so forking stays safe."""
     from cas.store.remote_s3 import aws_session
 
@@ -82,7 +83,7 @@ class S3Path:
         from cas.store.remote_s3 import RACES, unusable
 
         try:
-            yield _client(os.getpid())
+            yield _client(os.getpid(), tuple(map(os.environ.get, _SETTINGS)))
         except Exception as error:  # botocore and urllib3 each have their own family of errors
             if not type(error).__module__.startswith(("botocore", "urllib3")):
                 raise

@@ -18,7 +18,6 @@ from pathlib import Path
 
 import pytest
 import ray_cluster
-from s3_server import bucket, s3_server  # noqa: F401
 from samples import page, prose, robots, texts, write_jsonl, write_warc
 
 import cas
@@ -143,7 +142,7 @@ def test_the_pipeline_equals_a_local_run_and_moves_neither_bodies_nor_keys(addre
     assert b"private key" not in passed and os.fsencode(home.home()).lower() not in passed
 
 
-def test_workers_read_inputs_from_s3(address, store, bucket):  # noqa: F811
+def test_workers_read_inputs_from_s3(address, store, bucket):
     bucket.files.pipe(f"{bucket.url}/rows.jsonl", write_jsonl("rows.jsonl", texts(50)).read_bytes())
     credentials = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
 
@@ -158,7 +157,7 @@ def test_workers_read_inputs_from_s3(address, store, bucket):  # noqa: F811
     assert credentials["AWS_SECRET_ACCESS_KEY"].encode() not in b"".join(wire.passed)
 
 
-def test_workers_need_only_s3(address, nodes, bucket, tmp_path, monkeypatch):  # noqa: F811
+def test_workers_need_only_s3(address, nodes, bucket, tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "_WORTH_SHARING", 0)
     names = "access_key_id", "secret_access_key"
     settings = {f"aws_{name}": os.environ[f"AWS_{name.upper()}"] for name in names}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from audit.takedowns import Crash, add_rows, assert_verifies, traces
-from s3_server import SECRET, bucket, s3_server  # noqa: F401
+from s3_server import SECRET
 from samples import prose, texts, write_jsonl
 
 import cas
@@ -22,13 +22,8 @@ DOOMED = {"url": "https://doomed.example/a", "text": f"{prose(1)} {CANARY}"}
 
 
 @pytest.fixture
-def s3(bucket):  # noqa: F811
-    return bucket
-
-
-@pytest.fixture
-def url(s3):
-    return f"{s3.url}/packs"
+def url(bucket):
+    return f"{bucket.url}/packs"
 
 
 @pytest.fixture
@@ -37,8 +32,8 @@ def packed(url, tmp_path, monkeypatch):
     return cas.init(packs=url)
 
 
-def scratch(s3):
-    return [name for name in s3.files.find(s3.url) if "/staging/" in name]
+def scratch(bucket):
+    return [name for name in bucket.files.find(bucket.url) if "/staging/" in name]
 
 
 def watch_requests(monkeypatch, before):
@@ -51,7 +46,7 @@ def watch_requests(monkeypatch, before):
     monkeypatch.setattr(S3Path, "_call", call)
 
 
-def test_the_main_job_equals_a_local_store(packed, s3, url, prov, tmp_path, monkeypatch):
+def test_the_main_job_equals_a_local_store(packed, bucket, url, prov, tmp_path, monkeypatch):
     rows = [row | {"text": prose(n % 36) + f" Write to p{n % 36}@mail.example."} for n, row in enumerate(texts(40))]
     write_jsonl("rows.jsonl", rows)
 
@@ -67,16 +62,16 @@ def test_the_main_job_equals_a_local_store(packed, s3, url, prov, tmp_path, monk
     def content(shards):
         return [(row["url"], row["text"]) for shard in shards for row in map(json.loads, shard.splitlines())]
 
-    exported = content(map(s3.files.cat_file, job(f"{s3.url}/shards")))
+    exported = content(map(bucket.files.cat_file, job(f"{bucket.url}/shards")))
     for format in ("parquet", "warc"):
-        cas.export(packed, "v1", f"{s3.url}/{format}", format=format, jobs=1)
-        assert cas.check_export(f"{s3.url}/{format}", jobs=1).ok
+        cas.export(packed, "v1", f"{bucket.url}/{format}", format=format, jobs=1)
+        assert cas.check_export(f"{bucket.url}/{format}", jobs=1).ok
     assert "inside the store" in prov("export", "v1", "-o", f"{url}/segments", status=2)["error"]
     assert rows[3]["url"] in prov("find", "--text", rows[3]["text"][:200], json=False)
     assert exported[0][1] in prov("cat", next(each.id for each in cas.ls(packed) if each.eligible), json=False)
-    assert os.listdir(packed.path / "segments") == scratch(s3) == []
-    assert not any(".unfinished" in name for name in s3.contents())
-    assert not traces(packed, SECRET, objects=s3.contents().values())
+    assert os.listdir(packed.path / "segments") == scratch(bucket) == []
+    assert not any(".unfinished" in name for name in bucket.contents())
+    assert not traces(packed, SECRET, objects=bucket.contents().values())
 
     monkeypatch.setenv("PROV_DIR", str(cas.init(tmp_path / "local").path))
     assert content(Path(file).read_bytes() for file in job("shards")) == exported
@@ -91,19 +86,19 @@ def test_other_ways_in(packed, prov):
     assert os.listdir(packed.path / "segments") == []
 
 
-def test_gc_deletes_what_dead_writers_left_and_spares_the_living(packed, s3, url):
+def test_gc_deletes_what_dead_writers_left_and_spares_the_living(packed, bucket, url):
     add_rows(packed, texts(3))
     dead, stray = f"{url}/staging/{'0' * 24}/pack", f"{url}/segments/{'0' * 64}"
-    s3.files.pipe({dead: b"left", stray: b"left"})
+    bucket.files.pipe({dead: b"left", stray: b"left"})
     with packed.staging() as local:
         (live := packed.folder.for_workers(local) / "pack").write_bytes(b"in use")
         assert cas.gc(packed).files == 1
-        assert live.is_file() and not s3.files.exists(dead) and not s3.files.exists(stray)
+        assert live.is_file() and not bucket.files.exists(dead) and not bucket.files.exists(stray)
     assert not live.is_file()
     assert_verifies(packed)
 
 
-def test_an_add_and_an_erasure_survive_a_crash_at_any_write(s3, tmp_path, monkeypatch):
+def test_an_add_and_an_erasure_survive_a_crash_at_any_write(bucket, tmp_path, monkeypatch):
     writes, limit = count(), None
 
     def crash(method):
@@ -116,7 +111,7 @@ def test_an_add_and_an_erasure_survive_a_crash_at_any_write(s3, tmp_path, monkey
 
     watch_requests(monkeypatch, crash)
     for at in count():
-        store = cas.init(tmp_path / str(at), packs=f"{s3.url}/{at}")
+        store = cas.init(tmp_path / str(at), packs=f"{bucket.url}/{at}")
         writes, limit = count(), at
         try:
             work(store)
@@ -125,20 +120,20 @@ def test_an_add_and_an_erasure_survive_a_crash_at_any_write(s3, tmp_path, monkey
             limit = None
         cas.gc(store)
         assert_verifies(store)
-        assert scratch(s3) == []
+        assert scratch(bucket) == []
         if not store.view().erased:
             work(store)
-        assert not traces(store, CANARY, objects=s3.contents().values())
+        assert not traces(store, CANARY, objects=bucket.contents().values())
     limit = None
     assert at > 5 and assert_verifies(store).erased == 1
-    assert traces(store, CANARY, texts(1)[0]["text"], objects=s3.contents().values()) == {texts(1)[0]["text"]}
+    assert traces(store, CANARY, texts(1)[0]["text"], objects=bucket.contents().values()) == {texts(1)[0]["text"]}
 
 
-def test_packs_and_erasures_travel_by_push_and_pull(packed, s3, tmp_path):
+def test_packs_and_erasures_travel_by_push_and_pull(packed, bucket, tmp_path):
     add_rows(packed, [*texts(3), DOOMED])
     cas.push(packed, tmp_path / "remote")
     copy = cas.Store(cas.clone(tmp_path / "remote", tmp_path / "copy", jobs=1).store)
-    assert traces(copy, CANARY) and traces(packed, CANARY, objects=s3.contents().values())
+    assert traces(copy, CANARY) and traces(packed, CANARY, objects=bucket.contents().values())
     add_rows(copy, texts(2, "theirs"))
     cas.remove(copy, "url", DOOMED["url"], reason="asked", erase=True)
     cas.push(copy, jobs=1)
@@ -146,7 +141,7 @@ def test_packs_and_erasures_travel_by_push_and_pull(packed, s3, tmp_path):
     assert cas.push(packed, jobs=1).joined
     cas.pull(copy, jobs=1)
     assert assert_verifies(packed).records == assert_verifies(copy).records == 7
-    assert not traces(packed, CANARY, objects=s3.contents().values())
+    assert not traces(packed, CANARY, objects=bucket.contents().values())
     assert os.listdir(packed.path / "segments") == []
     with pytest.raises(cas.RefusedError, match="cannot serve as a remote"):
         cas.push(copy, packed.path)
@@ -190,19 +185,19 @@ def test_a_store_cannot_take_over_the_prefix_of_another(packed, url, tmp_path):
         cas.allow_packs(cas.Store(other.path), url, take_over=True)
 
 
-def test_bad_places_are_refused(s3, prov, tmp_path, monkeypatch):
+def test_bad_places_are_refused(bucket, prov, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for given in ("folder", "s3://", "s3://key:word@tests/a", "s3://tests/a?b", "s3://tests/a/../b", "gs://tests/a"):
         assert "write s3://bucket/prefix" in prov("init", "--packs", given, status=2)["error"]
     assert "cannot use s3://absent/a" in prov("init", "--packs", "s3://absent/a", status=1)["error"]
-    s3.files.mkdir(name := f"kept-{os.urandom(4).hex()}")
-    s3.files.make_bucket_versioned(name)
+    bucket.files.mkdir(name := f"kept-{os.urandom(4).hex()}")
+    bucket.files.make_bucket_versioned(name)
     assert "without versioning" in prov("init", "--packs", f"s3://{name}/a", status=1)["error"]
     assert not Path(".prov").exists()
 
 
-def test_reads_go_ahead_and_stay_with_one_version(s3, monkeypatch):
-    path, data, requests = S3Path.parse(s3.url) / "pack", random.Random(0).randbytes(8 << 20), []
+def test_reads_go_ahead_and_stay_with_one_version(bucket, monkeypatch):
+    path, data, requests = S3Path.parse(bucket.url) / "pack", random.Random(0).randbytes(8 << 20), []
     path.write_bytes(data)
     watch_requests(monkeypatch, requests.append)
     file, stale = Download(path), Download(path)

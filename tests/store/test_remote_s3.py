@@ -6,7 +6,6 @@ import sys
 
 import pytest
 from clones import add, assert_sound, clone, erase, head, holds, urls
-from s3_server import bucket, s3_server  # noqa: F401
 from samples import prose, texts
 
 import cas
@@ -17,7 +16,7 @@ from cas.store.remote import RacedError, open_remote
 
 
 @pytest.fixture
-def s3(bucket, store):  # noqa: F811
+def s3(bucket, store):
     add(store, "base")
     cas.push(store, bucket.url)
     return bucket
