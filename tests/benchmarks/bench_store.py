@@ -2,7 +2,7 @@
 
     python tests/benchmarks/bench_store.py SCRATCH [--peers-python PATH] [--texts N] [--runs N]
 
-restic comes from PATH, and DVC and Oxen from the given Python. A peer that is absent is left out. Each peer gets its best
+restic comes from PATH, and DVC and Oxen from the given Python. An absent peer is left out. Each peer gets its best
 form: git a prepared fast-import stream, the others files already unpacked. Every time includes a sync to disk.
 """
 
@@ -109,7 +109,7 @@ def compare(name, inputs, bodies, folder, options):
     if inputs == PAGES:
         limit = best_of(options.runs, lambda: timed([sys.executable, "-c", LIMIT, *PAGES])).seconds
         print(
-            f"  limit    {limit:7.3f} s  add is {ours.seconds / limit:.2f} times it, verify {verify.seconds / limit:.2f}"
+            f"  limit    {limit:7.3f} s  add {ours.seconds / limit:.2f} times it, verify {verify.seconds / limit:.2f}"
         )
     record = prov.json("log", "https://site7.example/1/7")["records"][0]["id"] if inputs != PAGES else None
     if record:
