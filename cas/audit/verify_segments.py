@@ -56,7 +56,8 @@ def check_segment(secret: bytes, task: Task, *, bodies: bool, in_place: bool) ->
                 try:
                     keys.add(entry.position, entry.id, record)
                     checked.origins.add(record["origin"])
-                    parents.update(map(id_key, record.get("parents", ())))
+                    if "parents" in record:
+                        parents.update(map(id_key, record["parents"]))
                     if "body" in record and (in_place if "place" in record else bodies or entry.place != NOWHERE):
                         _check_body(segment, entry, whole)
                 except RemoteError:  # which says nothing of the record

@@ -25,7 +25,8 @@ from cas.store.state import State
 
 _MAP_SIZE = 1 << 40  # address space only; a fixed size spares processes from agreeing on a new one
 _FAN_IN = 8
-_LARGEST_MERGED = 1 << 19  # entries; bounds the memory that a merge takes
+_LARGE, _LARGEST_MERGED = 1 << 11, 1 << 17  # entries
+_MERGED_AT_ONCE = 4  # shards; with the largest run, this bounds the memory that a merge takes
 _SUMMARY, _INDEXED, _SET, _RUN = b"h", b"i", b"s", b"r"
 
 _open: "weakref.WeakValueDictionary[tuple[int, int, int], Any]" = weakref.WeakValueDictionary()
@@ -81,6 +82,18 @@ def _runs(transaction: Any, shard: int) -> list[tuple[bytes, Run]]:
         raise DamagedError(f"index/ is damaged ({error}): {REBUILD}") from error
 
 
+def _to_merge(transaction: Any, shard: int) -> dict[bytes, Run]:
+    """Runs of like size, once there are enough. Large ones wait longer, since merging them rewrites the index."""
+    tiers: dict[int, dict[bytes, Run]] = {}
+    for key, run in _runs(transaction, shard):
+        if len(run) < _LARGEST_MERGED:
+            peers = tiers.setdefault(len(run).bit_length() // 3, {})
+            peers[key] = run
+            if len(peers) >= (_FAN_IN if len(run) < _LARGE else 4 * _FAN_IN):
+                return peers
+    return {}
+
+
 class IndexReader:
     """The index as it was at one moment."""
 
@@ -121,7 +134,7 @@ class IndexReader:
 
 
 class IndexWriter:
-    """For the holder of the store's lock. Each method is one LMDB transaction."""
+    """For the holder of the store's lock. Each LMDB transaction leaves the index whole."""
 
     def __init__(self, environment: Any) -> None:
         self._environment = environment
@@ -132,24 +145,24 @@ class IndexWriter:
             transaction.drop(self._environment.open_db(txn=transaction), delete=False)
 
     def append(self, run: Run, segments: int, last_root: bytes) -> None:
+        crowded = []
         with self._environment.begin(write=True, buffers=True) as transaction:
             transaction.put(_INDEXED, _seal([segments, last_root]))
             for shard, part in run.shards():
-                self._place(transaction, shard, segments, part)
+                transaction.put(_RUN + bytes([shard]) + segments.to_bytes(4), part.data)
+                if _to_merge(transaction, shard):
+                    crowded.append(shard)
+        for start in range(0, len(crowded), _MERGED_AT_ONCE):
+            self._merge(crowded[start : start + _MERGED_AT_ONCE])
 
-    @staticmethod
-    def _place(transaction: Any, shard: int, sequence: int, run: Run) -> None:
-        def tier(each: Run) -> int:
-            return len(each).bit_length() // 3
-
-        while len(run) < _LARGEST_MERGED:
-            peers = [(key, other) for key, other in _runs(transaction, shard) if tier(other) == tier(run)]
-            if len(peers) < _FAN_IN - 1:
-                break
-            run = Run.merging([*(other for _, other in peers), run])
-            for key, _ in peers:
-                transaction.delete(key)
-        transaction.put(_RUN + bytes([shard]) + sequence.to_bytes(4), run.data)
+    def _merge(self, shards: list[int]) -> None:
+        with self._environment.begin(write=True, buffers=True) as transaction:
+            for shard in shards:
+                while peers := _to_merge(transaction, shard):
+                    merged = Run.merging(list(peers.values()))
+                    for key in peers:
+                        transaction.delete(key)
+                    transaction.put(max(peers), merged.data)
 
     def save(self, state: State, forgotten: Sequence[int] = ()) -> None:
         """Store the state, and drop the entries of erased records, given their sorted keys."""

@@ -318,7 +318,7 @@ class Segment:
         record = decode(data, "a record")
         if not _is_record(record):
             raise self._damage(f"has a malformed record at position {position}")
-        return Entry(position, ids[slot], data, record, (block, offset))
+        return _as_entry((position, ids[slot], data, record, (block, offset)))
 
     def entry(self, position: int) -> Entry:
         entry = self.find(position)
