@@ -29,6 +29,7 @@ class Extract(Step):
 
     def prepare(self) -> None:
         import_module("cas.steps.maintext")
+        import_module("cas.steps.nesting")
         if self.engine == "trafilatura":
             import_extra("trafilatura", "trafilatura")
 
@@ -44,12 +45,13 @@ class Extract(Step):
         from cas.steps.maintext import main_text
         from cas.steps.nesting import too_deep
 
-        if too_deep(html):
+        utf8 = html.encode(errors="replace")
+        if too_deep(html, utf8):
             return Drop("too_deep")
         if self.engine == "trafilatura":
             text = import_extra("trafilatura", "trafilatura").extract(html, include_comments=False)
         else:
-            text = main_text(html)
+            text = main_text(html, utf8)
         return Keep(text=text) if text else Drop("no_text")
 
 

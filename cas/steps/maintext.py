@@ -36,8 +36,8 @@ _LITTLE = 200  # characters of prose that are too few to show where the content 
 _LONG_LINE = 60  # bytes rather than characters, so that a Chinese sentence weighs about as much as an English one
 
 
-def main_text(html: str) -> str:
-    tree = LexborHTMLParser(html)
+def main_text(html: str, utf8: bytes) -> str:
+    tree = LexborHTMLParser(utf8)
     if tree.body is None:
         return ""
     tree.strip_tags(_BULK)

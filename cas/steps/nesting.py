@@ -2,6 +2,10 @@
 
 import re
 from collections import defaultdict
+from functools import cache
+
+import hyperscan
+import stringzilla
 
 MAX_DEPTH = 2048
 UNCHECKED_TAGS = 12_000  # so few cannot take long, however they nest
@@ -18,9 +22,23 @@ _TOKEN = re.compile(
 _UNNESTED = re.compile(r"p|li|d[dt]|t[drh]|option|[bh]r|img|input|meta|link|source|area|col|wbr|param|path|use")
 
 
-def too_deep(html: str) -> bool:
-    """An estimate from the tags alone: the elements that are open at once."""
-    if html.count("<") <= UNCHECKED_TAGS and len(set(_FORMATTING.findall(html))) <= MAX_FORMATTING:
+@cache
+def _formatting_scanner() -> hyperscan.Database:
+    scanner = hyperscan.Database()
+    scanner.compile([rf"<(?:{_FORMATTING_TAGS})[\s/]".encode()], flags=hyperscan.HS_FLAG_CASELESS)
+    return scanner
+
+
+def _has_few_formatting_tags(html: str, utf8: bytes) -> bool:
+    """Counting them all is ten times as fast as telling them apart, and settles most pages."""
+    found: list[object] = []
+    _formatting_scanner().scan(utf8, lambda *match: found.append(match))
+    return len(found) <= MAX_FORMATTING or len(set(_FORMATTING.findall(html))) <= MAX_FORMATTING
+
+
+def too_deep(html: str, utf8: bytes) -> bool:
+    """An estimate from the tags alone: the elements that are open at once. `utf8` is the same page, encoded."""
+    if stringzilla.count(utf8, b"<") <= UNCHECKED_TAGS and _has_few_formatting_tags(html, utf8):
         return False
     depth = 0
     unclosed: defaultdict[str, list[int]] = defaultdict(list)  # the weights of open elements, by name
