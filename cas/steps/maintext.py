@@ -31,6 +31,7 @@ _BLOCKS = re.compile(
 # Noncharacters, which no text holds, carry links and layout through the collapsing of white space.
 _OPEN, _CLOSE, _BREAK, _SPACE, _TAB, _NEWLINE = map(chr, range(0xFDD0, 0xFDD6))
 _LINK = re.compile(f"{_OPEN}[^{_OPEN}{_CLOSE}]*{_CLOSE}")
+_BLANK = frozenset({"", " "})
 _PARAGRAPH = 50  # characters that make a <p> prose
 _LITTLE = 200  # characters of prose that are too few to show where the content is
 _LONG_LINE = 60  # bytes rather than characters, so that a Chinese sentence weighs about as much as an English one
@@ -65,10 +66,13 @@ class _Page:
 
     def marked_text(self) -> str:
         """The content's text, with blocks and links marked. The rest of the page is never looked at."""
+        pruned = False
         for node in self._weigh():
             if _is_furniture(node) and not self._wraps_content(node):
                 node.decompose(recursive=False)
-        self._weigh()
+                pruned = True
+        if pruned:
+            self._weigh()
         root = self._narrow()
         pending = list(root.iter())
         while pending:
@@ -177,6 +181,8 @@ def _filter_lines(marked: str) -> str:
     lines = []
     inside = False  # a link may span blocks
     for line in " ".join(marked.split()).split(_BREAK):
+        if line in _BLANK:  # as most are
+            continue
         if inside or _OPEN in line:
             line = _OPEN * inside + line
             inside = line.rfind(_OPEN) > line.rfind(_CLOSE)
