@@ -112,7 +112,18 @@ def long_history(scratch):
     look_ups(prov, "https://site7.example/1/7")
 
 
+def parquet(scratch):
+    import pyarrow.json
+    import pyarrow.parquet
+
+    rows = write_texts(scratch / "rows.jsonl", 200_000)
+    pyarrow.parquet.write_table(pyarrow.json.read_json(rows), scratch / "rows.parquet", row_group_size=1000)
+    for path in (rows, scratch / "rows.parquet"):
+        line(f"add {path.suffix}", best_of(3, lambda path=path: Prov(scratch / "store")("add", path)), 200_000)
+
+
 SHAPES = {
+    "parquet": parquet,
     "small-files": small_files,
     "one-domain": lambda scratch: of_texts(scratch, 1_000_000, domains=1),
     "million-domains": lambda scratch: of_texts(scratch, 1_000_000, domains=1_000_000),
