@@ -20,7 +20,7 @@ from warcio import ArchiveIterator
 
 from cas.steps.base import Document, Keep
 from cas.steps.copyright import Copyright
-from cas.steps.extract import Extract, _decode
+from cas.steps.extract import Extract, decode
 from cas.steps.quality import Quality, language
 
 PAGES = Path(os.environ.get("PROV_TEST_DATA", Path(__file__).parents[3] / "shared" / "data")) / "pages"
@@ -53,7 +53,7 @@ def snippet_f1(texts, labels):
 
 
 def library_defaults(document):
-    return Keep(text=extract_plain_text(_decode(document), main_content=True))
+    return Keep(text=extract_plain_text(decode(document), main_content=True))
 
 
 def main():

@@ -110,7 +110,7 @@ def main():
         if options.ray:
             from ray_cluster import two_nodes
 
-            address, access, _ = stack.enter_context(two_nodes())
+            address, access, *_ = stack.enter_context(two_nodes())
         for case in options.cases:
             run_case(case, options, address, access)
 
