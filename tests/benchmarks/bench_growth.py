@@ -6,6 +6,7 @@
 Texts are about 200 bytes. Times are of whole processes; look-ups are the best of five.
 """
 
+import gzip
 import json
 import os
 import random
@@ -118,7 +119,9 @@ def parquet(scratch):
 
     rows = write_texts(scratch / "rows.jsonl", 200_000)
     pyarrow.parquet.write_table(pyarrow.json.read_json(rows), scratch / "rows.parquet", row_group_size=1000)
-    for path in (rows, scratch / "rows.parquet"):
+    with open(rows, "rb") as plain, gzip.open(scratch / "rows.jsonl.gz", "wb", 1) as packed:
+        shutil.copyfileobj(plain, packed)
+    for path in (rows, scratch / "rows.jsonl.gz", scratch / "rows.parquet"):
         line(f"add {path.suffix}", best_of(3, lambda path=path: Prov(scratch / "store")("add", path)), 200_000)
 
 
