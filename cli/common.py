@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from cas.core.wording import count as count
+from cas.core.wording import plain
 from cas.core.wording import size as size
 
 if TYPE_CHECKING:
@@ -21,8 +21,6 @@ Result = TypeVar("Result")
 
 SHORT_ID = 12
 JSON = "prov.json"  # the key in the context's `meta`
-# Control characters and direction overrides in users' text could rewrite what a terminal shows.
-_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def _note_json(context: click.Context, _: click.Parameter, given: bool) -> None:
@@ -70,7 +68,7 @@ def to_json(value: object) -> str:
 
 def safe(text: object) -> str:
     """One line that a terminal shows as it is."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+    return plain(text).replace("\n", "\\n")
 
 
 def say(lines: str | Iterable[str], *, err: bool = False) -> None:

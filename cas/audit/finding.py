@@ -50,7 +50,7 @@ class _Relatives:
 
     def __init__(self, view: View, members: Members) -> None:
         self.shown = dict(zip(members, describe(view, members), strict=True))
-        self._trivial = view.found("role") | view.found("response")
+        self._trivial = rules.trivial_bodies(view)
         self._addresses = {shown.id: at for at, shown in self.shown.items()}
         self._children: defaultdict[str, list[int]] = defaultdict(list)
         self._holders: defaultdict[str | None, list[int]] = defaultdict(list)

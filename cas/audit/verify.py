@@ -99,7 +99,7 @@ def _verify(store: Store, trust: str | None, jobs: Jobs, progress: Progress | No
     try:
         if trusted := home.is_trusted(folder.authority(), trust):  # a stranger's index is never opened
             probe.send(None)
-        state, objects = _check_history(folder, head, result)
+        state, objects = check_history(folder, head, result)
         if doubt := doubt_about(state, seen, trust):
             result.problems.append(Problem(doubt))
         key_sum, parents = _check_segments(folder, state, objects, salt, jobs, progress, result)
@@ -120,7 +120,7 @@ def _verify(store: Store, trust: str | None, jobs: Jobs, progress: Progress | No
         home.remember(str(store.path), head)
 
 
-def _check_history(folder: Folder, head: bytes, result: Verified) -> tuple[State, set[bytes]]:
+def check_history(folder: Folder, head: bytes, result: Verified) -> tuple[State, set[bytes]]:
     state = State()
     commits = list(folder.history(head))[::-1]
     for commit in commits:

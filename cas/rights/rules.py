@@ -115,6 +115,11 @@ def whole_line(view: View, members: Members) -> Members:
     return graph.with_descendants(view, members | graph.with_ancestors(view, members - view.found("merged")))
 
 
+def trivial_bodies(view: View) -> Members:
+    """Evidence, and error and challenge pages: sharing such a body makes nothing a copy."""
+    return view.found("role") | view.found("response")
+
+
 def _body_keys(view: View, members: Members, kind: str) -> bytes:
     """The bodies by which copies are known. A few words that another subject wrote too are nobody's copy."""
     sizes = {
@@ -136,7 +141,7 @@ def reach(view: View, kind: str, found: Members, *, erase_copies: bool = False) 
         line = graph.with_descendants(view, graph.with_ancestors(view, found) if kind in ("record", "hash") else found)
     if kind in BY_ORIGIN:
         return Reach(found, line, Members(), Members(), b"")
-    trivial = view.found("role") | view.found("response")
+    trivial = trivial_bodies(view)
     bodies = _body_keys(view, line - trivial, kind)
     extend = whole_line if erase_copies else graph.with_descendants
     copies = extend(view, view.lookup([bodies]) - line - trivial) - line
@@ -182,7 +187,7 @@ def withhold(transaction: Transaction, name: str, members: Members) -> None:
 
 
 def later_copies(view: View, rule: Object, new: Members) -> Members:
-    copies = (view.lookup([rule["bodies"]]) & new) - view.found("response") - view.found("role")
+    copies = (view.lookup([rule["bodies"]]) & new) - trivial_bodies(view)
     return whole_line(view, copies) if rule["erase_copies"] else graph.with_descendants(view, copies)
 
 

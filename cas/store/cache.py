@@ -105,10 +105,10 @@ def current(kind: type[AnyView], folder: Folder, *, holding_lock: bool = False) 
     except (lmdb.Error, OSError) as error:
         if holding_lock:
             raise OSError(f"cannot write {place}: {error}") from error
-    return kind(folder, IndexReader(_private_index(folder)))
+    return kind(folder, IndexReader(private_index(folder)))
 
 
-def _private_index(folder: Folder) -> Any:
+def private_index(folder: Folder) -> Any:
     """For a store that this user cannot write to."""
     import tempfile
 

@@ -12,7 +12,7 @@ from cas.core.errors import InputError, ProvError, RefusedError, RemoteError
 from cas.core.signing import fingerprint
 from cas.store import home
 from cas.store import packs as ownership
-from cas.store.cache import _private_index, current
+from cas.store.cache import current, private_index
 from cas.store.files import locked, staging_folder, sweep_staging, sync_folder, unique_name, write_new
 from cas.store.folder import FOLDERS, PACKS, Folder
 from cas.store.index import IndexReader
@@ -75,7 +75,7 @@ class Store:
     def _current(self, seen: bytes | None) -> View:
         """A stranger's index/ is not opened: nothing signs it, and LMDB believes what it reads."""
         if seen is None and not home.is_trusted(self.folder.authority()):
-            return View(self.folder, IndexReader(_private_index(self.folder)))
+            return View(self.folder, IndexReader(private_index(self.folder)))
         return current(View, self.folder)
 
     def view(self) -> View:

@@ -8,7 +8,7 @@ from cas.audit.reports.answers import Answers
 from cas.audit.reports.facts import Facts, Source
 from cas.audit.reports.model import Body, Section, Text, listed
 from cas.audit.snapshots import Snapshot, find_snapshot
-from cas.audit.verify import Verified, _check_history
+from cas.audit.verify import Verified, check_history
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError
 from cas.core.sets import Members, union
@@ -177,7 +177,7 @@ def purposes_and_retention_set(facts: Facts) -> Outcome:
 def audit_trail_whole(facts: Facts) -> Outcome:
     view, result, faults = facts.view, Verified(), list[str]()
     try:
-        state, _ = _check_history(view.folder, view.head, result)
+        state, _ = check_history(view.folder, view.head, result)
         faults += filter(None, [doubt_about(state, home.last_seen(str(view.folder.path)))])
         for number in range(len(view.roots)):
             with view.segment(number).open():

@@ -1,14 +1,10 @@
 """The document that every report builds and every renderer reads. All its strings are plain text."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from cas.core.encoding import Object
-
-# Control characters and direction overrides could make a page or a terminal show other words than it holds.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Basis = Literal["store", "provider", "blank"]
 
@@ -106,10 +102,6 @@ def yes_no(label: str, value: bool | Answer) -> Field:
     if isinstance(value, bool):
         return ticks(label, ("Yes", "No"), ["Yes" if value else "No"])
     return Field(label, value.text, "provider", ("Yes", "No"), [value.text]) if value.text else say(label, value)
-
-
-def plain(value: object) -> str:
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(value))
 
 
 def share(part: int, whole: int) -> str:

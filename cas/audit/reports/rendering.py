@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cas.audit.reports.model import Block, Body, Chart, Field, Table, Text, plain, share
+from cas.audit.reports.model import Block, Body, Chart, Field, Table, Text, share
 from cas.core.encoding import Object
 from cas.core.errors import InputError
-from cas.core.wording import size
+from cas.core.wording import plain, size
 from cas.store.store import PathLike
 
 FORMATS = {".md": "markdown", ".markdown": "markdown", ".json": "json", ".html": "html", ".htm": "html", ".csv": "csv"}
