@@ -13,7 +13,7 @@ from pyroaring import BitMap
 
 from cas.audit.verify_segments import FINISH, Checked, Task, check_segment, tasks_for
 from cas.core.commits import NO_AUTHORITY, Authority
-from cas.core.encoding import MALFORMED, blob_id, encode
+from cas.core.encoding import MALFORMED, encode
 from cas.core.errors import DamagedError
 from cas.core.keys import id_key
 from cas.core.sets import Members, lift
@@ -110,7 +110,7 @@ def _verify(store: Store, trust: str | None, jobs: Jobs, progress: Progress | No
         cached, failure = probe.receive()
     finally:
         probe.stop()
-    if failure or (cached[0] == head and cached[1:] != (_digest(state), key_sum)):
+    if failure or (cached[0] == head and cached[1:] != (_contents(state), key_sum)):
         result.problems.append(Problem(f"index/ disagrees with the history: {REBUILD}"))
     elif cached[0] != head:
         result.problems.append(Problem("the store kept changing while it was read: verify it again"))
@@ -169,17 +169,12 @@ def _key_sum(salt: int, keys: Iterable[int], addresses: Iterable[int]) -> int:
     return sum(map(hash, zip(repeat(salt), keys, addresses)))
 
 
-def _digest(state: State) -> bytes:
-    sets = {group: {name: _canonical(members) for name, members in state.sets(group)} for group in state.groups}
-    return blob_id(encode([state.summary(), sets]))
+def _contents(state: State) -> tuple[bytes, dict[str, dict[str, Members]]]:
+    """The sets are compared as they are, since equal bitmaps may serialise differently."""
+    return encode(state.summary()), {group: dict(state.sets(group)) for group in state.groups}
 
 
-def _canonical(members: Members) -> bytes:
-    members.run_optimize()
-    return blob_id(members.serialize())
-
-
-def _probe_index(folder: Folder, salt: int, _: object) -> tuple[bytes, bytes, int]:
+def _probe_index(folder: Folder, salt: int, _: object) -> tuple[bytes, object, int]:
     if os.access(folder.path / "index" / "data.mdb", os.W_OK):
         view = View(folder, IndexReader(open_environment(folder.path / "index")))
     else:  # it is built now or, in a store that we may not write, we get one of our own
@@ -195,7 +190,7 @@ def _probe_index(folder: Folder, salt: int, _: object) -> tuple[bytes, bytes, in
             total += _key_sum(salt, keys, run.addresses)
     if view.index.indexed() != (len(view.roots), b"".join(view.roots[-1:])):
         return b"", b"", 0
-    return view.head, _digest(view), total
+    return view.head, _contents(view), total
 
 
 def _check_segments(

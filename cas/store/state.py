@@ -14,6 +14,7 @@ from cas.store.segment import MAX_RECORDS
 BASES = ("observed", "inferred", "declared")
 FINDING = "finding:"  # the prefix of a signal's group of sets
 _WRITE_ONCE = ("snapshot", "export")
+_FEW = 256  # records; adding them one by one costs less than `|=`, which walks every segment of the larger set
 
 Verdict = tuple[str, str]  # a finding's value and basis
 
@@ -43,6 +44,8 @@ class State:
         self.replaced: dict[bytes, bytes | None] = {}  # erased loose blobs, and their redacted copies
         self.groups: dict[str, dict[str, Members | bytes]] = {}  # a set is parsed when it is first used
         self.changed: set[tuple[str, str]] = set()
+        self._private: set[tuple[str, str]] = set()  # sets that no caller holds, which may change in place
+        self._last_judged: dict[str, int] = {}  # no set of the group has a higher address
 
     @property
     def head(self) -> bytes:
@@ -57,9 +60,15 @@ class State:
         return {root: number for number, root in enumerate(self.roots)}
 
     def members(self, group: str, name: str) -> Members:
+        found = self._parsed(group, name)
+        self._private.discard((group, name))
+        return found
+
+    def _parsed(self, group: str, name: str) -> Members:
         found = self.groups.get(group, {}).get(name)
         if isinstance(found, bytes):
             found = self.groups[group][name] = Members.deserialize(found)
+            self._private.add((group, name))
         return Members() if found is None else found
 
     def sets(self, group: str) -> Iterator[tuple[str, Members]]:
@@ -93,7 +102,10 @@ class State:
 
     def found(self, signal: str, *values: str) -> Members:
         """The records that have one of these values; with none given, any value."""
-        return union(members for value, members in self.values(signal).items() if not values or value in values)
+        names = (
+            name for name in self.groups.get(FINDING + signal, ()) if not values or name.split("/", 1)[1] in values
+        )
+        return union(self._parsed(FINDING + signal, name) for name in names)
 
     def commit_of(self, address: int) -> bytes:
         return self.commits[self.segment_commits[address >> POSITION_BITS]]
@@ -133,29 +145,44 @@ class State:
         self.segment_commits.append(len(self.commits))
         return len(self.roots) - 1
 
-    def _put(self, group: str, name: str, members: Members) -> None:
-        self.groups.setdefault(group, {})[name] = members
+    def _edit(self, group: str, name: str, added: Members, removed: Members) -> None:
+        """A copy costs an entry for every segment, so one is made only if a caller holds the set."""
+        members = self._parsed(group, name)
+        if (group, name) not in self._private:
+            members = self.groups.setdefault(group, {})[name] = members.copy()
+            self._private.add((group, name))
+        if members.intersect(removed):
+            members -= removed
+        members.update(added.to_array() if len(added) < _FEW else added)
         self.changed.add((group, name))
 
     def _change_set(self, group: str, name: str, added: Members, removed: Members) -> None:
         frozen = group in _WRITE_ONCE and name in self.groups.get(group, ())
         if frozen or group.startswith(FINDING) or (group, name) == ("store", "erased"):
             raise ValueError(f"the set {group}/{name} cannot be changed in this way")
-        self._put(group, name, (self.members(group, name) - removed) | added)
+        self._edit(group, name, added, removed)
 
     def _find(self, signal: str, verdicts: dict[Verdict, Members]) -> None:
         """A finding replaces what earlier ones said of the same signal for the same records."""
         group, judged = FINDING + signal, union(verdicts.values())
-        for name, members in list(self.sets(group)):
-            if members.intersect(judged):
-                self._put(group, name, members - judged)
+        names = self.groups.get(group, ())
+        if group not in self._last_judged:
+            self._last_judged[group] = max(
+                (of.max() for name in names if (of := self._parsed(group, name))), default=-1
+            )
+        if judged:
+            if judged.min() <= self._last_judged[group]:  # most findings are of new records, and there may be many sets
+                for name in names:
+                    if self._parsed(group, name).intersect(judged):
+                        self._edit(group, name, Members(), judged)
+            self._last_judged[group] = max(self._last_judged[group], judged.max())
         for (value, basis), members in verdicts.items():
             if basis not in BASES or not isinstance(value, str):
                 raise ValueError("a verdict has an unknown basis or no value")
-            self._put(group, f"{basis}/{value}", self.members(group, f"{basis}/{value}") | members)
+            self._edit(group, f"{basis}/{value}", members, Members())
 
     def _erase(self, members: Members, blobs: dict[bytes, bytes | None]) -> None:
-        self._put("store", "erased", self.erased | members)
+        self._edit("store", "erased", members, Members())
         self.replaced.update(blobs)
         self.blobs = [blob for blob in self.blobs if blob not in blobs]
 
