@@ -18,6 +18,7 @@ from cas.ingest.reading import Batch, ReadOptions, read_batches, resolve
 from cas.rights.gate import decide
 from cas.rights.rules import UrlRules, standing_rules
 from cas.rights.settings import DEFAULT_PURPOSE
+from cas.rights.stand_ins import at_work
 from cas.steps import base
 from cas.steps.extract import decode
 from cas.steps.passes import open_to_steps
@@ -95,7 +96,7 @@ class StoreReader(PipelineStep):
         super().__init__()
         view = (store if isinstance(store, Store) else Store(store)).view()
         view.folder.require_bodies()
-        members = open_to_steps(view, decide(view, view.dataset(dataset), purpose=purpose))
+        members = open_to_steps(view, decide(view, at_work(view, dataset, purpose), purpose=purpose))
         members &= view.found("format", "text", "markup")
         self._chosen = _Parts(part for parts in view.parts(members) for part in parts)
 

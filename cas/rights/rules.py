@@ -147,7 +147,9 @@ def reach(view: View, kind: str, found: Members, *, erase_copies: bool = False) 
     copies = extend(view, view.lookup([bodies]) - line - trivial) - line
     standing = graph.survivors(view, line)
     if stand_ins := view.members("store", "stand_ins"):
-        standing |= graph.parents(view, graph.duplicates(view, standing)) & stand_ins
+        stood_in = graph.with_ancestors(view, standing) & stand_ins
+        standing |= graph.survivors(view, graph.children(view, stood_in))
+        standing |= graph.parents(view, graph.duplicates(view, standing | line)) & stand_ins
     survivors = extend(view, standing - line) - line - copies
     return Reach(found, line, copies, survivors, bodies)
 

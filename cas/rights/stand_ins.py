@@ -1,5 +1,10 @@
-"""When a dedup survivor loses its lawful basis, an eligible duplicate takes its place."""
+"""When a dedup survivor loses its lawful basis, an eligible duplicate takes its place, for as long as that lasts.
 
+A survivor can come back without a commit, or for one purpose only. So who stands for a text is worked out at each use,
+and a stand-in that gives way rests in the stored dataset, with the work that steps have done on it.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cas.core.sets import Members, union
@@ -24,7 +29,7 @@ _LOST_FOR = (
 
 
 class Membership(NamedTuple):
-    members: Members  # with the stand-ins, and without the drops that they replace
+    members: Members  # stand-ins that are needed replace their drops, and drops replace those that are not
     stand_ins: Members
     replaced: Members
 
@@ -41,23 +46,54 @@ class Membership(NamedTuple):
 
 
 def membership(view: View, dataset: str, purpose: str, policy: Policy = RIGHTS) -> Membership:
-    members = view.dataset(dataset)
+    members, used = view.dataset(dataset), view.members("store", "stand_ins")
     stand_ins, replaced = Members(), Members()
-    if view.members("store", "survivors") and members.intersect(view.found("dropped")):
-        policy = policy._replace(text_only=False, steps=())  # a survivor that awaits a step is not lost
-        drops = graph.duplicates(view, _lost(view, purpose, policy))
-        eligible = decide(view, graph.parents(view, drops), policy, purpose).admitted
-        originals = dict(zip(view.ids(eligible), eligible, strict=True))
-        served = set()
-        for at, entry in view.records(drops):
-            survivor, original = entry.record["survivor"], originals.get(entry.record["parents"][0])
-            if original is None or survivor in served or view.object(entry.record["origin"])["dataset"] != dataset:
-                continue
-            served.add(survivor)
-            if at in members:  # otherwise a `run` has put it in the dataset already
-                stand_ins.add(original)
-                replaced.add(at)
-    return Membership((members - replaced) | stand_ins, stand_ins, replaced)
+    if not (used or (view.members("store", "survivors") and members.intersect(view.found("dropped")))):
+        return Membership(members, stand_ins, replaced)
+    policy = policy._replace(text_only=False, steps=())  # a survivor that awaits a step is not lost
+    lost = _lost(view, purpose, policy)
+    # What was merged with other documents cannot give way, since it holds their text too.
+    lines = graph.with_descendants(view, used) - view.found("merged")
+    drops = graph.duplicates(view, lost)
+    eligible = decide(view, graph.parents(view, drops), policy, purpose).admitted
+    originals, vacant = dict(zip(view.ids(eligible), eligible, strict=True)), set(view.ids(lost))
+    needed, spare = set(), {}
+    for at, copy, survivor in _copies(view, dataset, drops | lines):
+        if survivor in vacant and copy in originals:
+            vacant.remove(survivor)
+            needed.add(copy)
+        if copy not in needed:
+            spare[copy] = at
+        elif at in members:  # otherwise a `run` has put it in the dataset already
+            stand_ins.add(originals[copy])
+            replaced.add(at)
+    promoted = {
+        at: spare[copy]
+        for at, copy in zip(used, view.ids(used), strict=True)
+        if copy in spare and spare[copy] not in members
+    }
+    resting = graph.with_descendants(view, Members(promoted)) & lines
+    return Membership((members - replaced - resting) | stand_ins | Members(promoted.values()), stand_ins, replaced)
+
+
+def at_work(view: View, dataset: str, purpose: str) -> Members:
+    """The members that steps are given: a stand-in that rests would be merged with, or survive, other documents."""
+    members = view.dataset(dataset)
+    return members & membership(view, dataset, purpose).members if view.members("store", "stand_ins") else members
+
+
+def _copies(view: View, dataset: str, records: Members) -> Iterator[tuple[int, bytes, bytes]]:
+    """Each drop of a duplicate, the duplicate, and the first survivor: a stand-in's copies are its survivor's too."""
+    first: dict[bytes, bytes] = {}
+    for at, entry in view.records(records & graph.derived(view)):  # parents come first
+        record, parent = entry.record, entry.record["parents"][0]
+        if view.object(record["origin"]).get("dataset") != dataset:
+            continue
+        if "survivor" in record:
+            first[parent] = first.get(record["survivor"], record["survivor"])
+            yield at, parent, first[parent]
+        elif parent in first:
+            first[entry.id] = first[parent]
 
 
 def _lost(view: View, purpose: str, policy: Policy) -> Members:

@@ -21,6 +21,7 @@ from cas.ingest.reading import Batch, ReadOptions, read_batches, resolve
 from cas.rights.gate import been_through, decide
 from cas.rights.rules import erased_bodies
 from cas.rights.settings import DEFAULT_PURPOSE
+from cas.rights.stand_ins import at_work
 from cas.steps.base import Drop, Keep
 from cas.steps.functions import check_step_name
 from cas.steps.outputs import Outputs, OutputWriter, StepResult, step_id, step_object
@@ -178,7 +179,7 @@ def sign_rows(
     drop_missing: bool = False,
 ) -> Imported:
     """Write and commit the rows whose parents all pass the gate. `folder` is a staging folder."""
-    members = view.dataset(step["dataset"])
+    members = at_work(view, step["dataset"], purpose)
     usable = open_to_steps(view, decide(view, members, purpose=purpose))
     done = been_through(view, step["step"], step_id(step).hex())
     admit = _Admission(members, usable, done, footings(view))

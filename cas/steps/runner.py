@@ -13,7 +13,7 @@ from cas.rights.advice import next_step
 from cas.rights.gate import been_through, decide, personal
 from cas.rights.rules import erased_bodies
 from cas.rights.settings import DEFAULT_PURPOSE
-from cas.rights.stand_ins import membership
+from cas.rights.stand_ins import at_work, membership
 from cas.steps.base import Step
 from cas.steps.functions import StepLike, load_step
 from cas.steps.isolation import Lost, Watch, supervise
@@ -71,9 +71,8 @@ def run(
                     commit_outputs(transaction, described, outputs, purpose=purpose, message=message, jobs=jobs)
                 )
     view = store.view()
-    return Ran(
-        results, next_step(view, decide(view, view.dataset(dataset), purpose=purpose).admitted, purpose, dataset)
-    )
+    admitted = decide(view, at_work(view, dataset, purpose), purpose=purpose).admitted
+    return Ran(results, next_step(view, admitted, purpose, dataset))
 
 
 def _promote_stand_ins(store: Store, dataset: str, purpose: str) -> None:
@@ -86,7 +85,7 @@ def _promote_stand_ins(store: Store, dataset: str, purpose: str) -> None:
 
 
 def _plan(view: View, step: Step, described: Object, workspace: Workspace, purpose: str, jobs: Jobs) -> Pass:
-    decision = decide(view, view.dataset(described["dataset"]), purpose=purpose)
+    decision = decide(view, at_work(view, described["dataset"], purpose), purpose=purpose)
     usable = open_to_steps(view, decision) & view.found("format", *step.reads)
     settled = usable & been_through(view, step.name, step_id(described).hex())
     return Pass(view, described, usable - settled, settled, personal(view), decision.licensed, workspace, jobs)

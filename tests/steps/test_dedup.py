@@ -104,9 +104,65 @@ def test_a_survivor_lost_during_the_run_gets_a_stand_in(copies):
     assert eligible(copies) == ["b"]
 
 
-def test_a_restored_survivor_does_not_break_the_next_run(copies):
+def shout(document):
+    return document.text.upper()
+
+
+@pytest.mark.parametrize("step", ["copyright", "pii", shout])
+def test_a_stand_in_gives_way_when_its_survivor_is_restored(copies, step):
+    cas.run(copies, "dedup")
+    for turn in range(2):
+        rule = cas.remove(copies, "source", "a", reason="in dispute").rule
+        assert cas.run(copies, step).steps[0].in_ == 1 - turn and eligible(copies) == ["b"]
+        cas.restore(copies, rule)
+        assert eligible(copies) == ["a"] and cas.status(copies).withheld == {"duplicate": 2}
+    assert [each.in_ for each in cas.run(copies, [lambda _: True, "dedup", "pii"]).steps] == [1, 0, 1]
+    cas.snapshot(copies, "v1")
+    assert cas.export(copies, "v1", "out").documents == 1 and cas.verify(copies).ok
+
+
+def test_only_one_of_two_stand_ins_stays(copies):
+    cas.run(copies, "dedup")
+    _, second = (cas.remove(copies, "source", source, reason="in dispute").rule for source in "ab")
+    cas.run(copies, "pii")
+    cas.restore(copies, second)
+    cas.run(copies, "pii")
+    assert eligible(copies) == ["b"]
+
+
+def test_a_survivor_that_is_lost_for_one_purpose_is_alone_in_the_others(store):
+    cas.add(store, write_jsonl("a.jsonl", [{"text": TEXT}]), license="CC-BY-NC-4.0", source="a")
+    add(store, "b", TEXT)
+    cas.run(store, ["dedup", "pii"], purpose="research")
+    cas.run(store, "pii")
+    for purpose, source in (("research", "a"), ("pretraining", "b")):
+        cas.snapshot(store, purpose, purpose=purpose)
+        assert [each.source for each in cas.ls(store, purpose)] == [source]
+
+
+@pytest.fixture
+def copy_of_a_stand_in(copies):
     cas.run(copies, "dedup")
     rule = cas.remove(copies, "source", "a", reason="in dispute").rule
-    cas.run(copies, "copyright")
+    add(copies, "d", TEXT)
+    cas.run(copies, ["pii", "dedup"])
     cas.restore(copies, rule)
-    assert cas.run(copies, "dedup").steps[0].in_ == 0 and cas.verify(copies).ok
+    return copies
+
+
+def test_the_copies_of_a_stand_in_are_copies_of_its_survivor(copy_of_a_stand_in):
+    for source, left in zip("bac", "acd", strict=True):
+        cas.remove(copy_of_a_stand_in, "source", source, reason="contract ended")
+        assert eligible(copy_of_a_stand_in) == [left]
+
+
+def test_a_takedown_of_a_stand_ins_copy_reaches_the_survivor(copy_of_a_stand_in):
+    cas.remove(copy_of_a_stand_in, "url", "https://d.example/", reason="takedown")
+    assert eligible(copy_of_a_stand_in) == []
+
+
+def test_a_takedown_of_a_lost_survivor_reaches_its_stand_in(copies):
+    cas.run(copies, ["pii", "dedup"])
+    cas.remove(copies, "source", "a", reason="contract ended")
+    cas.snapshot(copies, "v1")
+    assert cas.remove(copies, "url", "https://a.example/", reason="takedown").snapshots == ["v1"]
