@@ -3,7 +3,9 @@
 from functools import cache
 from typing import Any
 
+from cas.core.media import HTML
 from cas.steps.base import Document, Keep, Step
+from cas.steps.extract import decode
 
 _YEAR = r"(?:19|20)\d\d\b"
 _PHRASES = (
@@ -43,14 +45,28 @@ def reservations(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in _pattern().finditer(text)]
 
 
+def visible_text(document: Document) -> str:
+    """For a page, all that a visitor reads: its footer too, and not its scripts."""
+    if document.media_type not in HTML:
+        return document.text
+    from cas.steps.maintext import whole_text
+    from cas.steps.nesting import too_deep
+
+    html = decode(document)
+    utf8 = html.encode(errors="replace")
+    return html if too_deep(html, utf8) else whole_text(utf8)
+
+
 class Copyright(Step):
     name = "copyright"
-    version = "1"
+    version = "2"
+    reads = ("text", "markup")
+    reads_pages = True
 
     def prepare(self) -> None:
         _pattern()
 
     def __call__(self, document: Document) -> Keep:
-        if not document.licensed and _pattern().search(document.text):
+        if not document.licensed and _pattern().search(visible_text(document)):
             return Keep(findings=[("review", "copyright")])
         return Keep()

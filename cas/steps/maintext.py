@@ -51,6 +51,12 @@ def main_text(html: str, utf8: bytes) -> str:
     return text
 
 
+def whole_text(utf8: bytes) -> str:
+    tree = LexborHTMLParser(utf8)
+    tree.strip_tags(_BULK)
+    return "" if tree.body is None else tree.body.text(separator=" ")
+
+
 class _Page:
     def __init__(self, body: LexborNode) -> None:
         self.body = body

@@ -7,11 +7,12 @@ from functools import cache
 from cas.core.errors import InputError
 from cas.core.sets import Members, union
 from cas.core.urls import normal_domain, split_url
-from cas.ingest.bodies import body_of
 from cas.rights.gate import been_through, decide, personal, rejected, source_name
 from cas.steps import copyright, pii, sensitive
 from cas.steps.scanning import Scanner
+from cas.steps.tasks import LARGEST_INPUT, as_document, pages_behind
 from cas.store import graph
+from cas.store.segment import Entry, Segment
 from cas.store.store import Store
 from cas.store.view import View, read_parts
 
@@ -86,16 +87,34 @@ def review_queue(
     page = Members(at for at, _ in zip(waiting, range(limit), strict=False))
     if page:
         view.folder.require_bodies()
-    unmasked = personal(view) - been_through(view, "pii")
+    private = personal(view)
+    unmasked = private - been_through(view, "pii")
     sources = [(source_name(view, name), of) for name, of in view.values("source").items() if of.intersect(page)]
     items = []
     for at, entry, segment in read_parts(part for parts in view.parts(page) for part in parts):
         url, kinds = entry.record.get("url"), [each for each, members in pending.items() if at in members]
-        preview = _NO_PREVIEW if at in unmasked else _preview(body_of(segment, entry).decode(errors="replace"), kinds)
+        text = "" if at in unmasked else _text(segment, entry)
+        preview = _NO_PREVIEW if at in unmasked else _preview(text, kinds)
+        if text and "copyright" in kinds and not copyright.reservations(text):
+            preview = _notice_on_page(view, at, at in private) + preview
         source = ", ".join(name for name, of in sources if at in of)
         items.append(Queued(entry.id.hex(), url, split_url(url)[0] if url else None, source, kinds, preview))
     counts = {each: len(members) for each, members in pending.items()}
     return Queue(items, counts, total, items[-1].id if items and len(waiting) > limit else None)
+
+
+def _text(segment: Segment, entry: Entry) -> str:
+    return copyright.visible_text(as_document(segment, entry)) if entry.record["size"] <= LARGEST_INPUT else ""
+
+
+def _notice_on_page(view: View, at: int, private: bool) -> str:
+    """The reservation that extraction left out. Names on a page are never masked, so a private one shows no more."""
+    pages = pages_behind(view, Members([at]))
+    for _, entry, segment in read_parts(part for parts in view.parts(pages) for part in parts):
+        text = pii.mask(" ".join(_text(segment, entry).split()))
+        for start, end in copyright.reservations(text)[:1]:
+            return f"[on its page: {text[start : end if private else end + _BEFORE]}] "
+    return ""
 
 
 @cache

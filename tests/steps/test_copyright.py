@@ -1,5 +1,7 @@
 import pytest
+from samples import page, prose, write_warc
 
+import cas
 from cas.steps.base import Document, Keep
 from cas.steps.copyright import Copyright, reservations
 
@@ -44,3 +46,22 @@ def test_a_reservation_goes_to_review_unless_licensed(phrase):
 )
 def test_other_mentions_are_left_alone(text):
     assert check(text) == Keep()
+
+
+@pytest.mark.parametrize("steps", ["extract copyright", "copyright extract", "extract pii copyright"])
+def test_a_notice_in_a_footer_is_seen_in_any_order(store, steps):
+    endings = {
+        "footer": "<footer>&#169;&nbsp;Harbour Press, desk@harbour.org</footer>",
+        "script": "<script>/* Copyright 2020 the library's authors */</script><!-- all rights reserved -->",
+        "licensed": '<footer>© Ada <a rel="license" href="https://creativecommons.org/licenses/by/4.0/">CC</a></footer>',
+    }
+    pages = [
+        page(f"https://{name}.example/", f"{prose(name)} Write to ada@harbour.org.</p></main>{ending}")
+        for name, ending in endings.items()
+    ]
+    cas.add(store, write_warc("crawl.warc", pages), assume_allowed=True)
+    assert [each.kept for each in cas.run(store, steps.split(), jobs=1).steps] == [3] * len(steps.split())
+    (queued,) = cas.review_queue(store, "copyright").items
+    assert queued.domain == "footer.example" and "© Harbour Press" in queued.preview and "@" not in queued.preview
+    assert cas.status(store).withheld == {"review": 1}
+    assert cas.review(store, "approve", kind="copyright").documents == 1 and cas.status(store).eligible == 3
