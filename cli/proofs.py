@@ -1,7 +1,6 @@
 """Evidence for outsiders: proofs, checkpoints and the stand-alone checker."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 
@@ -77,8 +76,10 @@ def checker(output: str | None) -> None:
     prov checker -o check.py
     python check.py post.proof FINGERPRINT
     """
+    from cas.audit.outputs import write_output
+
     source = cas.checker_source()
     if output:
-        Path(output).write_text(source, encoding="utf-8")
+        write_output(output, source.encode())
     wrote = f"Wrote {output}. It needs: pip install cbor2 blake3 cryptography"
     emit({"file": output, "source": source}, lambda _: wrote if output else source.splitlines())

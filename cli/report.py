@@ -1,7 +1,6 @@
 """`prov report`."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -39,6 +38,7 @@ def report(kind: str, snapshots: tuple[str, ...], output: str | None, **options:
     prov report answers -o answers.toml
     prov report eu --run run-7 --answers answers.toml -o eu.html
     """
+    from cas.audit.outputs import write_report
     from cas.audit.reports.rendering import format_of
 
     if kind == "answers":
@@ -48,7 +48,7 @@ def report(kind: str, snapshots: tuple[str, ...], output: str | None, **options:
         format_of(output)
     made = cas.report(cas.Store(), kind, snapshots, **options)
     if output is not None:
-        made.write(output)
+        write_report(output, getattr(made, format_of(output))())
         common.say([*made.notes, f"Wrote {output}"], err=True)
     if common.wants_json():
         sys.stdout.write(made.json())
@@ -57,11 +57,10 @@ def report(kind: str, snapshots: tuple[str, ...], output: str | None, **options:
 
 
 def _draft_answers(output: str | None) -> None:
+    from cas.audit.outputs import write_output
     from cas.audit.reports.answers import draft_answers
 
     toml = draft_answers(cas.Store())
     if output is not None:
-        if Path(output).exists():
-            raise cas.RefusedError(f"{output} exists, and may hold your answers: choose another name")
-        Path(output).write_bytes(toml.encode())
+        write_output(output, toml.encode())
     common.emit({"file": output, "toml": toml}, lambda _: f"Wrote {output}" if output else toml.split("\n")[:-1])

@@ -23,9 +23,9 @@ _output_option = click.option("-o", "--output", type=Path, metavar="FILE", help=
 
 
 def _write_new(output: Path, data: bytes) -> None:
-    if output.exists():
-        raise cas.InputError(f"{output} exists: choose another file")
-    output.write_bytes(data)
+    from cas.audit.outputs import write_output
+
+    write_output(output, data)
 
 
 def _emit_draft(toml: str, output: Path | None, command: str) -> None:

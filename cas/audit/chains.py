@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from cas.audit.outputs import Objection, write_output
 from cas.core.commits import Authority, follow_chain, shorten_chain
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.signing import open_signed, sign
 from cas.store import home
-from cas.store.files import replace_file
 from cas.store.keyring import key_commits
 from cas.store.store import PathLike, Store
 from cas.store.view import View
@@ -73,8 +73,7 @@ def read_evidence(file: PathLike) -> bytes:
     return data
 
 
-def write_evidence(store: Store, file: PathLike, data: bytes) -> None:
-    path = Path(file).resolve()
-    if path.is_relative_to(store.path) or not path.parent.is_dir() or (path.exists() and not path.is_file()):
-        raise InputError(f"cannot write {file}: name a file in an existing folder outside the store")
-    replace_file(path, data)
+def write_evidence(store: Store, file: PathLike, data: bytes, objection: Objection) -> None:
+    if Path(file).resolve().is_relative_to(store.path):
+        raise InputError(f"cannot write {file}: name a file outside the store")
+    write_output(file, data, objection)

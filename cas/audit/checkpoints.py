@@ -1,6 +1,7 @@
 """Checkpoints: a signed head that an auditor keeps, to detect a history that is later rewritten or rolled back."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from cas.audit.chains import read_evidence, write_evidence
 from cas.core.encoding import encode
@@ -10,6 +11,7 @@ from cas.core.times import iso
 from cas.store.folder import Folder
 from cas.store.keyring import key_commits, revocations
 from cas.store.store import PathLike, Store
+from cas.store.view import View
 
 
 @dataclass
@@ -50,8 +52,19 @@ def checkpoint(
         stamps.append(response)
         if timestamp_ca is not None:
             made.timestamp, made.timestamp_checked = check_timestamp(response, commit, timestamp_ca), True
-    write_evidence(store, output, encode({**content, "timestamp": stamps}))
+    write_evidence(store, output, encode({**content, "timestamp": stamps}), partial(_why_keep, view))
     return made
+
+
+def _why_keep(view: View, old: bytes) -> str | None:
+    """A checkpoint of a later head says all that an earlier one does, but for its timestamp."""
+    try:
+        kept = check_checkpoint(old)
+    except (DamagedError, RefusedError):
+        return "is not a checkpoint"
+    if kept.commit.id not in (*view.commits, *view.joined):
+        return "holds a head that this history lacks, as `prov verify --since FILE` explains"
+    return None if kept.timestamp is None else "carries a timestamp, which cannot be had again"
 
 
 def _read(file: PathLike) -> Head:

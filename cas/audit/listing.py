@@ -1,6 +1,5 @@
 """`ls` as a Parquet file, for SQL."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -8,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from cas.audit.documents import Shown, describe, listed
-from cas.core.errors import InputError, RefusedError
+from cas.audit.outputs import check_output
+from cas.core.errors import InputError
 from cas.store.files import unique_name
 from cas.store.store import PathLike, Store
 
@@ -50,11 +50,9 @@ def write_listing(
     """One row a record, as `ls` gives them, in a new file that only its owner can read."""
     import pyarrow.parquet as pq
 
-    target, view = Path(path), store.view()
-    if target.suffix != ".parquet" or not target.parent.is_dir():
-        raise InputError(f"cannot write {path}: give a name that ends in .parquet, in a folder that exists")
-    if os.path.lexists(target):
-        raise RefusedError(f"{path} exists: delete it, or choose another name")
+    if Path(path).suffix != ".parquet":
+        raise InputError(f"cannot write {path}: give a name that ends in .parquet")
+    target, view = check_output(path), store.view()
     members = listed(view, snapshot, dataset, everything=all)
     records, draft = describe(view, members), target.with_name(f".{unique_name()}")
     try:

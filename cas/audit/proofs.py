@@ -1,6 +1,7 @@
 """`prove` and `verify --proof`: a small file that shows whether a URL, a domain or a body is in a snapshot."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -104,8 +105,17 @@ def prove(
         proof |= _lineage(view, frozen, proof, disclose) if lineage else {"gaps": ["private"]}
     data = encode(proof)
     proven = _proven(check_proof(data), len(data))
-    write_evidence(store, output, data)
+    write_evidence(store, output, data, partial(_why_keep, view))
     return proven
+
+
+def _why_keep(view: View, old: bytes) -> str | None:
+    try:
+        proof = check_proof(old)
+    except (DamagedError, RefusedError):
+        return "is not a proof"
+    ours = view.refs.get(f"snapshot/{proof.snapshot['name']}")
+    return None if ours and ours.object == proof.snapshot_id else "is a proof about a snapshot that this store lacks"
 
 
 def _signing_commit(view: View, frozen: "Snapshot") -> Commit:

@@ -149,7 +149,12 @@ def render_page(content: Object, signed: bytes) -> str:
 def write_receipt(view: View, name: str, values: Sequence[str], reason: str | None, folder: Path, role: str) -> Receipt:
     content = _content(view, name, values, reason)
     signed = sign_statement(view, "receipt", content, role)
-    signed_path, page_path = folder / f"receipt-{name}.cose", folder / f"receipt-{name}.html"
+    # An earlier receipt may state values and a reason that the store no longer has.
+    stem, issue = f"receipt-{name}", 1
+    while any((folder / f"{stem}.{suffix}").exists() for suffix in ("cose", "html")):
+        issue += 1
+        stem = f"receipt-{name}-{issue}"
+    signed_path, page_path = folder / f"{stem}.cose", folder / f"{stem}.html"
     replace_file(signed_path, signed, mode=0o600)
     replace_file(page_path, render_page(content, signed).encode(), mode=0o600)
     return Receipt(str(signed_path), str(page_path), content)

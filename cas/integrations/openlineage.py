@@ -8,6 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from uuid import NAMESPACE_URL, uuid5
 
+from cas.audit.outputs import check_output
 from cas.core.commits import Commit
 from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
@@ -168,6 +169,7 @@ def emit_events(
     bodies = [json.dumps(event).encode() for event in events(view, since=since, namespace=namespace)]
     if file is None:
         return Emitted(_post(url or "", bodies), view.head.hex())
-    with open(file, "ab") as output:
+    path = check_output(file, lambda old: None if b'"eventTime"' in old.partition(b"\n")[0] else "holds no events")
+    with path.open("ab") as output:
         output.writelines(body + b"\n" for body in bodies)
     return Emitted(len(bodies), view.head.hex())

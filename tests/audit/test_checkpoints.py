@@ -117,6 +117,7 @@ def test_a_timestamp_is_checked_against_the_readers_ca(store, prov, authority):
     assert "not checked" in prov("verify", "-j1", "--since", "kept", json=False)
     assert "timestamp does not hold" in problems(prov, "kept", "--timestamp-ca", authority.stranger)
     prov("verify", "-j1", "--since", "kept", "--timestamp-ca", "kept", status=2)
+    assert "carries a timestamp" in prov("checkpoint", "-o", "kept", status=1)["error"]
 
 
 def test_a_timestamp_cannot_be_moved_redated_or_stripped(store, prov, authority):

@@ -55,7 +55,7 @@ def test_a_form_is_recorded_with_its_documents(grant, prov):
     Path("legal/contract.pdf").unlink()
     prov("grant", "document", "news", 1, "-o", "back.pdf")
     assert Path("back.pdf").read_bytes() == CONTRACT
-    assert "exists" in prov("grant", "document", "news", "-o", "back.pdf", status=2)["error"]
+    assert "exists" in prov("grant", "document", "news", "-o", "legal/news.toml", status=1)["error"]
     assert "no link 2" in prov("grant", "document", "news", 2, "-o", "other.pdf", status=2)["error"]
     assert "Press to Us: covers AI training" in prov("grant", "show", "news", json=False)
     assert "2030-06-30" in prov("grant", "list", json=False)
