@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice, repeat
 from typing import NamedTuple
 
 from cas.core import trie
@@ -19,6 +20,7 @@ from cas.store.tries import KeyFile, spool_keys
 from cas.store.view import Part, View, members_of, read_parts
 
 TALLIED = ("source", "origin", "language", "license", "claim", "grant", "pii")
+_HASHED_AT_ONCE = 1024  # records; their names are hashed while the processor still has them at hand
 
 Traits = tuple[tuple[str, str], ...]  # (signal, value) pairs
 Hosts = dict[str, Sequence[int]]  # documents and bytes
@@ -57,7 +59,7 @@ class _Task(NamedTuple):
 
 class _Counted(NamedTuple):
     keys: KeyFile | None
-    rows: dict[tuple[Traits, str, int | None], list[int]]  # by traits, type and day
+    rows: dict[tuple[Traits, str, int | None], tuple[int, int]]  # documents and bytes by traits, type and day
     hosts: dict[str, Hosts]
     without_url: int
 
@@ -92,36 +94,46 @@ def by_traits(whole: Members, held: list[tuple[tuple[str, str], Members]]) -> di
 
 def _count(folder: Location | None, tally_hosts: bool, task: _Task) -> _Counted:
     groups = by_traits(task.members, task.traits)
-    group_of = {at: number for number, members in enumerate(groups.values()) for at in members}
+    group_of: dict[int, int] = {}
+    for number, members in enumerate(groups.values()):
+        group_of.update(zip(members, repeat(number)))
     by_source: defaultdict[str, Hosts] = defaultdict(dict)
     tables = [by_source[traits[0][1]] if traits else {} for traits in groups]
-    keys: list[bytes] = []
-    hosts, urls, without_url = set(), [], 0
-    rows: dict[tuple[int, str, int | None], list[int]] = {}
-    for at, entry, _ in read_parts(task.parts):
-        record, host = entry.record, None
-        if "body" in record:
-            keys.append(record["body"][: trie.KEY_SIZE])
-        if "url" in record:
-            host, normal = split_url(record["url"])
-            urls.append(normal)
-            hosts.add(host)
-        if (group := group_of.get(at)) is not None:
-            size = record.get("size", 0)
-            cell = group, record.get("type", ""), record["time"] // DAY if "time" in record else None
-            if (row := rows.get(cell)) is None:
-                row = rows[cell] = [0, 0]
-            row[0] += 1
-            row[1] += size
-            without_url += "url" not in record
-            if host and tally_hosts:
-                documents, total = tables[group].get(host, (0, 0))
-                tables[group][host] = documents + 1, total + size
-    keys += trie.name_keys("url", urls)
-    keys += trie.name_keys("domain", {suffix for host in hosts if host for suffix in host_suffixes(host)})
+    sizes: defaultdict[tuple[int, str, int | None], list[int]] = defaultdict(list)
+    keys, without_url, records = [], 0, read_parts(task.parts)
+    domains: set[str] = set()
+    for _ in range(0, sum(len(part.positions) for part in task.parts), _HASHED_AT_ONCE):
+        bodies, urls, hosts = [], [], set()
+        for at, entry, _segment in islice(records, _HASHED_AT_ONCE):
+            record, host = entry.record, None
+            if "body" in record:
+                bodies.append(record["body"][: trie.KEY_SIZE])
+            if "url" in record:
+                host, normal = split_url(record["url"])
+                urls.append(normal)
+                if host:
+                    hosts.add(host)
+            if (group := group_of.get(at)) is not None:
+                size = record.get("size", 0)
+                sizes[group, record.get("type", ""), record["time"] // DAY if "time" in record else None].append(size)
+                if not host:
+                    without_url += "url" not in record
+                elif tally_hosts:
+                    documents, total = tables[group].get(host, (0, 0))
+                    tables[group][host] = documents + 1, total + size
+        if folder:
+            keys.append(b"".join([*bodies, *trie.name_keys("url", urls), *_domain_keys(hosts, domains)]))
     named = list(groups)
-    cells = {(named[key[0]], *key[1:]): row for key, row in rows.items()}
+    cells = {(named[key[0]], *key[1:]): (len(each), sum(each)) for key, each in sizes.items()}
     return _Counted(spool_keys(folder, keys) if folder else None, cells, dict(by_source), without_url)
+
+
+def _domain_keys(hosts: set[str], known: set[str]) -> list[bytes]:
+    """The keys of these hosts and of the domains above them, less the known ones, which they then join."""
+    new = hosts - known
+    new |= {suffix for host in new if host.count(".") > 1 for suffix in host_suffixes(host)} - known
+    known |= new
+    return trie.name_keys("domain", new)
 
 
 def take_census(

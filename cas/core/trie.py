@@ -1,5 +1,6 @@
 """A snapshot's hash-prefix trie. A key's bucket follows from the key, so one path proves presence or absence."""
 
+from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -34,19 +35,21 @@ def bucket_of(key: bytes, depth: int) -> int:
     return int.from_bytes(key[:4]) >> (MAX_DEPTH - depth)
 
 
-def bucket_start(keys: Sequence[bytes], bucket: int, depth: int) -> int:
-    """Where a bucket begins among sorted keys."""
-    return len(keys) if bucket == 1 << depth else bisect_left(keys, (bucket << (MAX_DEPTH - depth)).to_bytes(4))
+def lowest_prefix(bucket: int, depth: int) -> int:
+    """The least that the first four bytes of a key in this bucket can be."""
+    return bucket << (MAX_DEPTH - depth)
 
 
 def group_size(depth: int) -> int:
     return 1 << min(depth, GROUP_BITS)
 
 
-def buckets(keys: Sequence[bytes], numbers: range, depth: int) -> list[bytes]:
-    """The joined keys of each of these buckets."""
-    starts = [bucket_start(keys, bucket, depth) for bucket in range(numbers.start, numbers.stop + 1)]
-    return [b"".join(keys[start:end]) for start, end in pairwise(starts)]
+def buckets(keys: bytes, numbers: range, depth: int) -> list[bytes]:
+    """The part of some sorted, joined keys that falls in each of these buckets."""
+    prefixes = array("I", keys)[:: KEY_SIZE // 4]
+    prefixes.byteswap()  # the supported machines are little-endian
+    starts = [bisect_left(prefixes, lowest_prefix(bucket, depth)) for bucket in range(numbers.start, numbers.stop + 1)]
+    return [keys[start * KEY_SIZE : end * KEY_SIZE] for start, end in pairwise(starts)]
 
 
 def group_roots(joined: Sequence[bytes], depth: int) -> list[bytes]:

@@ -1,57 +1,57 @@
 """Trie files: the sorted keys, then the root of each group of buckets. Building is partitioned by key."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import overload
 
 from cas.core import merkle, trie
 from cas.core.encoding import bucket_id
 from cas.core.errors import DamagedError
-from cas.store.files import Location, Ranges, open_ranges, sync_file, unique_name
+from cas.store.files import Location, open_ranges, sync_file, unique_name
 from cas.store.pool import Mapper
 
 _BUCKETS_PER_TASK = 1 << 12
+_BULK = 50_000  # keys; fewer do not repay importing numpy
 
 KeyFile = tuple[Location, int]  # a file that starts with this many sorted keys
 
 
-class _Keys(Sequence[bytes]):
-    def __init__(self, file: Ranges, count: int) -> None:
-        self._pread, self._count = file.pread, count
+def _in_order(keys: bytes) -> bytes:
+    """Joined keys, sorted and without repeats."""
+    if len(keys) >= _BULK * trie.KEY_SIZE:
+        import numpy as np
 
-    def __len__(self) -> int:
-        return self._count
-
-    @overload
-    def __getitem__(self, index: int) -> bytes: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[bytes]: ...
-    def __getitem__(self, index: int | slice) -> bytes | list[bytes]:
-        if isinstance(index, int):
-            return self._pread(trie.KEY_SIZE, index * trie.KEY_SIZE)
-        size = max(0, index.stop - index.start) * trie.KEY_SIZE
-        return trie.split(self._pread(size, index.start * trie.KEY_SIZE))
+        halves = np.frombuffer(keys, ">u8").reshape(-1, 2)
+        halves = halves.take(halves[:, 0].astype(np.uint64).argsort(), axis=0)
+        differs = halves[1:] != halves[:-1]
+        if not (differs[:, 1] & ~differs[:, 0]).any():  # otherwise the first halves do not settle the order
+            return bytes(halves.compress(np.append(True, differs[:, 0]), axis=0).data)
+    return b"".join(dict.fromkeys(sorted(trie.split(keys))))
 
 
-def spool_keys(folder: Location, keys: list[bytes]) -> KeyFile:
-    """Repeats may stay: the merge drops them."""
-    path = folder / unique_name()
-    path.write_bytes(b"".join(sorted(keys)))
-    return path, len(keys)
+def spool_keys(folder: Location, keys: Iterable[bytes]) -> KeyFile:
+    path, joined = folder / unique_name(), _in_order(b"".join(keys))
+    path.write_bytes(joined)
+    return path, len(joined) // trie.KEY_SIZE
 
 
-def _keys_in(source: KeyFile, numbers: range, depth: int) -> list[bytes]:
+def _keys_in(source: KeyFile, numbers: range, depth: int) -> bytes:
     with closing(open_ranges(source[0], f"tries/{source[0].name}")) as file:
-        keys = _Keys(file, source[1])
-        return keys[trie.bucket_start(keys, numbers.start, depth) : trie.bucket_start(keys, numbers.stop, depth)]
+
+        def prefix(index: int) -> int:
+            return int.from_bytes(file.pread(trie.KEY_SIZE, index * trie.KEY_SIZE)[:4])
+
+        start, end = (
+            bisect_left(range(source[1]), trie.lowest_prefix(bucket, depth), key=prefix) * trie.KEY_SIZE
+            for bucket in (numbers.start, numbers.stop)
+        )
+        return file.pread(max(0, end - start), start)
 
 
 def _merge(sources: Sequence[KeyFile], depth: int, numbers: range) -> tuple[bytes, list[bytes]]:
-    keys = list(dict.fromkeys(sorted(chain.from_iterable(_keys_in(each, numbers, depth) for each in sources))))
-    joined = trie.buckets(keys, numbers, depth)
+    joined = trie.buckets(_in_order(b"".join(_keys_in(each, numbers, depth) for each in sources)), numbers, depth)
     return b"".join(joined), trie.group_roots(joined, depth)
 
 

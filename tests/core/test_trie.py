@@ -29,6 +29,14 @@ def test_the_root_does_not_depend_on_how_the_work_was_shared(tmp_path):
     assert built(tmp_path, 9, KEYS) == built(tmp_path, 9, KEYS[300:], [], KEYS[:400])
 
 
+@pytest.mark.parametrize("alike", [[], [KEYS[0][:8] + bytes([byte] * 8) for byte in (9, 0, 255)]])
+def test_many_keys_are_put_in_the_order_of_few(tmp_path, monkeypatch, alike):
+    keys = [*KEYS, *EDGES, *alike, *KEYS[:50]]
+    monkeypatch.setattr("cas.store.tries._BULK", 1)
+    path, count = spool_keys(tmp_path, keys)
+    assert (trie.split(path.read_bytes()), count) == (sorted(set(keys)), len(set(keys)))
+
+
 def test_a_present_key_cannot_be_shown_absent(tmp_path):
     root, key = built(tmp_path, 4, KEYS), KEYS[0]
     bucket, path = trie_path(tmp_path, root, 4, key)
