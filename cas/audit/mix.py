@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from blake3 import blake3
@@ -20,6 +20,7 @@ from cas.ingest.bodies import body_of
 from cas.rights import forms, licenses
 from cas.rights.forms import Question
 from cas.store.pool import Jobs, mapper_for
+from cas.store.runs import as_numbers
 from cas.store.store import PathLike
 from cas.store.transaction import Transaction
 from cas.store.view import Part, View, read_parts
@@ -103,49 +104,73 @@ def read_mix(given: PathLike | Mapping[str, Any]) -> Object:
     return {"seed": 0, "unit": "documents", "budget": None, **mix, "part": parts}
 
 
-def _measure(seed: int, tokenizer: Tokenizer | None, parts: list[Part]) -> "array[int]":
-    """Four numbers a document: address, lot, bytes, and tokens (with no tokenizer, its bytes of text)."""
-    numbers, fresh = array("Q"), blake3(b"%d " % seed).copy
+def _measure(seed: int, tokenizer: Tokenizer | None, parts: list[Part]) -> tuple[bytes, "array[int]"]:
+    """Each document's lot, and its address, bytes and tokens (with no tokenizer, its bytes of text)."""
+    lots, numbers, fresh, is_text = [], [], blake3(b"%d " % seed).copy, cache(has_tokens)
     for at, entry, segment in read_parts(parts):
         record = entry.record
         # A lot follows from the document alone. Its id would not do: that differs between stores.
-        lot = fresh().update(record["body"] + record.get("url", "").encode()).digest(8)
-        tokens = record["size"] if has_tokens(record["type"]) else 0
+        lots.append(fresh().update(record["body"] + record.get("url", "").encode()).digest(8))
+        tokens = record["size"] if is_text(record["type"]) else 0
         if tokenizer and tokens:
             counted = tokenizer(body_of(segment, entry).decode(errors="replace"))
             if isinstance(counted, Mapping):
                 counted = counted["input_ids"]
             tokens = len(counted) if isinstance(counted, Sized) else counted
-        numbers.extend((at, int.from_bytes(lot), record["size"], tokens))
-    return numbers
+        numbers += [at, record["size"], tokens]
+    return b"".join(lots), array("Q", numbers)
 
 
 class Scales:
     """Measures each document once, so that the slow part can be done before the store is locked."""
 
+    _table: Any  # addresses in order, and their bytes and tokens
+    _by_lot: Any  # the table's columns in the order of their lots
+
     def __init__(self, seed: int, tokenizer: Tokenizer | None, jobs: Jobs) -> None:
         self._seed, self._tokenizer, self._jobs = seed, tokenizer, jobs
-        self._measured, self._numbers = Members(), array("Q")
+        self._measured, self._lots, self._numbers = Members(), array("Q"), array("Q")
 
-    def measure(self, view: View, members: Members) -> None:
-        if fresh := members - self._measured:
-            if self._tokenizer:
-                view.folder.require_bodies()
-            mapper = mapper_for(self._jobs, None if self._tokenizer else len(fresh))
-            for numbers in mapper(partial(_measure, self._seed, self._tokenizer), view.parts(fresh)):
-                self._numbers += numbers
-            self._measured |= fresh
-
-    def lined_up(self, view: View, members: Members, unit: str) -> tuple[Any, Any]:
-        """Addresses in the order of their lots, and what each document amounts to."""
+    def _measure(self, view: View, fresh: Members) -> None:
         import numpy as np
 
-        self.measure(view, members)
-        table = np.frombuffer(self._numbers, np.uint64).reshape(-1, 4)
-        table = table[np.isin(table[:, 0], np.frombuffer(members.to_array(), np.uint64))]
-        table = table[np.lexsort((table[:, 0], table[:, 1]))]
-        amounts = {"documents": np.ones(len(table)), "bytes": table[:, 2], "tokens": table[:, 3]}[unit]
-        return table[:, 0], amounts / (BYTES_PER_TOKEN if unit == "tokens" and not self._tokenizer else 1)
+        if self._tokenizer:
+            view.folder.require_bodies()
+        mapper = mapper_for(self._jobs, None if self._tokenizer else len(fresh))
+        for lots, numbers in mapper(partial(_measure, self._seed, self._tokenizer), view.parts(fresh)):
+            self._lots += as_numbers(lots)
+            self._numbers += numbers
+        self._measured |= fresh
+        table = np.frombuffer(self._numbers, np.uint64).reshape(-1, 3).T
+        by_address = table[0].argsort(kind="stable")
+        self._table = table.take(by_address, axis=1)
+        self._by_lot = np.frombuffer(self._lots, np.uint64)[by_address].argsort(kind="stable")
+
+    def _weigh(self, view: View, members: Members, unit: str) -> tuple[Any, Any]:
+        """For each measured document, whether it is one of these, and what it amounts to."""
+        import numpy as np
+
+        if fresh := members - self._measured:
+            self._measure(view, fresh)
+        addresses, sizes, tokens = self._table
+        among = np.zeros(len(addresses), bool)
+        among[addresses.searchsorted(np.frombuffer(members.to_array(), np.uint64))] = True
+        amounts = {"documents": among, "bytes": sizes, "tokens": tokens}[unit]
+        return among, amounts / (BYTES_PER_TOKEN if unit == "tokens" and not self._tokenizer else 1)
+
+    def total(self, view: View, members: Members, unit: str) -> float:
+        if unit == "documents" or not members:
+            return len(members)
+        among, amounts = self._weigh(view, members, unit)
+        return float(amounts.sum(where=among))
+
+    def draw(self, view: View, members: Members, unit: str, quota: float) -> Members:
+        """By lot, until the quota is full. A document larger than the whole quota is passed over."""
+        among, amounts = self._weigh(view, members, unit)
+        line = self._by_lot[(among & (amounts <= quota))[self._by_lot]]
+        drawn = line[amounts[line].cumsum() <= quota]
+        drawn.sort()
+        return Members(array("Q", self._table[0][drawn].tobytes()))
 
 
 @dataclass
@@ -196,32 +221,28 @@ def divide(view: View, mix: Object, admitted: Members) -> list[tuple[Object, Mem
     return divided
 
 
-def _draw(addresses: Any, amounts: Any, quota: float) -> Members:
-    """From the front until the quota is full. A document larger than the whole quota is passed over."""
-    fitting = amounts <= quota
-    return Members(addresses[fitting][amounts[fitting].cumsum() <= quota].tolist())
-
-
 def choose(view: View, mix: Object, admitted: Members, scales: Scales) -> Mixed:
     """No document is repeated, so a part that has less than its share gives all that it has."""
     divided, unit, budget = divide(view, mix, admitted), mix["unit"], mix["budget"]
-    lines = [scales.lined_up(view, members, unit) for _, members in divided]
-    available = [Fraction(amounts.sum()) for _, amounts in lines]
+    available = [Fraction(scales.total(view, members, unit)) for _, members in divided]
     quotas: list[int | None] = [None] * len(divided)
     chosen = union(members for _, members in divided)
     if any("weight" in part for part, _ in divided):
         weights = [Fraction(str(part.get("weight", 1))) for part, _ in divided]
         scarcest = min(has / weight for has, weight in zip(available, weights, strict=True))
         exact = [weight * (scarcest if budget is None else budget / sum(weights)) for weight in weights]
-        chosen = union(_draw(*line, float(quota)) for line, quota in zip(lines, exact, strict=True))
+        chosen = union(
+            members if has <= quota else scales.draw(view, members, unit, float(quota))
+            for (_, members), has, quota in zip(divided, available, exact, strict=True)
+        )
         quotas = list(map(math.floor, exact))
-    elif budget is not None:
-        chosen = _draw(*scales.lined_up(view, chosen, unit), budget)
+    elif budget is not None and sum(available) > budget:
+        chosen = scales.draw(view, chosen, unit, budget)
     if not chosen:
         raise RefusedError("the mix takes no document: raise its budget")
     drawn = []
     for (part, members), has, quota in zip(divided, available, quotas, strict=True):
-        amount = scales.lined_up(view, members & chosen, unit)[1].sum()
+        amount = scales.total(view, members & chosen, unit)
         drawn.append(Drawn(part["name"], len(members & chosen), int(amount), int(has), quota))
         if quota is not None and has < quota:
             warnings.warn(f"{part['name']} has {int(has):,} {unit} of the {quota:,} that it should give", stacklevel=1)

@@ -134,7 +134,7 @@ def snapshot(
         if mixed:
             reasons = decision.reasons | {"mix": decision.admitted - mixed.members}
             decision = decision._replace(admitted=mixed.members, reasons=reasons)
-        tokens = int(scales.lined_up(view, decision.admitted, "tokens")[1].sum()) if count_tokens else None
+        tokens = int(scales.total(view, decision.admitted, "tokens")) if count_tokens else None
         return _Selection(candidates, decision, advice, mixed, tokens)
 
     def describe(chosen: _Selection, census: "Census") -> Frozen:
