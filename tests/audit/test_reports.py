@@ -151,6 +151,19 @@ def test_top_domains_go_by_bytes_and_registrable_name(store, prov):
             assert list(csv.reader(file)) == [["domain", "bytes"], *([name, str(size)] for name, size in wanted)]
 
 
+@pytest.mark.parametrize("piece", [0, 40, 10_000])
+def test_hosts_add_up_wherever_their_note_is_cut(store, monkeypatch, piece):
+    monkeypatch.setattr("cas.audit.reports.tallying._PARSED_AT_ONCE", piece)
+    add(store, [*sized("[::1]", 90), *sized("a.example", 40, 41), *sized("x.b.example", 30)], "one")
+    add(store, [{"text": "No URL"}], "two")
+    add(store, [*sized("b.example", 70), *sized("[::2]", 50), *sized("gone.example", 60)], "three")
+    freeze(store)
+    wanted = [["b.example", 2, 100], ["[::1]", 1, 90], ["a.example", 2, 81], ["gone.example", 1, 60], ["[::2]", 1, 50]]
+    assert [row[:3] for row in rows_of(made(store), "Top domains")] == wanted
+    cas.remove(store, "domain", "gone.example", reason="asked", erase=True)
+    assert [row[:3] for row in rows_of(made(store), "Top domains")] == [*wanted[:3], wanted[4]]
+
+
 def test_ties_are_listed_but_an_sme_stops_at_a_thousand(store):
     add(store, [row for n in range(1100) for row in sized(f"d{n}.example", 40)], "ours", "crawl")
     freeze(store)

@@ -5,17 +5,19 @@ overlap, or where a run was delivered less than all of it.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cas.audit.census import TALLIED, Hosts, Traits, by_traits, take_census, traits_among
 from cas.audit.snapshots import Snapshot
+from cas.core.encoding import MALFORMED
+from cas.core.errors import DamagedError
 from cas.core.sets import Members, union
 from cas.store import graph
 from cas.store.state import State
 from cas.store.view import View
 
-ERASED_HOST = "[erased]"
+_PARSED_AT_ONCE = 1 << 14  # bytes
 
 Key = tuple[Traits, str, str | None]  # traits, media type and month
 
@@ -36,23 +38,34 @@ class Tally:
         hosts = self.hosts + [(-sign, table) for sign, table in other.hosts]
         return Tally(self.documents - other.documents, self.bytes - other.bytes, self.apportioned, hosts)
 
-    def by_host(self, view: View, sources: Sequence[str]) -> Hosts:
-        """Documents and bytes of these sources. Hosts whose names were erased are left out."""
-        totals: Hosts = {}
-        for sign, held in self.hosts if sources else ():
-            table = held if isinstance(held, dict) else view.note(held).get("hosts", {})
-            for rows in filter(None, map(table.get, sources)):
-                if not totals and sign > 0:
-                    totals.update(rows)
-                    continue
-                for host, (documents, size) in rows.items():
-                    before = totals.get(host, (0, 0))
-                    totals[host] = [before[0] + sign * documents, before[1] + sign * size]
-        totals.pop(ERASED_HOST, None)
-        return totals
+    def host_rows(self, view: View, sources: Container[str]) -> Iterator[tuple[tuple[int, str], int, Hosts]]:
+        """The tables of these sources, in pieces: which table each is from, its sign, and its rows."""
+        for number, (sign, held) in enumerate(self.hosts if sources else ()):
+            for source, rows in held.items() if isinstance(held, dict) else _noted_hosts(view, held):
+                if source in sources:
+                    yield (number, source), sign, rows
 
 
 HostTable = bytes | dict[str, Hosts]
+
+
+def _noted_hosts(view: View, note: bytes) -> Iterator[tuple[str, Hosts]]:
+    """Parsed in pieces, since one table of a million hosts takes 300 MB and twice the time.
+
+    `],` stands only between two rows: a host has a `]` only at its end, if it is an IPv6 address.
+    """
+    import orjson
+
+    data, opening, start = view.blob(note) or b"", b"", 0
+    try:
+        while start < len(data):
+            end = data.find(b"],", start + _PARSED_AT_ONCE)
+            piece, start = (data[start:], len(data)) if end < 0 else (data[start:end] + b"]}}}", end + 2)
+            tables = orjson.loads(opening + piece)["hosts"]
+            yield from tables.items()
+            opening = b'{"hosts": {%b: {' % orjson.dumps(next(reversed(tables), ""))
+    except MALFORMED as error:
+        raise DamagedError(f"blobs/{note.hex()} is not a snapshot's tallies by host: tell its signer") from error
 
 
 def tally(view: View, used: Sequence[tuple[Snapshot, Members]]) -> tuple[Members, Tally]:
