@@ -42,7 +42,9 @@ def _removed_lines(removed: "cas.Removed") -> Iterator[str]:
     done = removed.commit is not None
     start = f"[{short(removed.commit)}] Rule {removed.rule} removed" if done else "Would remove"
     yield f"{start} {count(removed.records, 'record')} ({count(removed.documents, 'document')})"
-    if not removed.records:
+    if removed.contracts:
+        yield f"  and {count(removed.contracts, 'contract')} of a grant"
+    elif not removed.records:
         yield "Nothing matches today. The rule holds for whatever comes later."
     for why, number in removed.reached.items():
         yield f"  {number:>7,}  {_WHY[why]}"

@@ -193,7 +193,8 @@ def _grant_lines(shown: "cas.Grant") -> Iterator[str]:
     yield from ("", "Chain")
     for number, link in enumerate(shown.form.get("link", ()), 1):
         covers = "covers" if link["covers_training"] else "does not cover"
-        yield f"  {number:>3}  {link['from']} to {link['to']}: {covers} AI training  [{short(link['document'])}]"
+        yield f"  {number:>3}  {link['from']} to {link['to']}: {covers} AI training"
+        yield f"       {link['document']}"
     yield from _version_lines(shown.versions)
 
 

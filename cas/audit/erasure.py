@@ -5,12 +5,13 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urljoin
 
-from cas.audit.holds import protected
+from cas.audit.holds import protected, protected_contracts
 from cas.audit.redaction import Redactor, redact_notes
 from cas.core.encoding import Object
 from cas.core.sets import Members, union
 from cas.rights import rules
 from cas.store import graph
+from cas.store.files import unique_name
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
@@ -20,13 +21,20 @@ _FEW_RESPONSES = 2_000  # up to here, redirects are sought on every site, and no
 class Erasure(NamedTuple):
     records: Members
     pointers: Members  # those of the records that only point to an erased URL
-    held: dict[str, Members]  # by hold
+    contracts: set[bytes]
+    held: dict[str, int]  # records and contracts, by hold
     spared: int  # bodies that a record which stays also names
     redactor: Redactor
 
 
 def erasing_rules(view: View) -> list[Object]:
-    return [rule for _, rule in rules.standing_rules(view) if rule["erase"]]
+    """Each with the keys of the `urls` that went with its records, by which later notes are cleaned."""
+    logs = [view.ref(f"erased/{name}") or {} for name in view.ref_names("erased")]
+    return [
+        {**rule, "urls": b"".join(log["urls"] for log in logs if name in log["rules"])}
+        for name, rule in rules.standing_rules(view)
+        if rule["erase"]
+    ]
 
 
 def pending(view: View) -> Members:
@@ -64,13 +72,19 @@ def plan_erasure(view: View, doomed: Members, erasing: Sequence[Object]) -> Eras
     bodies = {entry.record["body"] for _, entry in view.records(records) if entry.record.get("size")}
     staying = view.lookup(map(view.keys.body, bodies)) - records - pointers
     spared = bodies & {entry.record.get("body") for _, entry in view.records(staying)}
-    return Erasure(records | pointers, pointers, held, len(spared), redactor)
+    contracts = rules.named_by_hash(view, erasing, view.blobs)
+    kept = protected_contracts(view, contracts)
+    counts = {name: len(held.get(name, ())) + len(kept.get(name, ())) for name in held | kept}
+    return Erasure(records | pointers, pointers, contracts.difference(*kept.values()), counts, len(spared), redactor)
 
 
 def carry_out(transaction: Transaction, erasure: Erasure, *, every_host: bool = False) -> int:
     """Have the transaction's commit destroy the records and clean the notes; returns the number of those notes."""
     notes = redact_notes(transaction, erasure.redactor, every_host=every_host)
-    transaction.erase(erasure.records, notes)
+    transaction.erase(erasure.records, notes | dict.fromkeys(erasure.contracts))
+    names = [name for name, doomed in transaction.sets("doomed") if doomed.intersect(erasure.records)]
+    if names and (urls := erasure.redactor.unnamed):
+        transaction.set_ref(f"erased/{unique_name()[:12]}", {"rules": names, "urls": b"".join(sorted(urls))})
     return len(notes)
 
 

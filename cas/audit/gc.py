@@ -69,5 +69,6 @@ def gc(store: Store, *, erase_expired: bool = False, dry_run: bool = False) -> C
         if not (dry_run or transaction.is_empty):
             message = f"Erase {len(erasure.records):,} records that a rule covers or that are past their retention"
             commit = transaction.commit("gc", message if erasure.records else "Apply the standing rules again").hex()
-    held = {name: len(members) for name, members in erasure.held.items()}
-    return Collected(commit, len(files), size, len(erasure.records), notes, held, [entry for entry, _ in expired])
+    return Collected(
+        commit, len(files), size, len(erasure.records), notes, erasure.held, [entry for entry, _ in expired]
+    )

@@ -9,6 +9,7 @@ from cas.core.errors import InputError
 from cas.core.sets import Members
 from cas.core.times import iso, now
 from cas.rights import rules
+from cas.rights.grants import contracts_of
 from cas.store import graph
 from cas.store.files import unique_name
 from cas.store.store import Store
@@ -49,6 +50,15 @@ def protected(view: View, doomed: Members) -> dict[str, Members]:
         for name, held in holds
     }
     return {name: members for name, members in kept.items() if members}
+
+
+def protected_contracts(view: View, contracts: set[bytes]) -> dict[str, set[bytes]]:
+    """The same for grants' contracts, which a hold protects by their digest or their grant."""
+    kept = {}
+    for name, held in _standing(view) if contracts else ():
+        grants = held["names"] if held["kind"] == "grant" else ()
+        kept[name] = rules.named_by_hash(view, [held], contracts).union(*(contracts_of(view, each) for each in grants))
+    return {name: some & contracts for name, some in kept.items() if some & contracts}
 
 
 def _describe(view: View, name: str) -> Hold:

@@ -6,12 +6,11 @@ our commits did. The second settles what the sides did to each other; it is left
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from cas.audit import joins_records, joins_refs
 from cas.audit.erasure import reapply
-from cas.audit.holds import protected
+from cas.audit.holds import protected, protected_contracts
 from cas.audit.sync_files import history_of
 from cas.core.commits import Commit, has_role, parse_commit, role_needed
 from cas.core.encoding import Object, encode
@@ -112,19 +111,20 @@ class Join:
     def _check_holds(self) -> None:
         """A join would destroy on one side what only the other has erased."""
         ours, theirs = self._ours, self._theirs
-        for name in protected(ours, renumbered(theirs.erased, theirs, ours) - ours.erased):
+        records = renumbered(theirs.erased, theirs, ours) - ours.erased
+        for name in (*protected(ours, records), *protected_contracts(ours, _destroyed(theirs, ours))):
             raise RefusedError(
-                f"the remote has erased records that the hold {name} protects here: keep this clone as it is and"
+                f"the remote has erased what the hold {name} protects here: keep this clone as it is and"
                 f" work in a new one, or release the hold"
             )
-        if renumbered(ours.erased, ours, theirs) <= theirs.erased:
+        if renumbered(ours.erased, ours, theirs) <= theirs.erased and not _destroyed(ours, theirs):
             return
         # What we erased is gone, so there is nothing to test their hold against.
         for name in self._their_side.refs:
             if name.startswith("hold/") and not self._folder.object(theirs.refs[name].object).get("released"):
                 raise RefusedError(
-                    f"this clone erased records without knowing of the remote's hold {name.removeprefix('hold/')},"
-                    f" which may protect them: {_AFRESH}, where the erasure will spare what is held"
+                    f"this clone erased data without knowing of the remote's hold {name.removeprefix('hold/')},"
+                    f" which may protect it: {_AFRESH}, where the erasure will spare what is held"
                 )
 
     def _put(self, kind: str, data: bytes) -> bytes:
@@ -212,7 +212,10 @@ class Join:
         erasure = reapply(joined)
         if erasure.records:
             self._notices.append(f"{len(erasure.records):,} records were erased under the other side's rules")
-        self._notices += _held(erasure.held.items())
+        self._notices += (
+            f"{number:,} records that a rule would erase stay under the hold {name}"
+            for name, number in erasure.held.items()
+        )
         return self._notices
 
     def commit_settled(self, joined: Transaction) -> None:
@@ -226,8 +229,9 @@ class Join:
             ) from error
 
 
-def _held(holds: Iterable[tuple[str, Members]]) -> list[str]:
-    return [f"{len(members):,} records that a rule would erase stay under the hold {name}" for name, members in holds]
+def _destroyed(one: State, other: State) -> set[bytes]:
+    """The loose blobs that one side has erased, leaving no copy, and that the other still has."""
+    return {blob for blob, copy in one.replaced.items() if copy is None}.intersection(other.blobs)
 
 
 def _last_copy(replaced: dict[bytes, bytes | None], blob: bytes | None) -> bytes | None:

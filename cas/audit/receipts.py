@@ -55,6 +55,7 @@ def _content(view: View, name: str, values: Sequence[str], reason: str | None) -
     made, facts = removal(view, name), view.ref(f"tombstone/{name}") or {}
     members = view.members("rule", name)
     uses = uses_of(view, members)
+    contracts = rules.named_by_hash(view, [view.ref(f"rule/{name}") or {}], (*view.blobs, *view.replaced))
     return {
         **{key: made[key] for key in ("rule", "kind", "erase", "commit", "time", "author")},
         "store": view.commits[0].hex(),
@@ -67,6 +68,8 @@ def _content(view: View, name: str, values: Sequence[str], reason: str | None) -
         "records": len(members),
         "erased": len(members & view.erased),
         "awaiting_erasure": len(view.members("doomed", name) - view.erased),
+        "contracts": len(contracts),
+        "contracts_erased": len(contracts & view.replaced.keys()),
         "spared": facts.get("spared", 0),
         "snapshots": uses.snapshots,
         "runs": uses.runs,
@@ -89,7 +92,7 @@ def _outcome(content: Object) -> list[str]:
         f"The request reached {count(content['documents'], 'document')}."
         f" Counting derived texts and copies, the store had {count(records, 'record')}."
         if records
-        else "The store held nothing that the request covers."
+        else f"The store held {'no training data' if content['contracts'] else 'nothing'} that the request covers."
     ]
     if erased:
         lines.append(f"Destroyed in the store: {count(erased, 'record')}.")
@@ -97,6 +100,10 @@ def _outcome(content: Object) -> list[str]:
         lines.append(f"Withheld from all use, but kept until a legal hold ends: {count(waiting, 'record')}.")
     if withheld := records - erased - waiting:
         lines.append(f"Withheld from all use, and still stored: {count(withheld, 'record')}.")
+    if content["contracts_erased"]:
+        lines.append(f"Destroyed in the store: {count(content['contracts_erased'], 'contract')}.")
+    if kept := content["contracts"] - content["contracts_erased"]:
+        lines.append(f"Withheld from all use, and still stored: {count(kept, 'contract')}.")
     if content["spared"]:
         lines.append(
             f"At the time of the erasure, the content of {count(content['spared'], 'record')} also belonged to a"

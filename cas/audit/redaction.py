@@ -41,16 +41,19 @@ class Redactor:
         self._subjects = {key for rule in by_subject for key in split_keys(rule["keys"])}
         self._lengths = sorted({length for rule in by_subject for length in rule.get("lengths", ())}, reverse=True)
         self._view, self._doomed = view, doomed
-        self._urls: set[str] = set()
+        self._urls = {key for rule in erasing for key in split_keys(rule.get("urls", b""))}
+        self.unnamed: set[bytes] = set()  # the keys of the doomed records' URLs that no rule names
         self.hosts: set[str] = set()  # of the doomed records
-        self.paths: dict[int, set[str]] = {}  # doomed documents that were whole files, by the commit that added them
+        self.paths: dict[int, set[str]] = {}  # doomed documents that were whole files, by segment
         for at, entry in view.records(doomed):
             if "url" in entry.record:
                 host, normal = split_url(entry.record["url"])
-                self._urls.add(normal)
+                self._urls.add(key := self._keys.key("url", normal))
+                if not (self._rules and self._rules.covers(entry.record["url"])):
+                    self.unnamed.add(key)
                 self.hosts.update([host] if host else ())
             if isinstance(row := entry.record.get("row"), str):
-                self.paths.setdefault(view.segment_commits[at >> POSITION_BITS], set()).add(row)
+                self.paths.setdefault(at >> POSITION_BITS, set()).add(row)
 
     def outlives(self, kind: str, value: str) -> bool:
         """Whether a record that stays has this URL or domain."""
@@ -60,7 +63,8 @@ class Redactor:
         host, normal = split_url(url)
         if host and "/" not in url and self.outlives("domain", host):
             return self._domains.covers(url)  # a bare host means the site, and not its home page
-        return (normal in self._urls and not self.outlives("url", normal)) or self._rules.covers(url)
+        went = self._keys.key("url", normal) in self._urls
+        return (went and not self.outlives("url", normal)) or self._rules.covers(url)
 
     def text(self, text: str, *, about_it: bool = False) -> str:
         """`about_it` marks the reason for a rule, in which even a very short subject is no accident."""
@@ -157,14 +161,22 @@ def _reasons(view: View, redactor: Redactor) -> Iterable[bytes | None]:
                 yield view.folder.commit(view.commits[made.commit]).content["note"]
 
 
+def _rows_by_note(view: View, rows: dict[int, set[str]]) -> dict[bytes | None, set[str]]:
+    """A segment that came with a join was added by a commit on the joined side, whose note has the paths."""
+    found: dict[bytes | None, set[str]] = {}
+    for commit in {*(view.commits[view.segment_commits[number]] for number in rows), *(view.joined if rows else ())}:
+        content = view.folder.commit(commit).content
+        for root, _ in content.get("segments", ()):
+            if (number := view.numbers.get(root, -1)) in rows:
+                found.setdefault(_now(view, content["note"]), set()).update(rows[number])
+    return found
+
+
 def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bool) -> dict[bytes, bytes | None]:
     """Put a clean copy of each note that needs one; returns the copies by the notes that they replace."""
     view = transaction
     reasons = {_now(view, note) for note in _reasons(view, redactor)}
-    paths = {
-        _now(view, view.folder.commit(view.commits[number]).content["note"]): rows
-        for number, rows in redactor.paths.items()
-    }
+    paths = _rows_by_note(view, redactor.paths)
     sources = {_now(view, (view.ref(f"source/{name}") or {}).get("note")): name for name in view.ref_names("source")}
 
     gone = {host for host in redactor.hosts if not redactor.outlives("domain", host)}

@@ -37,8 +37,9 @@ class Removed:
     exports: list[Object]
     in_place: list[str]  # input files that the store only points to
     remotes: list[str]
+    contracts: int  # of grants, which a hash names
     erased: int = 0
-    held: dict[str, int] = field(default_factory=dict)  # records kept from erasure, by hold
+    held: dict[str, int] = field(default_factory=dict)  # records and contracts kept from erasure, by hold
     spared: int = 0  # bodies that stay, since a live record names them too
     commit: str | None = None  # these three are None in a dry run
     rule: str | None = None
@@ -103,11 +104,12 @@ def _plan(view: View, kind: str, values: Sequence[str], erase: bool, erase_copie
         ],
         in_place=_files_in_place(view, originals),
         remotes=remotes_of(view),
+        contracts=len(rules.named_by_hash(view, [rule], view.blobs)),
         **vars(uses_of(view, members)),
     )
     if erasure:
         result.erased, result.spared = len(erasure.records), erasure.spared
-        result.held = {name: len(of) for name, of in erasure.held.items()}
+        result.held = erasure.held
     return _Plan(rule, members, doomed, erasure, result)
 
 
@@ -129,10 +131,10 @@ def _commit(transaction: Transaction, plan: _Plan, reason: str) -> None:
         from cas.audit.erasure import carry_out, erasing_rules
         from cas.audit.redaction import Redactor
 
-        if not carry_out(transaction, plan.erasure) and not plan.erasure.records:
+        transaction.change_set("doomed", name, add=plan.doomed)
+        if not (carry_out(transaction, plan.erasure) or plan.erasure.records or plan.erasure.contracts):
             # Even so it is an erasure: it takes the eraser's role, and destroys what aborted commits left.
             transaction.fields["erasure"] = transaction.put_object({"set": [], "blobs": []})
-        transaction.change_set("doomed", name, add=plan.doomed)
         reason = plan.erasure.redactor.text(reason, about_it=True)
         reason = Redactor(transaction, erasing_rules(transaction), Members()).text(reason)
     transaction.set_ref(f"rule/{name}", {**plan.rule, "note": transaction.put_note({"reason": reason})})

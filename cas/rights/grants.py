@@ -6,11 +6,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from cas.core.encoding import Object
+from cas.core.encoding import Object, blob_id
 from cas.core.errors import InputError, RefusedError
 from cas.core.names import check_name
 from cas.core.times import DAY, from_iso
-from cas.rights import forms, settings
+from cas.rights import forms, rules, settings
 from cas.rights.forms import Question
 from cas.rights.versions import Version, versions
 from cas.store import graph
@@ -105,6 +105,16 @@ def get_grant(store: Store, grant: str) -> Grant:
     return described
 
 
+def contracts_of(view: View, grant: str) -> set[bytes]:
+    """The digests of the links' documents, in every version."""
+    stated = _stated(view, grant)
+    found = set(stated["documents"])
+    while "previous" in stated:
+        stated = view.object(stated["previous"])
+        found.update(stated["documents"])
+    return found
+
+
 def grant_document(store: Store, grant: str, link: int = 1, *, version: int | None = None) -> bytes:
     """The stored document of a link, counted from 1. By default, as the newest version has it."""
     view = store.view()
@@ -115,8 +125,12 @@ def grant_document(store: Store, grant: str, link: int = 1, *, version: int | No
         stated = view.object(stated["previous"])
     if not 1 <= link <= len(stated["documents"]):
         raise InputError(f"the grant {grant} has no link {link}: choose from 1 to {len(stated['documents'])}")
-    if (document := view.blob(stated["documents"][link - 1])) is None:
-        raise RefusedError(f"the document of link {link} of the grant {grant} was erased")
+    digest = stated["documents"][link - 1]
+    document = view.blob(digest)
+    if document is None or rules.named_by_hash(view, dict(rules.standing_rules(view)).values(), [digest]):
+        raise RefusedError(
+            f"the document of link {link} of the grant {grant} was {'removed' if document else 'erased'}"
+        )
     return document
 
 
@@ -180,4 +194,7 @@ def _store(transaction: Transaction, held: Object, folder: Path, document: str, 
             return bytes(digest)
     if not (data := forms.read_limited(folder / document, MAX_DOCUMENT, f"{place}: the document")):
         raise InputError(f"{place}: the document {document} is empty; give the file that holds the agreement")
+    erasing = (rule for _, rule in rules.standing_rules(transaction) if rule["erase"])
+    if rules.named_by_hash(transaction, erasing, [blob_id(data)]):
+        raise RefusedError(f"{place}: an erasing rule covers {document}; give a redacted copy, or lift the rule")
     return transaction.put_blob(data)

@@ -110,6 +110,12 @@ def hits(view: View, rule: Object, among: Members | None = None) -> Members:
     return found
 
 
+def named_by_hash(view: View, rules: Iterable[Object], digests: Iterable[bytes]) -> set[bytes]:
+    """A grant's contract is a loose blob and no record's body, so only its digest reaches it."""
+    keys = {key for rule in rules if rule["kind"] == "hash" for key in split_keys(rule["keys"])}
+    return {digest for digest in digests if view.keys.body(digest) in keys} if keys else set()
+
+
 def whole_line(view: View, members: Members) -> Members:
     """With ancestors and descendants, but not the other documents that one of these was merged with."""
     return graph.with_descendants(view, members | graph.with_ancestors(view, members - view.found("merged")))

@@ -8,6 +8,7 @@ from samples import page, prose, robots, texts, write_warc
 
 import cas
 from cas.audit.verify import check_signatures
+from cas.core.encoding import blob_id
 from cas.core.signing import sign
 from cas.store import home
 from cas.store.folder import ID_OF, format_head
@@ -272,3 +273,64 @@ def test_clones_that_pull_from_each_other_in_any_order_agree(pair, tmp_path, see
         assert urls(each) == sorted(added - erased)
         assert not any(holds(each.path, url) for url in erased)
     assert_sound(*clones)
+
+
+@pytest.mark.parametrize("kind", ["record", "hash", "source"])
+def test_a_url_that_went_with_its_record_leaves_the_other_sides_notes(pair, meet, tmp_path, kind):
+    url, kept = url_of("base", 1), url_of("more", 1)
+    (shown,) = cas.lineage(pair[0], url).records
+    cas.remove(pair[0], kind, {"record": shown.id, "hash": shown.body, "source": "base"}[kind], reason="x", erase=True)
+    add(pair[1], "more", message=f"Replaces {url}, see {kept}")
+    meet()
+    assert holds(pair[0].path, f"Replaces [erased], see {kept}")
+    assert not any(holds(path, url) for path in (pair[0].path, pair[1].path, tmp_path / "remote"))
+
+
+def test_a_lifted_rule_leaves_later_notes_alone(store):
+    add(store, "base")
+    (shown,) = cas.lineage(store, url_of("base", 1)).records
+    cas.restore(store, cas.remove(store, "record", shown.id, reason="x", erase=True).rule)
+    erase(store, "base", 2)
+    add(store, "more", message=f"{shown.url} was a mistake")
+    assert cas.gc(store).notes == 0
+
+
+def test_an_erased_files_path_leaves_the_other_sides_notes(pair, meet, tmp_path):
+    (folder := tmp_path / "letters").mkdir()
+    (folder / "ada-lovelace.txt").write_text(prose("letter"))
+    cas.add(pair[1], folder / "ada-lovelace.txt", license="MIT", source="letters", jobs=1)
+    cas.remove(pair[0], "hash", blob_id(prose("letter").encode()).hex(), reason="asked", erase=True)
+    meet()
+    assert not any(holds(path, "ada-lovelace") for path in (pair[0].path, pair[1].path, tmp_path / "remote"))
+
+
+def add_contract(store, tmp_path):
+    (tmp_path / "contract").write_text("Signed, Ada Lovelace")
+    link = {"from": "Press", "to": "Us", "document": str(tmp_path / "contract"), "covers_training": True}
+    cas.add_grant(store, {"id": "news", "rights_holder": "Press", "purposes": ["pretraining"], "link": [link]})
+    return blob_id(b"Signed, Ada Lovelace").hex()
+
+
+def test_an_erasure_reaches_the_other_sides_contract_until_it_is_lifted(pair, meet, tmp_path):
+    rule = cas.remove(pair[0], "hash", add_contract(pair[1], tmp_path), reason="asked", erase=True).rule
+    meet()
+    assert not any(holds(path, "Lovelace") for path in (pair[0].path, pair[1].path, tmp_path / "remote"))
+    cas.restore(pair[0], rule)
+    add_contract(pair[0], tmp_path)
+    cas.push(pair[0])
+    cas.pull(pair[1], jobs=1)
+    assert cas.grant_document(pair[1], "news") == b"Signed, Ada Lovelace"
+    assert_sound(*pair)
+
+
+@pytest.mark.parametrize("late", [0, 1])
+def test_a_join_does_not_destroy_a_held_contract(pair, tmp_path, late):
+    digest = add_contract(pair[0], tmp_path)
+    cas.push(pair[0])
+    cas.pull(pair[1], jobs=1)
+    cas.remove(pair[0], "hash", digest, reason="asked", erase=True)
+    cas.hold(pair[1], "grant", "news", reason="a dispute")
+    cas.push(pair[1 - late])
+    with pytest.raises(cas.RefusedError, match="hold"):
+        cas.push(pair[late], jobs=1)
+    assert holds(pair[1].path, "Lovelace")

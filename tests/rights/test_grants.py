@@ -7,6 +7,7 @@ from samples import page, robots, texts, write_jsonl, write_warc
 
 import cas
 from cas.core import times
+from cas.core.encoding import blob_id
 
 CONTRACT = b"%PDF-1.7 \xff\x00 may be used to train models"
 LINK = {"from": "Press", "to": "Agency", "document": "contract.pdf", "covers_training": True}
@@ -176,3 +177,38 @@ def test_status_gives_one_warning_for_a_retention_period_whatever_its_purpose(gr
     add_rows(store, "second")
     (warning,) = cas.status(store).warnings
     assert warning.endswith("ends at 2030-01-21T00:00:00Z for 3 documents, and for 3 more within 30 days")
+
+
+def is_stored(store):
+    return (store.path / "blobs" / blob_id(CONTRACT).hex()).exists()
+
+
+def test_the_contract_outlives_the_data_and_goes_by_its_digest(store, grant, prov):
+    grant()
+    add_rows(store)
+    digest = blob_id(CONTRACT).hex()
+    assert digest in prov("grant", "show", "news", json=False)
+    assert cas.remove(store, "grant", "news", reason="the term ended", erase=True).erased == 3
+    assert cas.grant_document(store, "news") == CONTRACT
+    cas.remove(store, "hash", digest, reason="the signer asked")
+    assert "was removed" in prov("grant", "document", "news", "-o", "copy", status=1)["error"] and is_stored(store)
+    removed = prov("remove", "--hash", digest, "--reason", "the signer asked", "--erase", "--yes")
+    assert removed["contracts"] == 1 and not is_stored(store)
+    assert "Destroyed in the store: 1 contract" in Path(removed["receipt"]["page"]).read_text()
+    assert "was erased" in prov("grant", "document", "news", "-o", "copy", status=1)["error"]
+    with pytest.raises(cas.RefusedError, match="erasing rule"):
+        grant()
+    assert grant(link=[LINK | {"document": digest}]).state == "in_force" and prov("verify")["ok"]
+
+
+@pytest.mark.parametrize("held", [("grant", "news"), ("hash", blob_id(CONTRACT).hex())])
+def test_a_hold_keeps_a_contract_of_any_version(store, grant, held):
+    grant()
+    Path("contract.pdf").write_bytes(b"A renewal")
+    grant()
+    hold = cas.hold(store, *held, reason="a dispute").hold
+    removed = cas.remove(store, "hash", blob_id(CONTRACT).hex(), reason="the signer asked", erase=True)
+    assert removed.held == {hold: 1} and cas.gc(store).held == {hold: 1} and is_stored(store)
+    cas.release(store, hold)
+    cas.gc(store)
+    assert not is_stored(store) and cas.grant_document(store, "news") == b"A renewal" and cas.verify(store).ok
