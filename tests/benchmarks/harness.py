@@ -25,14 +25,15 @@ class Timing(NamedTuple):
     output: bytes
 
 
-def timed(command, **options):
+def timed(command, keep_output=True, **options):
     """Run a command to its end. GNU time reads the peak memory, since a fork of this process would inherit ours."""
     started = time.perf_counter()
     measured = ["/usr/bin/time", "-f", "\n%U %S %M", *map(str, command)]
-    done = subprocess.run(measured, capture_output=True, **options)
+    output = subprocess.PIPE if keep_output else subprocess.DEVNULL
+    done = subprocess.run(measured, stdout=output, stderr=subprocess.PIPE, **options)
     seconds = time.perf_counter() - started
     if done.returncode:
-        raise SystemExit(f"{command} failed:\n{done.stdout.decode()[-2000:]}{done.stderr.decode()[-2000:]}")
+        raise SystemExit(f"{command} failed:\n{(done.stdout or b'').decode()[-2000:]}{done.stderr.decode()[-2000:]}")
     user, system, peak = map(float, done.stderr.splitlines()[-1].split())
     return Timing(seconds, user + system, peak / 1024, done.stdout)
 
