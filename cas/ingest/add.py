@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
 from os import fspath
 from pathlib import Path
 
@@ -13,10 +14,8 @@ from cas.core.errors import InputError
 from cas.core.names import KINDS, check_name
 from cas.ingest.reading import Input, ReadOptions, read_batches, resolve
 from cas.ingest.recording import Given, Recorded, record_batch
-from cas.ingest.signing_in import sign_in
-from cas.rights.advice import next_step, remedies
 from cas.rights.declarations import Declarations, declare
-from cas.rights.gate import decide
+from cas.store import home
 from cas.store.pool import Jobs, Progress, mapper_for
 from cas.store.staging import Workspace
 from cas.store.store import PathLike, Store
@@ -79,12 +78,15 @@ def stage_inputs(
     options: ReadOptions,
     jobs: Jobs = None,
     progress: Progress | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> Staging:
-    """The workers' half of `add`. It needs neither a key nor the index."""
+    """The workers' half of `add`. It needs neither a key nor the index. `meanwhile` is called once they are busy."""
     total = None if any(each.size is None for each in inputs) else sum(each.size or 0 for each in inputs)
     staging, refused, done = Staging(), Counter[str](), 0
     options = replace(options, relay=options.relay and not callable(jobs))
     for report, recorded in read_batches(inputs, options, partial(record_batch, workspace, given), mapper_for(jobs)):
+        if meanwhile and not staging.batches:
+            meanwhile()
         staging.batches.append(recorded)
         staging.files += (name for name in report.files if name not in report.passed_over)
         staging.passed_over += report.passed_over
@@ -107,6 +109,10 @@ def commit_staged(
     jobs: Jobs = None,
 ) -> Added:
     """The coordinator's half of `add`."""
+    from cas.ingest.signing_in import sign_in
+    from cas.rights.advice import next_step, remedies
+    from cas.rights.gate import decide
+
     admission = sign_in(transaction, staging.batches, jobs)
     evidence = admission.new & transaction.found("role")
     documents = (admission.new | admission.known) - transaction.found("role")
@@ -159,7 +165,7 @@ def add(
     progress: Progress | None = None,
 ) -> Added:
     """Record archives, tables and folders. A damaged file commits nothing, unless `keep_going`."""
-    view = store.writable_view()
+    view = store.writable_view(open_key=False)
     check_name("dataset", dataset)
     if "parents" in (fields or ()):
         raise InputError("rows with parents are a step's output: add them with `prov import-step`")
@@ -169,9 +175,17 @@ def add(
     options = ReadOptions(fields or {}, keep_going, in_place)
     with store.staging() as folder:
         workspace = Workspace(store.folder.for_workers(folder), view.secret)
-        staging = stage_inputs(workspace, resolve(as_paths(paths)), given, options, jobs, progress)
+        inputs = resolve(as_paths(paths))
+        staging = stage_inputs(workspace, inputs, given, options, jobs, progress, partial(_prepare_commit, view))
         with store.transaction() as transaction:
             return commit_staged(transaction, staging, said, dataset=dataset, message=message, jobs=jobs)
+
+
+def _prepare_commit(view: View) -> None:
+    """Slow imports, which would otherwise leave the other cores idle. A damaged key still stops the work early."""
+    home.load_key(home.choose_signer(view.authority, "writer"))
+    for module in ("cas.ingest.signing_in", "cas.rights.advice"):
+        import_module(module)
 
 
 def as_paths(paths: PathLike | Sequence[PathLike]) -> list[str]:

@@ -115,8 +115,7 @@ def _origin(file: Input, head: bytes, format: str) -> Origin:
         for record in islice(Cursor(io.BytesIO(head), 0, False, format == "arc").records(), 16):
             kind = record.fields.get("warc-type")
             if record.data and kind in ("warcinfo", "request"):
-                lines = record.data[record.start : record.end].decode(errors="replace").split("\n")
-                for name, value in header_pairs(lines):
+                for name, value in header_pairs(record.data[record.start : record.end]):
                     if kind == "warcinfo" or name.lower() == "user-agent":
                         info.setdefault(name.lower(), value[:500])
     collector = _product(info.get("software") or info.get("software-info", ""))

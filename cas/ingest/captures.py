@@ -3,6 +3,7 @@
 import io
 import re
 import zlib
+from functools import lru_cache
 
 from cas.ingest.dates import parse_time
 from cas.ingest.framing import Record, head_end, header_pairs
@@ -71,6 +72,7 @@ def capture(record: Record) -> Item | None:
     return item
 
 
+@lru_cache(maxsize=64)
 def _media_type(value: str) -> str:
     return value.partition(";")[0].strip().lower() or "application/octet-stream"
 
@@ -80,13 +82,13 @@ def _read_head(item: Item, data: bytes, start: int, end: int) -> tuple[int, str,
     payload = head_end(data, start, end) or end
     if payload - start > MAX_HEADER:
         raise PastLimit("header_too_large")
-    first, *lines = data[start:payload].decode(errors="backslashreplace").split("\n")
-    item.status_line = first.strip()
+    line, _, head = data[start:payload].partition(b"\n")
+    item.status_line = first = line.decode(errors="backslashreplace").strip()
     item.status = int(status[1]) if (status := _STATUS.match(first)) else None
     item.headers = []
     media_type = content = transfer = ""
     secrets = False
-    for header in header_pairs(lines):
+    for header in header_pairs(head):
         name = header[0].lower()
         if name.endswith(_SECRETS):
             secrets = True

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from itertools import repeat
 from typing import BinaryIO, NamedTuple, cast
 
+import stringzilla
 from isal import igzip_lib
 
 from cas.ingest.splits import MAX_BODY, MAX_HEADER, Unreadable
 from cas.ingest.streams import library_errors
 
-_READ = 1 << 18
-_FEED = 1 << 16  # the inflater copies whatever it was fed beyond the member's end
+_READ = 1 << 19
+_FEED = 1 << 17
 _PIECE = 1 << 20
 _MAX_MEMBER = 4 << 20
 _InflateError = cast(type[Exception], igzip_lib.IsalError)
@@ -42,15 +44,21 @@ def head_end(data: bytes, start: int, end: int) -> int | None:
     return found.end() if found else None
 
 
-def header_pairs(lines: list[str]) -> list[tuple[str, str]]:
-    pairs: list[tuple[str, str]] = []
-    for line in lines:
-        name, colon, value = line.partition(":")
-        if pairs and line.startswith((" ", "\t")):
-            pairs[-1] = (pairs[-1][0], f"{pairs[-1][1]} {line.strip()}"[:_MAX_FOLDED])
-        elif colon:
-            pairs.append((name.strip(), value.strip()))
-    return pairs
+def header_pairs(head: bytes) -> list[tuple[str, str]]:
+    """The fields of a WARC or HTTP header, with folded lines joined."""
+    text = head.decode(errors="backslashreplace")
+    lines = _unfolded(text) if "\n " in text or "\n\t" in text else text.split("\n")
+    return [(name.strip(), value.strip()) for name, colon, value in map(str.partition, lines, repeat(":")) if colon]
+
+
+def _unfolded(text: str) -> list[str]:
+    fields: list[str] = []
+    for line in text.split("\n"):
+        if fields and line.startswith((" ", "\t")):
+            fields[-1] = f"{fields[-1].rstrip()} {line.strip()}"[:_MAX_FOLDED]
+        elif ":" in line:
+            fields.append(line)
+    return fields
 
 
 class Cursor:
@@ -139,8 +147,7 @@ class Cursor:
             raise Unreadable("no WARC record starts here")
         if end is None:
             raise Unreadable("the record's header is truncated or has no end")
-        lines = self._data[self._at : end].decode(errors="backslashreplace").split("\n")
-        return {name.lower(): value for name, value in header_pairs(lines)}, end - self._at
+        return {name.lower(): value for name, value in header_pairs(self._data[self._at : end])}, end - self._at
 
     def _arc_header(self) -> tuple[dict[str, str], int]:
         while (end := self._data.find(b"\n", self._at)) < 0:
@@ -197,16 +204,18 @@ class Cursor:
         if hungry and self._fed + _FEED > self._raw_start + len(self._raw) and (more := self._read(_READ)):
             # The window keeps the member's start, so that it can be stored as it is, unless the member is huge.
             keep = self.offset if self._fed - self.offset < _MAX_MEMBER else self._fed - _FEED
-            self._raw, self._raw_start = self._raw[keep - self._raw_start :] + more, keep
+            self._raw, self._raw_start = b"".join((memoryview(self._raw)[keep - self._raw_start :], more)), keep
         at = self._fed - self._raw_start
-        exhausted = at == len(self._raw)
+        exhausted, stop = at == len(self._raw), at + _FEED
         if self._inflater is None:
             if exhausted:
                 return None
             self._inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
             self._members += 1
+            # The inflater copies whatever it is fed beyond the member's end, so stop where the next seems to begin.
+            stop = max(stringzilla.find(self._raw, _GZIP, at + 1, stop), 0) or stop
         inflater = self._inflater
-        feed = memoryview(self._raw)[at : at + _FEED * inflater.needs_input]
+        feed = memoryview(self._raw)[at : stop if inflater.needs_input else at]
         try:
             piece = inflater.decompress(feed, _PIECE)
         except _InflateError as error:

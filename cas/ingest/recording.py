@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import cbor2
@@ -20,6 +21,7 @@ from cas.store.segment import CHUNK
 from cas.store.staging import Label, Staged, Stager, Workspace
 
 _NO_LICENSE = ("", "unknown", "none", "null", "n/a", "na", "nan", "-", "unspecified", "noassertion")
+_IN_A_ROW = 64
 _NO_SITES = sites.Sites((), None, ())
 
 
@@ -57,8 +59,13 @@ def record_batch(workspace: Workspace, given: Given, batch: Batch) -> Recorded:
         labels = (("source", origin["source"], "declared"), ("origin", identity.hex(), "declared"))
         web = batch.origin.web or source["kind"] == "crawl"
         context = _Context(identity, origin.get("agent"), web, given.evidence, labels)
-        for item in batch.items:
-            _record(stager, context, item)
+        # Bodies push the interpreter out of the processor's caches, so what needs none is done for many in a row.
+        while drafts := [_draft(stager, context, item) for item in islice(batch.items, _IN_A_ROW)]:
+            for record, labels, observed in drafts:
+                if observed is None:
+                    stager.add(record, cbor2.dumps(record), labels)
+                else:
+                    stager.add(record, encode(record), tuple(_labels(record, observed, labels)))
         return Recorded(stager.stage(), origin, source)
 
 
@@ -77,7 +84,8 @@ def _describe(stager: Stager, given: Given, found: Origin) -> tuple[Object, Obje
     return {"name": name, "kind": kind, "dataset": found.dataset}, {key: of for key, of in origin.items() if of}
 
 
-def _record(stager: Stager, context: _Context, item: Item) -> None:
+def _draft(stager: Stager, context: _Context, item: Item) -> tuple[Object, tuple[Label, ...], list[Observation] | None]:
+    """Store the body. Return the record, its first labels, and its signals or, for a plain row, None."""
     body, url, media_type = item.body, item.url, item.media_type
     if body and media_type not in HTML and looks_like_html(body):
         media_type = "text/html"
@@ -101,9 +109,8 @@ def _record(stager: Stager, context: _Context, item: Item) -> None:
     record["type"] = media_type
     record["origin"] = context.origin
     if item.kind == "import" and media_type in TEXTUAL and not (item.place or item.license or item.subject):
-        labels = _plain_labels(context.labels, "text" if body is not None else "binary", context.web, bool(url))
-        stager.add(record, cbor2.dumps(record), labels)
-        return
+        form = "text" if body is not None else "binary"
+        return record, _plain_labels(context.labels, form, context.web, bool(url)), None
     observed = [] if role == "opt_out" else _observe(context, item, media_type)
     extras = {
         "role": role,
@@ -118,8 +125,7 @@ def _record(stager: Stager, context: _Context, item: Item) -> None:
         "refers": _referrals(item, role, observed),
     }
     record |= {key: value for key, value in extras.items() if value}
-    labels = _plain_labels(context.labels, _format(item, media_type), context.web, bool(url))
-    stager.add(record, encode(record), tuple(_labels(record, observed, labels)))
+    return record, _plain_labels(context.labels, _format(item, media_type), context.web, bool(url)), observed
 
 
 def _json(value: object) -> str:

@@ -4,6 +4,7 @@ import fcntl
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -84,6 +85,13 @@ def remove_tree(folder: Location) -> None:
         folder.remove_tree()
     else:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def write_ahead(file: BinaryIO, data: bytes) -> None:
+    """Write, and have Linux start on the disk at once, so that the sync that follows has less to wait for."""
+    file.write(data)
+    if sys.platform == "linux" and not isinstance(file, Upload):
+        os.posix_fadvise(file.fileno(), file.tell() - len(data), len(data), os.POSIX_FADV_DONTNEED)
 
 
 def sync_file(file: BinaryIO) -> None:

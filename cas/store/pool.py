@@ -75,8 +75,11 @@ class Worker:
             return None, WorkerDiedError("a worker was killed, perhaps for lack of memory: retry with fewer --jobs")
         return answer
 
-    def stop(self) -> None:
+    def kill(self) -> None:
         os.kill(self.pid, signal.SIGKILL)
+
+    def stop(self) -> None:
+        self.kill()
         os.waitpid(self.pid, 0)
         with suppress(BrokenPipeError):
             self._tasks.close()
@@ -134,6 +137,8 @@ def fork_map(function: Callable[[Task], Result], tasks: Iterable[Task], jobs: in
                 for worker in select.select(list(busy), [], [])[0]:
                     finished[busy.pop(worker)] = worker.receive()
     finally:
+        for worker in workers:  # each takes a while to end, which they can do side by side
+            worker.kill()
         for worker in workers:
             worker.stop()
 

@@ -17,7 +17,7 @@ from blake3 import blake3
 from cas.core import merkle
 from cas.core.encoding import Object, blob_id, decode, encode, record_id
 from cas.core.errors import DamagedError, RefusedError
-from cas.store.files import Location, open_ranges, sync_file, unique_name
+from cas.store.files import Location, open_ranges, sync_file, unique_name, write_ahead
 
 MAGIC = b"provseg1"
 FOOTER = struct.Struct("<I32s8s")  # the table's length, the BLAKE3 of all bytes before the footer, MAGIC
@@ -29,6 +29,7 @@ MAX_TABLE = 8 << 20
 CHUNK = 4 << 20
 ZSTD, GZIP = 0, 1
 LEVEL = 1
+_SENT_AT_ONCE = 512 << 10  # hashing and writing cost half as much in large pieces
 REBUILD = "delete index/, and the next command builds it again"
 
 Place = tuple[int, int]  # a blob's block, and its offset there
@@ -56,9 +57,10 @@ class SegmentWriter:
     def __init__(self, folder: Location) -> None:
         self.path = folder / unique_name()
         self.ids: list[bytes] = []
-        self._file = self.path.open("xb", buffering=1 << 18)
+        self._file = self.path.open("xb")
         self._checksum = blake3()
-        self._written = 0
+        self._unsent: list[bytes] = []
+        self._sent = self._written = 0
         self._compressor = zstandard.ZstdCompressor(level=LEVEL)
         self._blocks: list[list[int]] = []
         self._places: dict[bytes, Place] = {}
@@ -138,6 +140,7 @@ class SegmentWriter:
         ids_at = self._write(b"".join(self.ids))[0]
         table = encode({"count": len(self.ids), "blocks": self._blocks, "groups": groups, "ids": ids_at})
         self._write(table)
+        self._send()
         self._file.write(FOOTER.pack(len(table), self._checksum.digest(), MAGIC))
         sync_file(self._file)
         return merkle.root(roots)
@@ -149,10 +152,18 @@ class SegmentWriter:
             self._close_group()
 
     def _write(self, data: bytes) -> tuple[int, int]:
-        self._file.write(data)
+        start, length = self._written, len(data)
+        self._unsent.append(data)
+        self._written += length
+        if self._written - self._sent >= _SENT_AT_ONCE:
+            self._send()
+        return start, length
+
+    def _send(self) -> None:
+        data = b"".join(self._unsent)
         self._checksum.update(data)
-        self._written += len(data)
-        return self._written - len(data), len(data)
+        write_ahead(self._file, data)
+        self._unsent, self._sent = [], self._written
 
     def _close_block(self) -> None:
         if self._waiting:

@@ -88,13 +88,18 @@ class Store:
             home.remember(str(self.path), view.head)
         return view
 
-    def writable_view(self, role: str = "writer") -> View:
-        """A view, after checking that a commit could follow: to fail before long work, not after it."""
+    def writable_view(self, role: str = "writer", *, open_key: bool = True) -> View:
+        """A view, after checking that a commit could follow: to fail before long work, not after it.
+
+        Without `open_key`, the key is opened only if it needs a passphrase.
+        """
         seen = home.last_seen(str(self.path))
         view = self._current(seen)
         if doubt := doubt_about(view, seen):
             raise RefusedError(doubt)
-        home.load_key(home.choose_signer(view.authority, role))
+        signer = home.choose_signer(view.authority, role)
+        if open_key or home.is_encrypted(signer):
+            home.load_key(signer)
         if packs := self.folder.packs:
             ownership.require_owner(packs, self.path / PACKS, view, holding_lock=False)
         return view
