@@ -164,7 +164,7 @@ def take_census(
             census.bytes[cell] += size
         for source, hosts in counted.hosts.items():
             total = census.hosts[source]
-            for host in hosts.keys() & total.keys():
-                hosts[host] = hosts[host][0] + total[host][0], hosts[host][1] + total[host][1]
-            total.update(hosts)
+            for host, row in hosts.items():
+                if (earlier := total.setdefault(host, row)) is not row:
+                    total[host] = earlier[0] + row[0], earlier[1] + row[1]
     return census
