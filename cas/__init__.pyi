@@ -1,3 +1,5 @@
+from cas.audit.cat import cat as cat
+from cas.audit.cat import cat_chunks as cat_chunks
 from cas.audit.check import Checked as Checked
 from cas.audit.check import check as check
 from cas.audit.checkpoints import Checkpoint as Checkpoint
@@ -6,12 +8,8 @@ from cas.audit.demo import demo as demo
 from cas.audit.diff import Difference as Difference
 from cas.audit.diff import diff as diff
 from cas.audit.documents import Shown as Shown
-from cas.audit.documents import Status as Status
-from cas.audit.documents import cat as cat
-from cas.audit.documents import cat_chunks as cat_chunks
 from cas.audit.documents import ls as ls
 from cas.audit.documents import show as show
-from cas.audit.documents import status as status
 from cas.audit.export import Exported as Exported
 from cas.audit.export import export as export
 from cas.audit.finding import Found as Found
@@ -55,6 +53,8 @@ from cas.audit.reports.answers import draft_answers as draft_answers
 from cas.audit.reports.rendering import Report as Report
 from cas.audit.snapshots import Frozen as Frozen
 from cas.audit.snapshots import snapshot as snapshot
+from cas.audit.status import Status as Status
+from cas.audit.status import status as status
 from cas.audit.sync import Synced as Synced
 from cas.audit.sync import clone as clone
 from cas.audit.sync import pull as pull

@@ -1,4 +1,4 @@
-"""Reading records: `show`, `ls`, `cat` and `status`."""
+"""Records with their findings: `show` and `ls`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,10 +6,8 @@ from typing import Any
 
 from cas.audit.snapshots import find_snapshot
 from cas.core.encoding import Object
-from cas.core.errors import InputError, RefusedError
-from cas.core.sets import POSITION_BITS, Members
+from cas.core.sets import Members
 from cas.core.times import iso
-from cas.rights.advice import next_step, remedies
 from cas.rights.gate import decide, source_name
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import membership
@@ -188,75 +186,3 @@ def ls(store: Store, snapshot: str | None = None, *, dataset: str = "main", all:
     """The members of a dataset or snapshot. With `all`, every record, or every record behind the snapshot."""
     view = store.view()
     return describe(view, listed(view, snapshot, dataset, everything=all))
-
-
-def chunks_at(view: View, at: int) -> Iterator[bytes]:
-    from cas.ingest.bodies import chunks_of
-
-    entry = view.record(at)
-    if at in view.members("store", "removed"):
-        raise RefusedError(f"record {entry.id.hex()[:12]} was removed, so its body does not leave the store")
-    if "body" not in entry.record:
-        raise RefusedError(
-            f"record {entry.id.hex()[:12]} has no body: `prov log {entry.id.hex()[:12]}` shows its lineage"
-        )
-    view.folder.require_bodies()
-    with view.segment(at >> POSITION_BITS).open() as segment:
-        yield from chunks_of(segment, entry)
-
-
-def cat_chunks(store: Store, identity: str) -> Iterator[bytes]:
-    """A body of any size in pieces, by its record's id or its own digest."""
-    view = store.view()
-    if not view.by_digest(identity, "id"):
-        for holders in view.by_digest(identity, "body").values():
-            return chunks_at(view, ((holders - view.members("store", "removed")) or holders).min())
-    try:
-        return chunks_at(view, view.resolve(identity))
-    except InputError:
-        raise InputError(f"no record or blob has the id {identity}: `prov ls --all` lists them") from None
-
-
-def cat(store: Store, identity: str) -> bytes:
-    """A body, by its record's id or its own digest."""
-    return b"".join(cat_chunks(store, identity))
-
-
-@dataclass
-class Status:
-    head: str
-    store: str
-    key: str
-    dataset: str
-    documents: int
-    eligible: int
-    withheld: dict[str, int]
-    remedies: dict[str, str]
-    next: str | None
-    records: int
-    erased: int
-    snapshots: list[str]
-    warnings: list[str]
-
-
-def status(store: Store, *, dataset: str = "main", purpose: str = DEFAULT_PURPOSE) -> Status:
-    """What a dataset holds, what the rights rules withhold, and what to do next."""
-    from cas.rights.expiry import ending_soon
-
-    view = store.view()
-    decision = decide(view, membership(view, dataset, purpose).members - view.erased, purpose=purpose)
-    return Status(
-        head=view.head.hex(),
-        store=str(store.path),
-        key=view.authority.roots[-1],
-        dataset=dataset,
-        documents=len(decision.members),
-        eligible=len(decision.admitted),
-        withheld=decision.withheld,
-        remedies=remedies(view, decision),
-        next=next_step(view, decision.admitted, purpose, dataset) if decision.members else "run `prov add PATH`",
-        records=sum(view.counts) - len(view.erased),
-        erased=len(view.erased),
-        snapshots=view.ref_names("snapshot"),
-        warnings=ending_soon(view, decision.members),
-    )

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from cas.audit.manifest import write_companions, write_manifest
+from cas.audit.companions import write_companions
+from cas.audit.manifest import write_manifest
 from cas.audit.rows import Cut, Labeller, Piece, check_purpose
 from cas.audit.shards import SUFFIXES, Form, Shard, columns_for, survey, write_shard
 from cas.audit.snapshots import Snapshot, find_snapshot

@@ -7,10 +7,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from cas.audit.diff import diff
-from cas.audit.documents import evidence_for, show_at, status
+from cas.audit.documents import evidence_for, show_at
 from cas.audit.history import delivery, removal, runs_using
 from cas.audit.quotations import Search, search_texts
 from cas.audit.snapshots import find_snapshot, snapshots_holding
+from cas.audit.status import status
 from cas.core.encoding import Object
 from cas.core.errors import RefusedError
 from cas.core.sets import Members

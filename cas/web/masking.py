@@ -2,7 +2,8 @@
 
 from urllib.parse import unquote
 
-from cas.audit.documents import Describer, chunks_at
+from cas.audit.cat import chunks_at
+from cas.audit.documents import Describer
 from cas.core.encoding import Object
 from cas.core.sets import Members, union
 from cas.rights.gate import been_through, decide, personal

@@ -1,0 +1,49 @@
+"""`status`: a dataset at a glance."""
+
+from dataclasses import dataclass
+
+from cas.rights.advice import next_step, remedies
+from cas.rights.gate import decide
+from cas.rights.settings import DEFAULT_PURPOSE
+from cas.rights.stand_ins import membership
+from cas.store.store import Store
+
+
+@dataclass
+class Status:
+    head: str
+    store: str
+    key: str
+    dataset: str
+    documents: int
+    eligible: int
+    withheld: dict[str, int]
+    remedies: dict[str, str]
+    next: str | None
+    records: int
+    erased: int
+    snapshots: list[str]
+    warnings: list[str]
+
+
+def status(store: Store, *, dataset: str = "main", purpose: str = DEFAULT_PURPOSE) -> Status:
+    """What a dataset holds, what the rights rules withhold, and what to do next."""
+    from cas.rights.expiry import ending_soon
+
+    view = store.view()
+    decision = decide(view, membership(view, dataset, purpose).members - view.erased, purpose=purpose)
+    return Status(
+        head=view.head.hex(),
+        store=str(store.path),
+        key=view.authority.roots[-1],
+        dataset=dataset,
+        documents=len(decision.members),
+        eligible=len(decision.admitted),
+        withheld=decision.withheld,
+        remedies=remedies(view, decision),
+        next=next_step(view, decision.admitted, purpose, dataset) if decision.members else "run `prov add PATH`",
+        records=sum(view.counts) - len(view.erased),
+        erased=len(view.erased),
+        snapshots=view.ref_names("snapshot"),
+        warnings=ending_soon(view, decision.members),
+    )
