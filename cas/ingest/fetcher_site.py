@@ -9,6 +9,7 @@ from cas.rights.robots import MAX_BYTES
 from cas.rights.signals import MAX_RSL_LINKS, inspect
 from cas.rights.sites import AI_TXT, MAX_REDIRECTS, ROBOTS, TDMREP, Capture, Sites, is_evidence, referrals
 from cas.rights.sites import redirect_target as location
+from cas.store.remote import without_credentials
 
 MAX_CRAWL_DELAY = 60.0  # seconds; a site that asks for more is not fetched
 MAX_INSPECTED = 32 << 20
@@ -20,11 +21,6 @@ Reading = Generator[str, Outcome, None]  # yields the URL of an opt-out file, an
 def redirect_target(outcome: Outcome) -> str | None:
     target = location(outcome.url, outcome.status, outcome.text_headers) if isinstance(outcome, Exchange) else None
     return target and without_credentials(target)
-
-
-def without_credentials(url: str) -> str:
-    scheme, _, authority, path = url.split("/", 3)
-    return f"{scheme}//{authority.rpartition('@')[2]}/{path}"
 
 
 class Site:

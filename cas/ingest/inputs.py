@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from cas.core.errors import InputError, import_extra
 from cas.ingest import cards
+from cas.store.remote import without_credentials
 
 
 class Input(NamedTuple):
@@ -36,7 +37,10 @@ def is_url(path: str) -> bool:
 
 
 def _without_secrets(path: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@|\?.*=.*", "", path) if is_url(path) else path
+    """fsspec chains URLs, as in zip://a::https://host/b, and a query may be a signature."""
+    if not is_url(path):
+        return path
+    return re.sub(r"\?.*=.*", "", "".join(map(without_credentials, re.split(r"(?=://)", path))))
 
 
 def resolve(paths: Sequence[str]) -> list[Input]:

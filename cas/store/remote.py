@@ -153,7 +153,7 @@ class ReadOnlyRemote(Remote):
     def __init__(self, url: str) -> None:
         import fsspec
 
-        self.url = without_credentials(url)
+        self.url = without_credentials(url).rstrip("/")
         if url.startswith(("http://", "https://")):
             import_extra("aiohttp", "http")
         try:
@@ -175,8 +175,8 @@ class ReadOnlyRemote(Remote):
 
 
 def without_credentials(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+    """Less the user and password before its host. A URL in its path or query is part of the address, and stays."""
+    return re.sub(r"^([^/]*//)[^/]*@", r"\1", url)
 
 
 def open_remote(url: PathLike, *, shared: bool = False) -> Remote:
