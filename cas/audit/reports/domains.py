@@ -53,8 +53,8 @@ class Domains:
                 sizes[kept] += sizes[row]
                 documents[row] = 0
         wanted = [number > 0 for number in documents]
-        for column in (names, documents, sizes):
-            column[:] = compress(column, wanted)
+        self._names = list(compress(names, wanted))
+        self._documents, self._sizes = list(compress(documents, wanted)), list(compress(sizes, wanted))
 
     def __len__(self) -> int:
         return len(self._sizes)
