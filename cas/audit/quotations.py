@@ -8,10 +8,11 @@ import html
 import re
 import string
 import sys
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache, partial
-from itertools import islice, pairwise
+from itertools import compress, count, islice, pairwise
 from typing import NamedTuple
 
 import stringzilla
@@ -34,6 +35,7 @@ _BLANKS = (string.punctuation + string.whitespace + "\0").encode()
 _FOLD = bytes.maketrans(
     string.ascii_uppercase.encode() + _BLANKS, string.ascii_lowercase.encode() + b" " * len(_BLANKS)
 )
+_ASCII_WORDS = bytes(byte if chr(byte).isalnum() else ord(" ") for byte in range(256)).lower()
 _TAG = re.compile(r"<[^<>]*>")
 
 
@@ -53,6 +55,11 @@ class Match(NamedTuple):
 @cache
 def _word() -> re.Pattern[str]:
     return re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
+
+
+@cache
+def _stretch() -> re.Pattern[str]:
+    return re.compile(f".{{1,65536}}[^\\W_{_UNSPACED}]*", re.DOTALL)
 
 
 def _fold(text: str) -> bytes:
@@ -85,35 +92,54 @@ def _fragility(piece: bytes) -> tuple[int, int]:
     return marks + piece.count(b"  "), piece.count(b" ")
 
 
+def _stem(anchor: bytes) -> bytes:
+    """Hyperscan sifts by a literal's last bytes, and the ends of words are far more common than their joints."""
+    return anchor[: anchor.rindex(b" ", 0, -3) + 4] if b" " in anchor[_SECTION_BYTES:-3] else anchor
+
+
 @lru_cache(maxsize=1)
-def _scanner(search: Search) -> Callable[[bytes], set[int]]:
-    """From folded bytes to the texts that have an anchor there."""
+def _scanner(search: Search) -> Callable[[bytes], dict[bytes, set[int]]]:
+    """From folded bytes to the anchors in them, each with the texts that it is from."""
     owners: defaultdict[bytes, set[int]] = defaultdict(set)
     for number, text in enumerate(search.texts):
         tiles = _pieces(text, list(_word().finditer(text)), _TILE_BYTES, overlapping=False)
         for anchor in tiles if search.min_overlap is None else _anchors(text):
             owners[anchor[:REPEAT_BYTES]].add(number)
-    if len(owners) <= 2 * _ANCHORS:  # a pass for each is then faster than one pass for all
-        return lambda data: {
-            text for anchor, texts in owners.items() if stringzilla.contains(data, anchor) for text in texts
-        }
+    anchors = list(owners)
+
+    def among(suspects: list[bytes], data: bytes) -> dict[bytes, set[int]]:
+        return {anchor: owners[anchor] for anchor in suspects if stringzilla.contains(data, anchor)}
+
+    if len(anchors) <= 2 * _ANCHORS:  # a pass for each is then faster than one pass for all
+        return partial(among, anchors)
     import hyperscan
 
-    database, sought = hyperscan.Database(), list(owners.values())
-    database.compile(list(owners), list(range(len(owners))), flags=hyperscan.HS_FLAG_SINGLEMATCH, literal=True)
+    database, stems = hyperscan.Database(), list(map(_stem, anchors))
+    database.compile(stems, list(range(len(stems))), flags=hyperscan.HS_FLAG_SINGLEMATCH, literal=True)
 
-    def scan(data: bytes) -> set[int]:
-        found: set[int] = set()
-        database.scan(data, lambda anchor, *_: found.update(sought[anchor]))
-        return found
+    def scan(data: bytes) -> dict[bytes, set[int]]:
+        suspects: list[bytes] = []
+        database.scan(data, lambda number, *_: suspects.append(anchors[number]))
+        return among(suspects, data)
 
     return scan
+
+
+def _words(text: str) -> list[str]:
+    """In one case. Taken a stretch at a time and interned, so that a huge text costs a pointer a word."""
+    words: list[str] = []
+    for match in _stretch().finditer(text):
+        if match[0].isascii():
+            words += map(sys.intern, match[0].encode().translate(_ASCII_WORDS).decode().split())
+        else:
+            words += map(sys.intern, map(str.casefold, _word().findall(match[0])))
+    return words
 
 
 @lru_cache(maxsize=1024)
 def _shingles(text: str) -> tuple[int, int, dict[tuple[str, ...], list[int]]]:
     """The number of words, the words in a shingle, and where each shingle starts."""
-    words = [word.casefold() for word in _word().findall(text)]
+    words = _words(text)
     width = min(len(words), 3 if len(words) < 20 else 4)
     starts = defaultdict(list)
     for start in range(len(words) - width + 1):
@@ -125,29 +151,23 @@ def _compare(search: Search, at: int, entry: Entry, body: bytes, candidates: Ite
     text = body.decode(errors="replace")
     if entry.record["type"] in HTML:
         text = html.unescape(_TAG.sub(" ", text))
-    words = [sys.intern(word[0].casefold()) for word in _word().finditer(text)]
+    words = _words(text)
     for number in candidates:
         total, width, starts = _shingles(search.texts[number])
         shared: set[tuple[str, ...]] = set()
         run = longest = end = 0
-        for place, shingle in enumerate(zip(*(words[offset:] for offset in range(width)), strict=False)):
-            if shingle not in starts:
-                run = 0
-                continue
-            shared.add(shingle)
-            run = run + 1 if run else width
+        shingles, last = zip(*(words[offset:] for offset in range(width)), strict=False), -2
+        for place in compress(count(), map(starts.__contains__, shingles)):
+            shared.add(tuple(words[place : place + width]))
+            run, last = run + 1 if place == last + 1 else width, place
             if run > longest:
                 longest, end = run, place + width
-        if not shared:
-            continue
         covered = len({start + offset for shingle in shared for start in starts[shingle] for offset in range(width)})
+        if covered < (1 if search.min_overlap is None else max(search.min_overlap * total, min(total, _FEWEST_WORDS))):
+            continue
         spans = list(islice(_word().finditer(text), end - longest, min(end, end - longest + _PASSAGE)))
         passage = " ".join(text[spans[0].start() : spans[-1].end()].split())
-        if search.min_overlap is None:
-            enough = longest >= total or len(passage.encode()) >= REPEAT_BYTES
-        else:
-            enough = covered >= max(search.min_overlap * total, min(total, _FEWEST_WORDS))
-        if enough:
+        if search.min_overlap is not None or longest >= total or len(passage.encode()) >= REPEAT_BYTES:
             yield Match(at, number, round(covered / total, 3), min(longest, total), passage[:_PASSAGE])
 
 
@@ -158,17 +178,33 @@ def _folded(data: bytes) -> bytes:
 
 def _in_pack(search: Search, segment: Segment, part: Part) -> Iterator[tuple[Entry, bytes, set[int]]]:
     scan = _scanner(search)
-    holders: defaultdict[int, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    holders: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # by block: offsets and positions
     for block, data in segment.blocks():
-        if not scan(folded := _folded(data)):
+        if not (anchors := scan(folded := _folded(data))):
             continue
         if not holders:
             for position, (number, offset) in enumerate(segment.places()):
-                holders[number][offset].append(position)
-        for start, end in pairwise([*sorted(holders[block]), len(data)]):
-            if candidates := scan(folded[start:end]):
-                for entry in segment.entries(each for each in holders[block][start] if each in part.positions):
-                    yield entry, segment.body(entry), candidates
+                if type(offset) is int and 0 <= offset <= MAX_BLOCK:  # nothing has checked it yet
+                    holders[number].append((offset, position))
+        candidates = _by_body(anchors, folded, sorted({offset for offset, _ in holders[block]}))
+        wanted = (
+            position for offset, position in holders[block] if offset in candidates and position in part.positions
+        )
+        for entry in segment.entries(wanted):
+            yield entry, segment.body(entry), candidates[entry.place[1]]
+
+
+def _by_body(anchors: dict[bytes, set[int]], folded: bytes, starts: list[int]) -> dict[int, set[int]]:
+    """The texts that have an anchor in each of a block's bodies, by where the body starts."""
+    candidates: defaultdict[int, set[int]] = defaultdict(set)
+    edges = [*starts, len(folded)]
+    for anchor, texts in anchors.items():
+        following = 0
+        while following < len(starts) and (at := stringzilla.find(folded, anchor, edges[following])) >= 0:
+            following = bisect_right(starts, at, following + 1)
+            if at + len(anchor) <= edges[following]:
+                candidates[starts[following - 1]] |= texts
+    return candidates
 
 
 def _in_place(search: Search, segment: Segment, part: Part) -> Iterator[tuple[Entry, bytes, set[int]]]:
@@ -177,8 +213,8 @@ def _in_place(search: Search, segment: Segment, part: Part) -> Iterator[tuple[En
     for entry in segment.entries(part.positions):
         if entry.record["size"] <= MAX_BLOCK:
             body = body_of(segment, entry)
-            if candidates := _scanner(search)(_folded(body)):
-                yield entry, body, candidates
+            if anchors := _scanner(search)(_folded(body)):
+                yield entry, body, set().union(*anchors.values())
 
 
 def _search_segment(search: Search, part: Part) -> list[Match]:
