@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from pyroaring import BitMap
 
+from cas.audit.shapes import malformed
 from cas.audit.verify_segments import FINISH, Checked, Task, check_segment, tasks_for
 from cas.core.commits import NO_AUTHORITY, Authority
 from cas.core.encoding import MALFORMED, encode
@@ -102,7 +103,7 @@ def _verify(store: Store, trust: str | None, jobs: Jobs, progress: Progress | No
         state, objects = check_history(folder, head, result)
         if doubt := doubt_about(state, seen, trust):
             result.problems.append(Problem(doubt))
-        key_sum, parents = _check_segments(folder, state, objects, salt, jobs, progress, result)
+        key_sum, parents, origins = _check_segments(folder, state, objects, salt, jobs, progress, result)
         if result.problems:
             return
         if not trusted:  # it was another head that we distrusted
@@ -115,7 +116,9 @@ def _verify(store: Store, trust: str | None, jobs: Jobs, progress: Progress | No
     elif cached[0] != head:
         result.problems.append(Problem("the store kept changing while it was read: verify it again"))
     else:
-        _check_links(current(View, folder), parents, jobs, result)
+        view = current(View, folder)
+        result.problems += map(Problem, malformed(view, folder.history(head), origins))
+        _check_links(view, parents, jobs, result)
     if not result.problems and seen != head:
         home.remember(str(store.path), head)
 
@@ -201,21 +204,22 @@ def _check_segments(
     jobs: Jobs,
     progress: Progress | None,
     result: Verified,
-) -> tuple[int, list[bytes]]:
+) -> tuple[int, list[bytes], set[bytes]]:
     work = partial(_check_segment, folder.secret(state), salt, folder.has_bodies())
-    key_sum, parents, total = 0, [], sum(state.counts)
+    key_sum, parents, origins, total = 0, [], set[bytes](), sum(state.counts)
     for checked, part_sum in mapper_for(jobs)(work, tasks_for(folder, state)):
         result.records += checked.records
         result.blobs += checked.blobs
         key_sum += part_sum
         parents.append(checked.parents)
+        origins |= checked.origins
         if not checked.origins <= objects:
             checked.faults.append(f"segments/{state.roots[checked.number].hex()} names an unknown source or step")
         if checked.faults:
             result.problems.append(_problem(state, checked))
         if progress:
             progress(result.records, total - result.erased)
-    return key_sum, parents
+    return key_sum, parents, origins
 
 
 def _check_segment(secret: bytes, salt: int, bodies: bool, task: Task) -> tuple[Checked, int]:
