@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice, repeat
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from cas.core import trie
@@ -17,10 +17,9 @@ from cas.store.files import Location
 from cas.store.pool import Jobs, mapper_for
 from cas.store.state import State
 from cas.store.tries import KeyFile, spool_keys
-from cas.store.view import Part, View, members_of, read_parts
+from cas.store.view import Part, View, members_of, read_records
 
 TALLIED = ("source", "origin", "language", "license", "claim", "grant", "pii")
-_HASHED_AT_ONCE = 1024  # records; their names are hashed while the processor still has them at hand
 
 Traits = tuple[tuple[str, str], ...]  # (signal, value) pairs
 Hosts = dict[str, Sequence[int]]  # documents and bytes
@@ -98,42 +97,34 @@ def _count(folder: Location | None, tally_hosts: bool, task: _Task) -> _Counted:
     for number, members in enumerate(groups.values()):
         group_of.update(zip(members, repeat(number)))
     by_source: defaultdict[str, Hosts] = defaultdict(dict)
-    tables = [by_source[traits[0][1]] if traits else {} for traits in groups]
+    unlisted: Hosts = {}  # which give keys only
+    tables = [*(by_source[traits[0][1]] if traits else unlisted for traits in groups), unlisted]
+    numbers = map(group_of.get, members_of(task.parts), repeat(len(groups)))  # one more group, of all but members
     sizes: defaultdict[tuple[int, str, int | None], list[int]] = defaultdict(list)
-    keys, without_url, records = [], 0, read_parts(task.parts)
-    domains: set[str] = set()
-    for _ in range(0, sum(len(part.positions) for part in task.parts), _HASHED_AT_ONCE):
-        bodies, urls, hosts = [], [], set()
-        for at, entry, _segment in islice(records, _HASHED_AT_ONCE):
-            record, host = entry.record, None
-            if "body" in record:
-                bodies.append(record["body"][: trie.KEY_SIZE])
-            if "url" in record:
-                host, normal = split_url(record["url"])
-                urls.append(normal)
-                if host:
-                    hosts.add(host)
-            if (group := group_of.get(at)) is not None:
-                size = record.get("size", 0)
-                sizes[group, record.get("type", ""), record["time"] // DAY if "time" in record else None].append(size)
-                if not host:
-                    without_url += "url" not in record
-                elif tally_hosts:
-                    documents, total = tables[group].get(host, (0, 0))
-                    tables[group][host] = documents + 1, total + size
+    keys, without_url = [], 0
+    for records in read_records(task.parts):
+        urls = [split_url(record["url"]) if "url" in record else (None, None) for record in records]
         if folder:
-            keys.append(b"".join([*bodies, *trie.name_keys("url", urls), *_domain_keys(hosts, domains)]))
+            bodies = [record["body"][: trie.KEY_SIZE] for record in records if "body" in record]
+            keys.append(b"".join(bodies + trie.name_keys("url", [url for _, url in urls if url is not None])))
+        for record, (host, url), group in zip(records, urls, numbers, strict=False):
+            size = record.get("size", 0)
+            sizes[group, record.get("type", ""), record["time"] // DAY if "time" in record else None].append(size)
+            if host:
+                documents, total = tables[group].get(host, (0, 0))
+                tables[group][host] = documents + 1, total + size
+            elif url is None and group < len(groups):
+                without_url += 1
     named = list(groups)
-    cells = {(named[key[0]], *key[1:]): (len(each), sum(each)) for key, each in sizes.items()}
-    return _Counted(spool_keys(folder, keys) if folder else None, cells, dict(by_source), without_url)
+    cells = {(named[key[0]], *key[1:]): (len(each), sum(each)) for key, each in sizes.items() if key[0] < len(groups)}
+    spooled = spool_keys(folder, keys + _domain_keys([*chain(unlisted, *by_source.values())])) if folder else None
+    return _Counted(spooled, cells, dict(by_source) if tally_hosts else {}, without_url)
 
 
-def _domain_keys(hosts: set[str], known: set[str]) -> list[bytes]:
-    """The keys of these hosts and of the domains above them, less the known ones, which they then join."""
-    new = hosts - known
-    new |= {suffix for host in new if host.count(".") > 1 for suffix in host_suffixes(host)} - known
-    known |= new
-    return trie.name_keys("domain", new)
+def _domain_keys(hosts: list[str]) -> list[bytes]:
+    """Repeats may stay, since spooling drops them."""
+    above = {suffix for host in hosts if host.count(".") > 1 for suffix in host_suffixes(host)[1:]}
+    return trie.name_keys("domain", [*hosts, *above])
 
 
 def take_census(

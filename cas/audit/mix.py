@@ -23,7 +23,7 @@ from cas.store.pool import Jobs, mapper_for
 from cas.store.runs import as_numbers
 from cas.store.store import PathLike
 from cas.store.transaction import Transaction
-from cas.store.view import Part, View, read_parts
+from cas.store.view import Part, View, members_of, read_parts, read_records
 
 UNITS = ("documents", "bytes", "tokens")
 SELECTORS = ("source", "language", "domain", "license", "tag")
@@ -104,32 +104,38 @@ def read_mix(given: PathLike | Mapping[str, Any]) -> Object:
     return {"seed": 0, "unit": "documents", "budget": None, **mix, "part": parts}
 
 
-def _measure(seed: int, tokenizer: Tokenizer | None, parts: list[Part]) -> tuple[bytes, "array[int]"]:
-    """Each document's lot, and its address, bytes and tokens (with no tokenizer, its bytes of text)."""
-    lots, numbers, fresh, is_text = [], [], blake3(b"%d " % seed).copy, cache(has_tokens)
-    for at, entry, segment in read_parts(parts):
-        record = entry.record
+def _measure(seed: int, tokenizer: Tokenizer | None, parts: list[Part]) -> list["array[int]"]:
+    """The documents' addresses, lots, bytes and tokens (with no tokenizer, their bytes of text)."""
+    lots, sizes, tokens = [], [], []
+    fresh, is_text = blake3(b"%d " % seed).copy, cache(has_tokens)
+    for records in read_records(parts):
         # A lot follows from the document alone. Its id would not do: that differs between stores.
-        lots.append(fresh().update(record["body"] + record.get("url", "").encode()).digest(8))
-        tokens = record["size"] if is_text(record["type"]) else 0
-        if tokenizer and tokens:
-            counted = tokenizer(body_of(segment, entry).decode(errors="replace"))
-            if isinstance(counted, Mapping):
-                counted = counted["input_ids"]
-            tokens = len(counted) if isinstance(counted, Sized) else counted
-        numbers += [at, record["size"], tokens]
-    return b"".join(lots), array("Q", numbers)
+        lots += [fresh().update(record["body"] + record.get("url", "").encode()).digest(8) for record in records]
+        sizes += [record["size"] for record in records]
+        tokens += [record["size"] if is_text(record["type"]) else 0 for record in records]
+    if tokenizer:
+        tokens = [
+            size and _count_tokens(tokenizer, body_of(segment, entry))
+            for size, (_, entry, segment) in zip(tokens, read_parts(parts), strict=True)
+        ]
+    return [members_of(parts).to_array(), as_numbers(b"".join(lots)), array("Q", sizes), array("Q", tokens)]
+
+
+def _count_tokens(tokenizer: Tokenizer, body: bytes) -> int:
+    counted = tokenizer(body.decode(errors="replace"))
+    if isinstance(counted, Mapping):
+        counted = counted["input_ids"]
+    return len(counted) if isinstance(counted, Sized) else counted
 
 
 class Scales:
     """Measures each document once, so that the slow part can be done before the store is locked."""
 
-    _table: Any  # addresses in order, and their bytes and tokens
-    _by_lot: Any  # the table's columns in the order of their lots
-
     def __init__(self, seed: int, tokenizer: Tokenizer | None, jobs: Jobs) -> None:
         self._seed, self._tokenizer, self._jobs = seed, tokenizer, jobs
-        self._measured, self._lots, self._numbers = Members(), array("Q"), array("Q")
+        self._measured = Members()
+        self._table: Any = None  # the four rows that `_measure` gives, by address
+        self._by_lot: Any = None  # its columns in the order of their lots
 
     def _measure(self, view: View, fresh: Members) -> None:
         import numpy as np
@@ -137,14 +143,15 @@ class Scales:
         if self._tokenizer:
             view.folder.require_bodies()
         mapper = mapper_for(self._jobs, None if self._tokenizer else len(fresh))
-        for lots, numbers in mapper(partial(_measure, self._seed, self._tokenizer), view.parts(fresh)):
-            self._lots += as_numbers(lots)
-            self._numbers += numbers
-        self._measured |= fresh
-        table = np.frombuffer(self._numbers, np.uint64).reshape(-1, 3).T
-        by_address = table[0].argsort(kind="stable")
-        self._table = table.take(by_address, axis=1)
-        self._by_lot = np.frombuffer(self._lots, np.uint64)[by_address].argsort(kind="stable")
+        pieces = mapper(partial(_measure, self._seed, self._tokenizer), view.parts(fresh))
+        table = np.hstack([np.array(piece, np.uint64) for piece in pieces])
+        if self._measured:
+            table = np.hstack([self._table, table])
+            table = table[:, table[0].argsort()]
+        self._table, self._measured = table, self._measured | fresh
+        self._by_lot = table[1].argsort()
+        if (np.diff(table[1][self._by_lot]) == 0).any():  # copies share a lot, and then the earlier goes first
+            self._by_lot = table[1].argsort(kind="stable")
 
     def _weigh(self, view: View, members: Members, unit: str) -> tuple[Any, Any]:
         """For each measured document, whether it is one of these, and what it amounts to."""
@@ -152,7 +159,7 @@ class Scales:
 
         if fresh := members - self._measured:
             self._measure(view, fresh)
-        addresses, sizes, tokens = self._table
+        addresses, _, sizes, tokens = self._table
         among = np.zeros(len(addresses), bool)
         among[addresses.searchsorted(np.frombuffer(members.to_array(), np.uint64))] = True
         amounts = {"documents": among, "bytes": sizes, "tokens": tokens}[unit]

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 from pyroaring import BitMap
@@ -14,7 +15,7 @@ from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, by_seg
 from cas.store.folder import Folder, parse_note
 from cas.store.index import IndexReader
 from cas.store.runs import as_numbers, sort_keys
-from cas.store.segment import REBUILD, Entry, Segment, SegmentFile
+from cas.store.segment import GROUP, REBUILD, Entry, Segment, SegmentFile
 from cas.store.state import State
 
 SHORTEST_ID = 4  # hex digits
@@ -35,6 +36,15 @@ def read_parts(parts: Iterable[Part]) -> Iterator[tuple[int, Entry, Segment]]:
         base = address(number)
         with file.open() as segment:
             yield from zip(map(base.__add__, positions), segment.entries(positions), repeat(segment))
+
+
+def read_records(parts: Iterable[Part]) -> Iterator[list[Object]]:
+    """Only the records, in order and in short lists, which cost less to work through than one at a time."""
+    for _, file, positions in parts:
+        with file.open() as segment:
+            records = map(attrgetter("record"), segment.entries(positions))
+            while batch := list(islice(records, GROUP)):
+                yield batch
 
 
 def members_of(parts: Iterable[Part]) -> Members:

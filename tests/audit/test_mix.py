@@ -6,6 +6,8 @@ import pytest
 from samples import texts, write_jsonl
 
 import cas
+from cas.audit.mix import Scales
+from cas.core.sets import Members
 
 BOOKS, NEWS = texts(60, "book"), texts(40, "news")
 WORDS = {row["url"]: len(row["text"].split()) for row in BOOKS + NEWS}
@@ -136,3 +138,14 @@ def test_the_draw_follows_the_seed_and_not_the_store(take, tmp_path):
 def test_bad_mixes_name_the_fault(take, prov, toml, status, said):
     Path("mix.toml").write_text(toml)
     assert said in prov("snapshot", "v1", "--policy", "raw", "--mix", "mix.toml", status=status)["error"]
+
+
+def test_copies_are_drawn_in_order_however_they_were_measured(store):
+    rows = [{"text": f"Text {number % 3}", "id": number} for number in range(300)]
+    cas.add(store, write_jsonl("copies.jsonl", rows), license="CC0-1.0", dataset="copies")
+    view = store.view()
+    members, at_once, in_parts = view.dataset("copies"), Scales(0, None, 1), Scales(0, None, 1)
+    in_parts.total(view, Members(list(members)[150:]), "bytes")
+    drawn = at_once.draw(view, members, "documents", 40)
+    assert list(drawn) in [list(members)[text:120:3] for text in range(3)]
+    assert in_parts.draw(view, members, "documents", 40) == drawn
