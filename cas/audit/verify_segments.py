@@ -1,6 +1,7 @@
 """Checks one segment: its ids, records and bodies. `verify` and a pull run this in their workers."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -82,7 +83,16 @@ def _url(record: Object) -> str | None:
 
 def _entries(segment: Segment, task: Task, checked: Checked) -> Iterator[Entry]:
     """The records that can be read; the others are noted."""
-    for position in range(segment.count):
+    for start in range(0, segment.count, GROUP):
+        positions = BitMap(range(start, min(start + GROUP, segment.count)))
+        with suppress(DamagedError):  # which record it is shows below
+            yield from list(segment.entries(positions - task.erased))
+            positions &= task.erased
+        yield from _one_by_one(segment, positions, task, checked)
+
+
+def _one_by_one(segment: Segment, positions: BitMap, task: Task, checked: Checked) -> Iterator[Entry]:
+    for position in positions:
         try:
             if position not in task.erased:
                 yield segment.entry(position)

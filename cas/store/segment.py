@@ -4,6 +4,7 @@ Every read is checked against the segment's root. The table holds the root of ea
 roots are inner nodes of the segment's tree, so one record costs one group's hashes.
 """
 
+import os
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -342,7 +343,10 @@ class Segment:
             yield from self._group_entries(group, list(some))
 
     def _group_entries(self, group: int, positions: list[int]) -> Iterator[Entry]:
-        """Decoding a group's records in one call halves the cost. `verify` still decodes each alone."""
+        """Decoding a group's records in one call halves the cost.
+
+        A random mark follows each. If every mark comes out in its place, each record decoded as it would alone.
+        """
         self._require(positions[-1])
         ids, fields = self._load(group)
         encoded, blocks, offsets = fields[::3], fields[1::3], fields[2::3]
@@ -351,8 +355,11 @@ class Segment:
             ids, encoded, blocks, offsets = ([column[each % GROUP] for each in positions] for column in columns)
         if set(map(type, encoded)) == {bytes} and record_id.each(encoded) == ids:
             with suppress(DamagedError):
-                records = decode(b"\x99%b%b" % (len(ids).to_bytes(2), b"".join(encoded)), "records")
-                if len(records) == len(ids) and all(map(_is_record, records)):
+                mark = os.urandom(8)
+                marked = (b"\x48" + mark).join([*encoded, b""])
+                items = decode(b"\x99%b%b" % ((2 * len(ids)).to_bytes(2), marked), "records")
+                records = items[::2]
+                if items[1::2] == [mark] * len(ids) and all(map(_is_record, records)):
                     rows = zip(positions, ids, encoded, records, zip(blocks, offsets, strict=True), strict=True)
                     return map(_as_entry, rows)
         return map(self.entry, positions)  # which names the damage

@@ -67,3 +67,13 @@ def test_no_changed_byte_gives_a_reader_other_content(tmp_path):
         with pytest.raises(DamagedError), file.open() as segment:
             assert read(file) == bodies
             segment.check_bytes()
+
+
+def test_a_record_cannot_pass_off_its_tail_as_the_next_one(tmp_path):
+    first, hidden, second = ({"kind": "import", "origin": b"o", "row": row} for row in range(3))
+    with SegmentWriter(tmp_path) as writer:
+        writer.add_record(encode(first) + encode(hidden), None)
+        writer.add_record(encode(second), None)
+        root = writer.finish()
+    with SegmentFile(writer.path, root, 2).open() as segment:
+        assert [entry.record for entry in segment.entries(range(2))] == [first, second]
