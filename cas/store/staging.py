@@ -4,6 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from pyroaring import BitMap
@@ -25,9 +26,12 @@ class Workspace(NamedTuple):
     erased_bodies: frozenset[bytes] = frozenset()  # the keys of texts that a step must not store again
 
 
+_keys_for = lru_cache(maxsize=1)(Keys)  # so that a worker remembers hosts from one segment to the next
+
+
 class KeyCollector:
     def __init__(self, secret: bytes) -> None:
-        self.keys = Keys(secret)
+        self.keys = _keys_for(secret)
         self._joined: list[bytes] = []
         self._positions: list[int] = []
 
