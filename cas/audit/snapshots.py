@@ -195,6 +195,8 @@ def _put_evidence(
     transaction: Transaction, decision: Decision, covered: Members, census: "Census", jobs: Jobs
 ) -> Object:
     """Store what proofs, reports and `diff` need. The snapshot only names it."""
+    import orjson
+
     from cas.audit.roster import put_roster
     from cas.store.tries import build_trie
 
@@ -208,7 +210,7 @@ def _put_evidence(
     }
     tallies = {
         "cells": census.cells(),
-        "hosts": transaction.put_note({"hosts": census.hosts}),
+        "hosts": transaction.put_note({"hosts": orjson.dumps(census.hosts)}),
         "collected": len(decision.members),
         "withheld": decision.withheld,
         "findings": _findings(transaction, decision.members),

@@ -29,6 +29,10 @@ from cas.store.view import View
 ERASING = "erasing"  # a file that exists from before a tombstone's commit until its packs are replaced
 
 
+def _json(value: object) -> bytes:
+    return value if isinstance(value, bytes) else json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
 class Transaction(View):
     """Made by `Store.transaction`, which holds the store's lock meanwhile."""
 
@@ -73,9 +77,9 @@ class Transaction(View):
         return self.put_file("blobs", data)
 
     def put_note(self, note: Mapping[str, object]) -> bytes:
-        """Salted, so that the digest that outlives an erasure cannot confirm a guess."""
-        text = json.dumps({"salt": unique_name(), **note}, ensure_ascii=False)
-        return self.put_blob(text.encode(errors="replace"))
+        """Salted, so that the digest that outlives an erasure cannot confirm a guess. Bytes are JSON already."""
+        fields = (b"%b: %b" % (_json(key), _json(value)) for key, value in {"salt": unique_name(), **note}.items())
+        return self.put_blob(b"{%b}" % b", ".join(fields))
 
     def blob(self, identity: bytes) -> bytes | None:
         waiting = self._files["blobs"].get(identity)
@@ -178,12 +182,11 @@ class Transaction(View):
     def _content(self, operation: str, note: bytes) -> Object:
         members, blobs = self._erasure
         erasure = {"set": self.pack(members), "blobs": sorted(map(list, blobs.items()))} if members or blobs else None
+        new = range(self._first_new, len(self.roots))
         optional = {
             "parent": self.commits[-1] if self.commits else None,
             "authority": self.authority.commit,
-            "segments": [list(pair) for pair in zip(self.roots, self.counts, strict=True)][self._first_new :]
-            if self._runs
-            else None,
+            "segments": [[self.roots[number], self.counts[number]] for number in new] if self._runs else None,
             "changes": self._changes and self.put_object({"changes": self._changes}),
             "erasure": erasure and self.put_object(erasure),
             "refs": self._refs,
