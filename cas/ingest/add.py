@@ -118,7 +118,7 @@ def commit_staged(
     documents = (admission.new | admission.known) - transaction.found("role")
     declare(transaction, documents, said)
     # `run` replaces members, so a dataset remembers what it has taken in, and a retry brings nothing back.
-    transaction.change_set("dataset", dataset, add=documents - transaction.members("intake", dataset))
+    transaction.change_set("dataset", dataset, add=documents - transaction.members("intake", dataset, documents))
     transaction.change_set("intake", dataset, add=documents)
     decision = decide(transaction, documents)
     withheld = Counter(decision.withheld) + Counter(removed=admission.refused)

@@ -40,7 +40,7 @@ def sign_in(transaction: Transaction, batches: Sequence[Recorded], jobs: Jobs) -
     new = admission.new
     transaction.find("added", {(iso(transaction.now())[:10], "observed"): new})
     for origin, batch in origins.items():
-        if of := new & transaction.found("origin", origin.hex()):
+        if of := transaction.found("origin", origin.hex(), among=new):
             _register_source(transaction, batch.origin["source"], batch.source)
             _apply_their_word(transaction, batch, of - transaction.found("role"))
     if files := transaction.found("role", "opt_out"):

@@ -51,7 +51,7 @@ def remedies(view: View, decision: Decision, policy: Policy = RIGHTS, dataset: s
             continue
         markup = ["extract"] if open_cases.intersect(view.found("format", "markup")) else []
         steps = " ".join(dict.fromkeys([*markup, *policy.steps]))
-        names = [name for name, of in view.values("source").items() if of.intersect(open_cases)][:3]
+        names = [name for name, of in view.values("source", open_cases).items() if of][:3]
         sources = " ".join(shlex.quote(source_name(view, name)) for name in names)
         advice[reason] = REMEDIES[reason].format(
             source=sources, steps=steps, options=_options(decision.purpose, dataset)

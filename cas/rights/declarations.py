@@ -42,7 +42,7 @@ class Declarations:
 
 
 def declare_finding(transaction: Transaction, signal: str, value: str, members: Members) -> None:
-    news = members - transaction.verdicts(signal).get((value, "declared"), Members())
+    news = members - transaction.verdicts(signal, members).get((value, "declared"), Members())
     verdicts = graph.handed_down(transaction, signal, {(value, "declared"): news})
     permits = signal == "grant" or (signal == "claim" and (known := licenses.terms(value)) and known.open)
     if permits and (merged := union(verdicts.values()) & transaction.found("merged")):

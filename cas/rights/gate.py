@@ -62,9 +62,9 @@ class _Case:
         self.granted, self.sensitive_granted, self.licensed = Members(), Members(), Members()
 
     def values(self, signal: str) -> Iterator[tuple[str, Members]]:
-        for value, members in self.view.values(signal).items():
-            if members.intersect(self.members):
-                yield value, members & self.members
+        for value, members in self.view.values(signal, self.members).items():
+            if members:
+                yield value, members
 
     def terms(self) -> Iterator[tuple[str, Members]]:
         yield "removed", self.view.members("store", "removed") | self.view.erased

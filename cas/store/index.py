@@ -177,9 +177,7 @@ class IndexWriter:
                 for key, run in touched:
                     transaction.put(key, run.data)
             for group, name in state.changed:
-                members = state.members(group, name)
-                members.run_optimize()
                 key = _SET + blob_id(cbor2.dumps([group, name]))[:16]
-                transaction.put(key, _seal([group, name, members.serialize()]))
+                transaction.put(key, _seal([group, name, state.serialized(group, name)]))
             transaction.put(_SUMMARY, _seal([state.summary(), sum(map(len, state.groups.values()))]))
         state.changed.clear()

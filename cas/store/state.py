@@ -1,5 +1,6 @@
 """The state of a store: the fold of its commits. Nothing here does I/O."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from cas.core.commits import NO_AUTHORITY, Authority, Commit
 from cas.core.encoding import MALFORMED, Object
 from cas.core.errors import DamagedError
-from cas.core.sets import POSITION_BITS, Members, span, union, unpack_set
+from cas.core.sets import POSITION_BITS, Members, address, extend_serialized, span, union, unpack_set
 from cas.core.times import now
 from cas.store.segment import MAX_RECORDS
 
@@ -22,6 +23,10 @@ Verdict = tuple[str, str]  # a finding's value and basis
 class Ref(NamedTuple):
     object: bytes
     commit: int  # the position in history of the commit that last set it
+
+
+def _lowest(members: Members) -> int:
+    return members.min() if members else 1 << 64
 
 
 class State:
@@ -45,6 +50,8 @@ class State:
         self.groups: dict[str, dict[str, Members | bytes]] = {}  # a set is parsed when it is first used
         self.changed: set[tuple[str, str]] = set()
         self._private: set[tuple[str, str]] = set()  # sets that no caller holds, which may change in place
+        self._first_unstored = 0  # the sets that came from the index lie below this address
+        self._tails = defaultdict[tuple[str, str], Members](Members)  # what those not yet parsed have gained from it on
         self._last_judged: dict[str, int] = {}  # no set of the group has a higher address
 
     @property
@@ -59,21 +66,32 @@ class State:
     def numbers(self) -> dict[bytes, int]:
         return {root: number for number, root in enumerate(self.roots)}
 
-    def members(self, group: str, name: str) -> Members:
-        found = self._parsed(group, name)
+    def members(self, group: str, name: str, among: Members | None = None) -> Members:
+        """With `among`, only those. If they are all newer than the index, the stored set is not even parsed."""
+        if among is not None:
+            return self._held(group, name, _lowest(among)) & among
+        whole = self._held(group, name)
         self._private.discard((group, name))
-        return found
+        return whole
 
-    def _parsed(self, group: str, name: str) -> Members:
+    def _held(self, group: str, name: str, start: int = -1) -> Members:
+        """The set itself, which may lack its members below `start`."""
         found = self.groups.get(group, {}).get(name)
         if isinstance(found, bytes):
+            if start >= self._first_unstored:
+                return self._tails[group, name]
             found = self.groups[group][name] = Members.deserialize(found)
-            self._private.add((group, name))
+            found |= self._tails.pop((group, name), Members())
         return Members() if found is None else found
 
-    def sets(self, group: str) -> Iterator[tuple[str, Members]]:
+    def serialized(self, group: str, name: str) -> bytes:
+        stored, members = self.groups[group][name], self._held(group, name, self._first_unstored)
+        members.run_optimize()
+        return extend_serialized(stored, members) if isinstance(stored, bytes) else members.serialize()
+
+    def sets(self, group: str, among: Members | None = None) -> Iterator[tuple[str, Members]]:
         for name in sorted(self.groups.get(group, ())):
-            yield name, self.members(group, name)
+            yield name, self.members(group, name, among)
 
     @property
     def erased(self) -> Members:
@@ -86,26 +104,25 @@ class State:
     def signals(self) -> list[str]:
         return sorted(group.removeprefix(FINDING) for group in self.groups if group.startswith(FINDING))
 
-    def verdicts(self, signal: str) -> dict[Verdict, Members]:
+    def verdicts(self, signal: str, among: Members | None = None) -> dict[Verdict, Members]:
         found = {}
-        for name, members in self.sets(FINDING + signal):
+        for name, members in self.sets(FINDING + signal, among):
             basis, value = name.split("/", 1)
             found[value, basis] = members
         return found
 
-    def values(self, signal: str) -> dict[str, Members]:
+    def values(self, signal: str, among: Members | None = None) -> dict[str, Members]:
         """The records that now have each value of a signal, whatever the basis."""
         found: dict[str, Members] = {}
-        for (value, _), members in self.verdicts(signal).items():
+        for (value, _), members in self.verdicts(signal, among).items():
             found[value] = found[value] | members if value in found else members
         return found
 
-    def found(self, signal: str, *values: str) -> Members:
+    def found(self, signal: str, *values: str, among: Members | None = None) -> Members:
         """The records that have one of these values; with none given, any value."""
-        names = (
-            name for name in self.groups.get(FINDING + signal, ()) if not values or name.split("/", 1)[1] in values
-        )
-        return union(self._parsed(FINDING + signal, name) for name in names)
+        group = FINDING + signal
+        names = (name for name in self.groups.get(group, ()) if not values or name.split("/", 1)[1] in values)
+        return union(self._held(group, name) if among is None else self.members(group, name, among) for name in names)
 
     def commit_of(self, address: int) -> bytes:
         return self.commits[self.segment_commits[address >> POSITION_BITS]]
@@ -147,7 +164,7 @@ class State:
 
     def _edit(self, group: str, name: str, added: Members, removed: Members) -> None:
         """A copy costs an entry for every segment, so one is made only if a caller holds the set."""
-        members = self._parsed(group, name)
+        members = self._held(group, name, min(_lowest(added), _lowest(removed)))
         if (group, name) not in self._private:
             members = self.groups.setdefault(group, {})[name] = members.copy()
             self._private.add((group, name))
@@ -165,17 +182,12 @@ class State:
     def _find(self, signal: str, verdicts: dict[Verdict, Members]) -> None:
         """A finding replaces what earlier ones said of the same signal for the same records."""
         group, judged = FINDING + signal, union(verdicts.values())
-        names = self.groups.get(group, ())
-        if group not in self._last_judged:
-            self._last_judged[group] = max(
-                (of.max() for name in names if (of := self._parsed(group, name))), default=-1
-            )
-        if judged:
-            if judged.min() <= self._last_judged[group]:  # most findings are of new records, and there may be many sets
-                for name in names:
-                    if self._parsed(group, name).intersect(judged):
-                        self._edit(group, name, Members(), judged)
-            self._last_judged[group] = max(self._last_judged[group], judged.max())
+        start, last = _lowest(judged), self._last_judged.get(group, self._first_unstored - 1)
+        if start <= last:  # most findings are of new records, and there may be many sets
+            for name in self.groups.get(group, ()):
+                if self._held(group, name, start).intersect(judged):
+                    self._edit(group, name, Members(), judged)
+        self._last_judged[group] = max(last, judged.max()) if judged else last
         for (value, basis), members in verdicts.items():
             if basis not in BASES or not isinstance(value, str):
                 raise ValueError("a verdict has an unknown basis or no value")
@@ -221,4 +233,5 @@ class State:
             setattr(self, name, value)
         self.authority = Authority(*summary["authority"])
         self.refs = {name: Ref(*ref) for name, ref in summary["refs"].items()}
-        self.groups = groups
+        self.groups, self._first_unstored = groups, address(len(self.roots))
+        self._private = {(group, name) for group, names in groups.items() for name in names}

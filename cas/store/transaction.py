@@ -93,8 +93,8 @@ class Transaction(View):
         return self.object(self._refs[name]) if name in self._refs else super().ref(name)
 
     def change_set(self, group: str, name: str, *, add: Members | None = None, remove: Members | None = None) -> None:
-        held = self.members(group, name)
-        added, removed = (add or Members()) - held, ((remove or Members()) & held) - (add or Members())
+        add, remove = add or Members(), remove or Members()
+        added, removed = add - self.members(group, name, add), self.members(group, name, remove) - add
         if added or removed:
             self._change_set(group, name, added, removed)
             self._changes.append({"group": group, "name": name, "add": self.pack(added), "remove": self.pack(removed)})

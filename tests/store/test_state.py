@@ -11,20 +11,34 @@ from cas.store.state import State
 def test_findings_replace_earlier_ones_and_leave_handed_out_sets_alone():
     chooser, state, model, held = random.Random(1), State(), {}, []
     for step in range(400):
-        if step % 50 == 49:  # as if read from the index
-            groups = {group: {name: of.serialize() for name, of in state.sets(group)} for group in state.groups}
+        if chooser.random() < 0.2:  # as if saved in the index and read again
+            groups = {group: {name: state.serialized(group, name) for name in of} for group, of in state.groups.items()}
             state, summary = State(), state.summary()
             state.restore(summary, groups)
-        segment = chooser.choice([step, chooser.randrange(step + 1)])
+        state._add_segment(step.to_bytes(32), 400)
+        segment = max(0, step - chooser.choice([0, 0, 0, 1, 1, 2, chooser.randrange(400)]))
         judged = [address(segment, each) for each in chooser.sample(range(400), chooser.choice([0, 1, 5, 300]))]
         value = chooser.choice("abc")
         state._find("tag", {(value, "observed"): Members(judged)})
         model |= dict.fromkeys(judged, value)
-        if chooser.random() < 0.2:
+        among = Members(address(segment, each) for each in range(0, 400, 2))
+        assert state.found("tag", "a", among=among) == Members(at for at in among if model.get(at) == "a")
+        if chooser.random() < 0.1:
             held += [(of, of.copy()) for of in (*state.values("tag").values(), state.found("tag", value))]
     assert {at: value for value, of in state.values("tag").items() for at in of} == model
     assert len(state.found("tag")) == sum(map(len, state.values("tag").values()))
     assert all(of == then for of, then in held)
+
+
+def test_adding_new_documents_parses_no_stored_set(store, tmp_path, monkeypatch):
+    views, save = [], IndexWriter.save
+    monkeypatch.setattr(IndexWriter, "save", lambda self, view, *more: (views.append(view), save(self, view, *more)))
+    for text in ("a", "b"):
+        (tmp_path / "rows.jsonl").write_text(f'{{"text": "{text}", "url": "https://{text}.example/"}}')
+        cas.add(store, tmp_path / "rows.jsonl", license="CC0-1.0")
+    assert {type(held) for sets in views[-1].groups.values() for held in sets.values()} == {bytes}
+    assert len(store.view().dataset("main")) == 2
+    assert cas.verify(store).ok
 
 
 def test_an_index_agrees_however_its_equal_sets_are_laid_out(store, tmp_path):
