@@ -1,7 +1,7 @@
 """Deterministic CBOR (RFC 8949 §4.2) and the ids computed over it."""
 
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import cbor2
@@ -27,6 +27,17 @@ _INERT = {tag: partial(_as_it_is, tag) for tag in (4, 5, 25, 30, 35, 36, 256)}
 
 def encode(value: object) -> bytes:
     return cbor2.dumps(value, canonical=True)
+
+
+def in_key_order(value: Object) -> Object:
+    """With ASCII keys in this order, and no float or other map inside, the plain encoder gives what `encode` does."""
+    keys = _key_order(*value)
+    return dict(zip(keys, map(value.get, keys), strict=True))
+
+
+@lru_cache(maxsize=256)
+def _key_order(*keys: str) -> list[str]:
+    return sorted(sorted(keys), key=len)
 
 
 def decode(data: bytes, what: str, max_depth: int = MAX_DEPTH) -> Any:

@@ -50,10 +50,7 @@ def capture(record: Record) -> Item | None:
         warc[role] = True
     if "warc-segment-number" in fields:
         warc.setdefault("truncated", "segment")
-    try:
-        time = parse_time(fields.get("warc-date", ""))
-    except Unreadable:  # ClueWeb09, for one, has days such as 2008-10-294
-        time = None
+    time = _time(fields.get("warc-date", ""))
     item = Item("fetch", None, _media_type(fields.get("content-type", "")), None, url or None, time, warc=warc)
     start, codings, secrets = record.start, "", False
     if kind in ("response", "revisit") and data.startswith(b"HTTP", start, record.end):
@@ -70,6 +67,14 @@ def capture(record: Record) -> Item | None:
     if record.member and item.body is payload and not secrets:
         item.member = (record.member, start)
     return item
+
+
+@lru_cache(maxsize=1)  # a crawler makes many captures a second
+def _time(date: str) -> int | None:
+    try:
+        return parse_time(date)
+    except Unreadable:  # ClueWeb09, for one, has days such as 2008-10-294
+        return None
 
 
 @lru_cache(maxsize=64)

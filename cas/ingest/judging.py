@@ -114,7 +114,7 @@ def _judge_task(crawlers: tuple[str, ...], latest: bool, task: _Task) -> dict[La
             labels[f"robots{suffix}", verdict.robots, verdict.robots_basis].append(at)
         if latest and verdict.undecided and not verdict.reserved:
             continue  # a file that cannot be read today lifts no reservation
-        for label in tdm_labels(record, verdict, f"tdm{suffix}"):
+        for label in tdm_labels(record.get("status"), verdict, f"tdm{suffix}"):
             labels[label].append(at)
     return {label: Members(addresses) for label, addresses in labels.items()}
 

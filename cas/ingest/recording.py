@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cbor2
 from blake3 import blake3
 
-from cas.core.encoding import Object, blob_id, encode, object_id
+from cas.core.encoding import Object, blob_id, encode, in_key_order, object_id
 from cas.core.media import HTML, TEXTUAL, looks_like_html
 from cas.ingest.item import Item
 from cas.ingest.reading import Batch, Origin
@@ -61,11 +61,9 @@ def record_batch(workspace: Workspace, given: Given, batch: Batch) -> Recorded:
         context = _Context(identity, origin.get("agent"), web, given.evidence, labels)
         # Bodies push the interpreter out of the processor's caches, so what needs none is done for many in a row.
         while drafts := [_draft(stager, context, item) for item in islice(batch.items, _IN_A_ROW)]:
-            for record, labels, observed in drafts:
-                if observed is None:
-                    stager.add(record, cbor2.dumps(record), labels)
-                else:
-                    stager.add(record, encode(record), tuple(_labels(record, observed, labels)))
+            for record, plain, observed in drafts:
+                data = encode(record) if "place" in record else cbor2.dumps(record)
+                stager.add(record, data, plain if observed is None else _labels(record, observed, plain))
         return Recorded(stager.stage(), origin, source)
 
 
@@ -114,7 +112,7 @@ def _draft(stager: Stager, context: _Context, item: Item) -> tuple[Object, tuple
     observed = [] if role == "opt_out" else _observe(context, item, media_type)
     extras = {
         "role": role,
-        "warc": item.warc,
+        "warc": item.warc and in_key_order(item.warc),
         "place": None if role else item.place,
         "status": item.status,
         "status_line": item.status_line,
@@ -124,7 +122,7 @@ def _draft(stager: Stager, context: _Context, item: Item) -> tuple[Object, tuple
         "signals": observed,
         "refers": _referrals(item, role, observed),
     }
-    record |= {key: value for key, value in extras.items() if value}
+    record = in_key_order(record | {key: value for key, value in extras.items() if value})
     return record, _plain_labels(context.labels, _format(item, media_type), context.web, bool(url)), observed
 
 
@@ -187,38 +185,48 @@ def _plain_labels(common: tuple[Label, ...], form: str, web: bool, has_url: bool
     return (*common, ("format", form, "observed"), *located, *((signal, "unknown", "observed") for signal in unknown))
 
 
-def _labels(record: Object, observed: list[Observation], plain: tuple[Label, ...]) -> Iterator[Label]:
-    if "refers" in record:
-        yield "refers", "yes", "observed"
+def _labels(record: Object, observed: list[Observation], plain: tuple[Label, ...]) -> tuple[Label, ...]:
+    referring = (("refers", "yes", "observed"),) if "refers" in record else ()
     if "role" in record:
-        yield "role", record["role"], "observed"
-        yield from (label for label in plain if label[1] != "unknown")
-        return
+        return *referring, ("role", record["role"], "observed"), *(label for label in plain if label[1] != "unknown")
     unfetched = record.get("warc", {}).get("not_fetched")
-    if unfetched or "body" not in record:
-        yield "response", "not_fetched" if unfetched else "revisit", "observed"
-    if record.get("status", 200) != 200:
-        yield "response", "status", "observed"
-    if record.get("license", "").lower() not in _NO_LICENSE:
-        yield "license", licenses.normalize(record["license"]) or "unrecognised", "observed"
+    facts = unfetched, "body" in record, record.get("status"), record.get("license", "")
+    return referring + _document_labels(plain, tuple(observed), *facts)
+
+
+@lru_cache(maxsize=64)  # most documents are alike in all of this
+def _document_labels(
+    plain: tuple[Label, ...],
+    observed: tuple[Observation, ...],
+    unfetched: str | None,
+    has_body: bool,
+    status: int | None,
+    license: str,
+) -> tuple[Label, ...]:
+    labels: list[Label] = []
+    if unfetched or not has_body:
+        labels.append(("response", "not_fetched" if unfetched else "revisit", "observed"))
+    if status not in (None, 200):
+        labels.append(("response", "status", "observed"))
+    if license.lower() not in _NO_LICENSE:
+        labels.append(("license", licenses.normalize(license) or "unrecognised", "observed"))
     for signal, value, evidence in observed:
         if evidence == UNREAD:  # it may reserve, so no declaration can settle it
-            yield "c2pa", "unread", "observed"
+            labels.append(("c2pa", "unread", "observed"))
         elif signal == "challenge":
-            yield "response", "challenge", "observed"
+            labels.append(("response", "challenge", "observed"))
         elif signal == "license":
-            yield "license", value, "observed"
-    verdict = _NO_SITES.judge(record.get("url", ""), None, record["type"], observed)
-    stated = [label for label in tdm_labels(record, verdict) if label[1] != "unknown" or verdict.undecided]
+            labels.append(("license", value, "observed"))
+    verdict = _NO_SITES.judge("", None, "", observed)
+    stated = [label for label in tdm_labels(status, verdict) if label[1] != "unknown" or verdict.undecided]
     if unfetched == "robots_denied":
         stated.append(("robots", "denied", "observed"))
-    yield from stated
-    yield from (label for label in plain if all(label[0] != other[0] for other in stated))
+    return *labels, *stated, *(label for label in plain if all(label[0] != other[0] for other in stated))
 
 
-def tdm_labels(record: Object, verdict: sites.Verdict, signal: str = "tdm") -> Iterator[Label]:
+def tdm_labels(status: int | None, verdict: sites.Verdict, signal: str = "tdm") -> Iterator[Label]:
     """`none` takes an inspected response: a text without its headers and tags may have been reserved there."""
     for protocol, basis in verdict.reserved.items():
         yield signal, protocol, basis
     if not verdict.reserved:
-        yield signal, "none" if "status" in record and not verdict.undecided else "unknown", "observed"
+        yield signal, "none" if status and not verdict.undecided else "unknown", "observed"

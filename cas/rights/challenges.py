@@ -37,7 +37,7 @@ def challenge(page: Page, status: int | None) -> tuple[str, str] | None:
         return None
     found = _TITLE.search(page.lower, 0, MAX_BYTES)
     title = plain(page.body[found.start(1) : found.end(1)]) if found else ""
-    markers = [marker for marker in MARKERS if page.has(marker)]
+    markers = page.holding(MARKERS)
     named = _TITLES.fullmatch(title.lower().partition(" | ")[0].rstrip(".!?…"))
     if not markers and not named:
         return None

@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from html import unescape
+from itertools import compress, repeat
 from typing import NamedTuple
 
 import stringzilla
@@ -57,8 +58,9 @@ class Page:
                 position = stringzilla.find(self.lower, literal, position + 1)
         return sorted(positions)
 
-    def has(self, literal: bytes) -> bool:
-        return bool(stringzilla.contains(self.lower, literal))
+    def holding(self, literals: Collection[bytes]) -> list[bytes]:
+        """Those of these lower-case literals that the page has."""
+        return list(compress(literals, map(stringzilla.contains, repeat(self.lower), literals)))
 
     @property
     def edges(self) -> list[int]:

@@ -130,7 +130,7 @@ def _from_page(url: str | None, status: int | None, body: bytes, agent: str | No
     if not hits:
         return
     # Many pages have JSON-LD; it is worth reading only on those that have the key.
-    if page.has(b'"license"'):
+    if any(page.lower.startswith(b'"license"', hit - 1) for hit in hits):
         hits = sorted(hits + page.find(b"ld+json"))
     tags = list(page.tags_at(hits))
     if declared := declared_license(page, tags):
