@@ -158,7 +158,7 @@ def _reasons(view: View, redactor: Redactor) -> Iterable[bytes | None]:
             if (rule := view.ref(f"{kind}/{name}")) and redactor.names_subject_of(rule):
                 yield rule["note"]
                 made = view.refs.get(f"tombstone/{name}") or view.refs[f"{kind}/{name}"]
-                yield view.folder.commit(view.commits[made.commit]).content["note"]
+                yield view.folder.commit(view.commits[made.commit]).content.get("note")
 
 
 def _rows_by_note(view: View, rows: dict[int, set[str]]) -> dict[bytes | None, set[str]]:
@@ -168,7 +168,7 @@ def _rows_by_note(view: View, rows: dict[int, set[str]]) -> dict[bytes | None, s
         content = view.folder.commit(commit).content
         for root, _ in content.get("segments", ()):
             if (number := view.numbers.get(root, -1)) in rows:
-                found.setdefault(_now(view, content["note"]), set()).update(rows[number])
+                found.setdefault(_now(view, content.get("note")), set()).update(rows[number])
     return found
 
 

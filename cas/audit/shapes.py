@@ -1,7 +1,7 @@
 """The shape of each ref, origin and note. A signature shows who wrote one, and not that commands can read it.
 
 A shape is a type, a list of one shape, a tuple of shapes for a list of that length, a dict, or a test. In a dict, a
-key that ends in `?` may be absent or null, and `*` stands for all other keys. Unknown keys and refs are let be.
+key that ends in `?` may be absent, and `*` stands for all other keys. Unknown keys and refs are let be.
 """
 
 import json
@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import UnionType
 from typing import Any
 
+from cas.audit.pins import FIELDS
+from cas.core import names
 from cas.core.commits import Commit
 from cas.core.encoding import MALFORMED, Object
 from cas.core.errors import ProvError
@@ -56,8 +58,7 @@ def _fit_map(view: View, value: Object, shape: Object) -> bool:
     for field, each in shape.items():
         key = field.removesuffix("?")
         if key in value:
-            if value[key] is not None or key == field:
-                _fit(view, value[key], each, key)
+            _fit(view, value[key], each, key)
         elif key == field != "*":
             raise _MisfitError(f"lacks {key}")
     others = (key for key in value if key not in shape and f"{key}?" not in shape) if "*" in shape else ()
@@ -95,16 +96,11 @@ def _set(view: View, value: Any) -> bool:
     return view.unpack(value) is not None
 
 
-def _json(_: View, value: Any) -> bool:
-    return bool(json.dumps(value))
-
-
 def _selector(view: View, rule: Object) -> bool:
     """What `rules.hits` takes."""
     kind = rule.get("kind")
-    more: Object = (
-        {"names": [str]} if kind in BY_ORIGIN else {"prefixes": [(_count, _keys)]} if kind == "prefix" else {}
-    )
+    more: Object = {"names": [str]} if kind in BY_ORIGIN else {}
+    more["prefixes" if kind == "prefix" else "prefixes?"] = [(_count, _keys)]
     return _fit(view, rule, {"kind": lambda *_: kind in KINDS, "keys": _keys, "lengths?": [_count], **more})
 
 
@@ -120,7 +116,8 @@ def _hold(view: View, held: Object) -> bool:
 
 def _grant(view: View, grant: Object) -> bool:
     shape = {"authorises": bool, "purposes": [str], "starts?": _time, "ends?": _time, "sensitive?": bool}
-    return _fit(view, grant, _TERMS | shape | {"documents": [_contract], "previous?": _object(dict)})
+    note = _note({"form?": _FORM | {"rights_holder": str, "link": [_LINK]}})
+    return _fit(view, grant, _TERMS | shape | {"documents": [_contract], "previous?": _object(dict), "note": note})
 
 
 def _contract(view: View, digest: Any) -> bool:
@@ -133,13 +130,17 @@ def _access(view: View, entry: Object) -> bool:
     return _fit(view, entry, {"event": str, "actor": str, "role": str, "time": _time, **named, **more})
 
 
+def _source_origin(view: View, name: str) -> bool:
+    return _fit(view, bytes.fromhex(name), _object(_SOURCE))
+
+
 def _hosts(view: View, note: Any) -> bool:
     """Read in pieces, as reports do: the table may have millions of rows."""
     from cas.audit.reports.tallying import Tally
 
     tables = Tally(hosts=[(1, note)]).host_rows(view, view.ref_names("source"))
     rows = (row for _, _, table in tables for row in table.values())
-    return isinstance(note, bytes) and all(documents > 0 <= size for documents, size in rows)
+    return isinstance(note, bytes) and all(type(documents) is type(size) is int for documents, size in rows)
 
 
 _COUNTS = {"*": _count}
@@ -151,18 +152,21 @@ _FORM = {
     "purposes?": [str],
     "retention_days?": _count,
     "sensitive?": bool,
-    "link?": [_LINK],
     "*": str,
 }
-_TERMS = {
-    "version": _count,
-    "personal?": bool,
-    "retention_days?": _count,
-    "note": _note({"name?": str, "form?": _FORM, "dataset?": {"name?": str}}),
-}
-_STEP = {"step": str, "version": str, "parameters": lambda view, value: {**value} == value and _json(view, value)}
+_TERMS = {"version": _count, "personal?": bool, "retention_days?": _count}
+_STEP = {"step": str, "version": str, "parameters": lambda _, value: json.dumps({**value})}
 _SOURCE = {"source": _names("source"), "collector?": str, "agent?": str, "vantage?": str, "corpus?": str}
-_CELL = {"type": str, "month?": str, "documents": _count, "bytes": _count, "source": [_names("source")], "*": [str]}
+_CELL = {
+    "type": str,
+    "month": str | None,
+    "documents": _count,
+    "bytes": _count,
+    "source": lambda view, some: some and _fit(view, some, [_names("source")]),
+    "origin": lambda view, some: some and _fit(view, some, [_source_origin]),
+    "grant?": [_names("grant")],
+    "*": [str],
+}
 _SNAPSHOT = {
     **dict.fromkeys(("name", "dataset", "purpose"), str),
     **dict.fromkeys(("documents", "bytes", "without_url"), _count),
@@ -178,7 +182,13 @@ _SNAPSHOT = {
     "mix?": _object({"unit": str, "parts": [{"*": int | float | None}], "note": _note({"mix?": dict})}),
 }
 _REFS: Object = {
-    "source": _TERMS | {"kind": str, "purposes?": [str], "generator_snapshot?": str},
+    "source": {
+        **_TERMS,
+        "kind": lambda _, kind: kind in names.KINDS,
+        "purposes?": [str],
+        "generator_snapshot?": str,
+        "note": _note({"name?": str, "form?": _FORM, "dataset?": {"name?": str}}),
+    },
     "grant": _grant,
     "snapshot": _SNAPSHOT,
     "pass": {
@@ -187,7 +197,7 @@ _REFS: Object = {
         "input": _set,
         "output": _set,
     },
-    "pin": {"run": str, "snapshot": _names("snapshot"), "*": str | None},
+    "pin": {"run": str, "snapshot": _names("snapshot"), **dict.fromkeys(FIELDS, str | None)},
     "export": {
         **dict.fromkeys(("purpose", "policy", "format"), str),
         **dict.fromkeys(("rank?", "world_size?", "piece_size?", "documents"), _count),
@@ -212,7 +222,7 @@ _ORIGIN = _object(lambda view, origin: _fit(view, origin, _STEP | {"dataset": st
 _FINDINGS: Object = {
     "source": _names("source"),
     "grant": _names("grant"),
-    "origin": lambda view, value: _fit(view, bytes.fromhex(value), _object(_SOURCE)),
+    "origin": _source_origin,
     "added": lambda view, day: _time(view, from_iso(day)),
 }
 

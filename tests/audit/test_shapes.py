@@ -26,9 +26,8 @@ def problems(store):
 
 def test_each_field_of_each_kind_of_ref_is_checked(full):
     forger, refs = Forger(full.path), {}
-    for name in {
-        name.partition("/")[0] + name * name.startswith("settings"): name for name in forger.view.refs
-    }.values():
+    kinds = {name if name.startswith("settings") else name.partition("/")[0]: name for name in forger.view.refs}
+    for name in kinds.values():
         for field in forger.view.ref(name).keys() - {"roster"}:
             spoiled = name if name.startswith("settings") else f"{name}-{field}"
             refs[spoiled] = field, forger.put_object({**forger.view.ref(name), field: WRONG})
@@ -49,7 +48,10 @@ def test_notes_origins_findings_and_a_snapshots_parts_are_checked(full):
     frozen, entry = view.ref("snapshot/v1"), view.record(0)
     tallies = forger.put_object({**view.object(frozen["tallies"]), "hosts": note(hosts=WRONG)})
     refs = {
-        "grant/press": {**view.ref("grant/press"), "note": note(form={"link": [{"from": "Press"}]})},
+        "grant/press": {
+            **view.ref("grant/press"),
+            "note": note(form={"rights_holder": "Press", "link": [{"from": "Press"}]}),
+        },
         "snapshot/v2": {**frozen, "name": "v2", "tallies": tallies},
         "pin/run-3/v9": {**view.ref("pin/run-1/v1"), "snapshot": "v9"},
         "rule/bare": view.ref(f"rule/{view.ref_names('rule')[0]}"),
