@@ -1,5 +1,7 @@
 """A proof, and every forgery of it that both checkers must refuse."""
 
+from pathlib import Path
+
 import cbor2
 from samples import page, robots, texts, write_jsonl, write_warc
 
@@ -35,9 +37,9 @@ def two_snapshots(store):
 
 
 def proof_of(store, snapshot="v1", **what):
+    Path("p.proof").unlink(missing_ok=True)  # it may be of another store
     cas.prove(store, snapshot, "p.proof", **what)
-    with open("p.proof", "rb") as file:
-        return file.read()
+    return Path("p.proof").read_bytes()
 
 
 def forgeries(store):
