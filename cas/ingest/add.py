@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
@@ -14,6 +14,7 @@ from cas.core.errors import InputError
 from cas.core.names import KINDS, check_name
 from cas.ingest.reading import Input, ReadOptions, read_batches, resolve
 from cas.ingest.recording import Given, Recorded, record_batch
+from cas.rights import licenses
 from cas.rights.declarations import Declarations, declare
 from cas.store import home
 from cas.store.pool import Jobs, Progress, mapper_for
@@ -22,6 +23,7 @@ from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
+_SHORT_WORK = 256 << 20  # bytes of input
 _VANTAGE = re.compile(r"([^:\s][^:]{0,63}):([A-Za-z]{2})")
 
 
@@ -78,15 +80,23 @@ def stage_inputs(
     options: ReadOptions,
     jobs: Jobs = None,
     progress: Progress | None = None,
-    meanwhile: Callable[[], object] | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Staging:
-    """The workers' half of `add`. It needs neither a key nor the index. `meanwhile` is called once they are busy."""
+    """The workers' half of `add`. It needs neither a key nor the index.
+
+    `meanwhile` is called before long work. In short work it is called as the last split starts, when cores fall idle.
+    """
     total = None if any(each.size is None for each in inputs) else sum(each.size or 0 for each in inputs)
+
+    def in_turn() -> Iterator[Input]:
+        short = total is not None and total < _SHORT_WORK
+        yield from inputs if short else ()
+        meanwhile()
+        yield from () if short else inputs
+
     staging, refused, done = Staging(), Counter[str](), 0
     options = replace(options, relay=options.relay and not callable(jobs))
-    for report, recorded in read_batches(inputs, options, partial(record_batch, workspace, given), mapper_for(jobs)):
-        if meanwhile and not staging.batches:
-            meanwhile()
+    for report, recorded in read_batches(in_turn(), options, partial(record_batch, workspace, given), mapper_for(jobs)):
         staging.batches.append(recorded)
         staging.files += (name for name in report.files if name not in report.passed_over)
         staging.passed_over += report.passed_over
@@ -182,10 +192,11 @@ def add(
 
 
 def _prepare_commit(view: View) -> None:
-    """Slow imports, which would otherwise leave the other cores idle. A damaged key still stops the work early."""
+    """Open the key, and load the code that a commit needs."""
     home.load_key(home.choose_signer(view.authority, "writer"))
     for module in ("cas.ingest.signing_in", "cas.rights.advice"):
         import_module(module)
+    licenses.terms("LicenseRef-none")  # compiles the table
 
 
 def as_paths(paths: PathLike | Sequence[PathLike]) -> list[str]:

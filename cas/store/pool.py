@@ -136,9 +136,9 @@ def fork_map(function: Callable[[Task], Result], tasks: Iterable[Task], jobs: in
             else:
                 for worker in select.select(list(busy), [], [])[0]:
                     finished[busy.pop(worker)] = worker.receive()
+                    if not upcoming:
+                        worker.kill()  # ending takes a while, which can pass beside the others' work
     finally:
-        for worker in workers:  # each takes a while to end, which they can do side by side
-            worker.kill()
         for worker in workers:
             worker.stop()
 
