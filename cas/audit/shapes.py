@@ -125,9 +125,23 @@ def _contract(view: View, digest: Any) -> bool:
 
 
 def _access(view: View, entry: Object) -> bool:
-    more = {"request": {"hours": _count, "note": _REASON}, "approve": {"until": _time}}.get(entry.get("event", ""), {})
+    by_event: Object = {"request": {"hours": _count, "note": _REASON}, "approve": {"until": _time}}
+    more = by_event.get(entry.get("event", ""), {})
     named = {"snapshot?": _names("snapshot"), "record?": str, "request?": str}
     return _fit(view, entry, {"event": str, "actor": str, "role": str, "time": _time, **named, **more})
+
+
+def _snapshot(view: View, frozen: Object) -> bool:
+    _fit(view, frozen, _SNAPSHOT)
+    tallies, documents = view.folder.object(frozen["tallies"]), frozen["documents"]
+    collected, found = tallies["collected"], (n for counts in tallies["findings"].values() for n in counts.values())
+    if (
+        sum(cell["documents"] for cell in tallies["cells"]) != documents
+        or sum(tallies["withheld"].values()) != collected - documents
+        or not max(found, default=0) <= collected <= sum(view.counts)
+    ):
+        raise _MisfitError("has tallies that do not add up")
+    return True
 
 
 def _source_origin(view: View, name: str) -> bool:
@@ -190,7 +204,7 @@ _REFS: Object = {
         "note": _note({"name?": str, "form?": _FORM, "dataset?": {"name?": str}}),
     },
     "grant": _grant,
-    "snapshot": _SNAPSHOT,
+    "snapshot": _snapshot,
     "pass": {
         **dict.fromkeys(("in", "changed", "dropped", "failed"), _count),
         "step": _object(_STEP),

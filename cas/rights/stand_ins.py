@@ -90,7 +90,8 @@ def _copies(view: View, dataset: str, records: Members) -> Iterator[tuple[int, b
         if view.object(record["origin"]).get("dataset") != dataset:
             continue
         if "survivor" in record:
-            first[parent] = first.get(record["survivor"], record["survivor"])
+            survivor: bytes = record["survivor"]
+            first[parent] = first.get(survivor, survivor)
             yield at, parent, first[parent]
         elif parent in first:
             first[entry.id] = first[parent]

@@ -47,12 +47,14 @@ def test_notes_origins_findings_and_a_snapshots_parts_are_checked(full):
 
     frozen, entry = view.ref("snapshot/v1"), view.record(0)
     tallies = forger.put_object({**view.object(frozen["tallies"]), "hosts": note(hosts=WRONG)})
+    inflated = forger.put_object({**view.object(frozen["tallies"]), "withheld": {"quality": 2**31}})
     refs = {
         "grant/press": {
             **view.ref("grant/press"),
             "note": note(form={"rights_holder": "Press", "link": [{"from": "Press"}]}),
         },
         "snapshot/v2": {**frozen, "name": "v2", "tallies": tallies},
+        "snapshot/v3": {**frozen, "name": "v3", "tallies": inflated},
         "pin/run-3/v9": {**view.ref("pin/run-1/v1"), "snapshot": "v9"},
         "rule/bare": view.ref(f"rule/{view.ref_names('rule')[0]}"),
     }
@@ -62,6 +64,12 @@ def test_notes_origins_findings_and_a_snapshots_parts_are_checked(full):
     fields["changes"] = forger.put("objects", encode({"changes": [finding]}))
     forger.commit(refs={name: forger.put_object(value) for name, value in refs.items()}, note=note(message=1), **fields)
     found = "\n".join(problems(full))
-    for place in ("note.form.link.0 lacks to", "tallies.hosts", "pin/run-3/v9", "tombstone of rule/bare"):
+    for place in (
+        "note.form.link.0 lacks to",
+        "tallies.hosts",
+        "do not add up",
+        "pin/run-3/v9",
+        "tombstone of rule/bare",
+    ):
         assert place in found
     assert "the origin objects/" in found and "added=Tuesday" in found and "the note of commit" in found
