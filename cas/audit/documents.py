@@ -107,7 +107,7 @@ class Describer:
         return self._names[source]
 
 
-_BOOKKEEPING = frozenset({"source", "origin", "located", "refers", "role", "format", "merged"})
+_BOOKKEEPING = frozenset({"source", "origin", "located", "refers", "role", "format", "merged", "compared"})
 
 
 def _tdm(values: list[str]) -> str:

@@ -173,7 +173,7 @@ _STEP = {"step": str, "version": str, "parameters": lambda _, value: json.dumps(
 _SOURCE = {"source": _names("source"), "collector?": str, "agent?": str, "vantage?": str, "corpus?": str}
 _CELL = {
     "type": str,
-    "month": str | None,
+    "month": lambda view, month: month is None or _time(view, from_iso(f"{month}-01")),
     "documents": _count,
     "bytes": _count,
     "source": lambda view, some: some and _fit(view, some, [_names("source")]),

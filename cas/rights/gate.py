@@ -158,6 +158,8 @@ def personal(view: View) -> Members:
 def been_through(view: View, step: str, *identities: str) -> Members:
     """A `pii` pass from before a source was marked as personal did not look for names, and so does not count."""
     done = view.found(f"step:{step}", *identities)
+    if step == "dedup" and identities:  # a run asks, and not a policy, under which an old snapshot must stay whole
+        return done - view.found("compared", "no")
     return done - (personal(view) - view.found("reidentification")) if step == "pii" and done else done
 
 

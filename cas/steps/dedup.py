@@ -9,10 +9,11 @@ from typing import Any
 from cas.core.encoding import Object
 from cas.core.sets import Members
 from cas.ingest.bodies import body_of
+from cas.rights.gate import been_through
 from cas.steps import minhash
 from cas.steps.base import Drop, Step
 from cas.steps.clusters import find_duplicates
-from cas.steps.outputs import Outputs, OutputWriter
+from cas.steps.outputs import Outputs, OutputWriter, step_id
 from cas.steps.tasks import Pass
 from cas.store.files import Location, unique_name
 from cas.store.pool import mapper_for
@@ -53,7 +54,9 @@ class Dedup(Step):
                 ids = dict(zip(survivors, view.ids(survivors), strict=True))
                 yield parts, [(ids[at], alike) for at, alike in zip(kept[rows], similarity[rows], strict=True)]
 
-        yield Outputs(unchanged=fresh - Members(copies), survivors=Members(kept))
+        passed = view.dataset(work.step["dataset"]) & been_through(view, self.name, step_id(work.step).hex())
+        unseen = passed - settled - view.found("dropped") - view.erased
+        yield Outputs(unchanged=fresh - Members(copies), survivors=Members(kept), unseen=unseen)
         yield from mapper(partial(_drop, workspace, work.step), tasks())
 
 

@@ -26,7 +26,7 @@ _TAGS = re.compile(
 _WORD = re.compile(r"[\w .:-]{1,40}")
 _GATE_SIGNALS = re.compile(
     r"(robots|tdm)(_now)?|source|origin|claim|(dataset_)?license|grant|added|role|format|dropped|response|merged"
-    r"|located|refers|(step|failed|review):.*"
+    r"|located|refers|compared|(step|failed|review):.*"
 )
 _PII_SIGNALS = ("pii", "reidentification")
 
@@ -63,6 +63,7 @@ class Outputs:
     segments: list[Derived] = field(default_factory=list)
     labels: dict[Label, Members] = field(default_factory=dict)  # findings on unchanged documents
     survivors: Members = field(default_factory=Members)  # those that dropped duplicates name
+    unseen: Members = field(default_factory=Members)  # passed `dedup` before, and were withheld from this comparison
 
     @property
     def inputs(self) -> Members:
@@ -82,6 +83,7 @@ class Outputs:
         self.changed |= other.changed
         self.failed |= other.failed
         self.survivors |= other.survivors
+        self.unseen |= other.unseen
         self.errors.update(other.errors)
         self.segments += other.segments
         for reason, members in other.dropped.items():

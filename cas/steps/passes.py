@@ -67,6 +67,9 @@ def commit_outputs(
                 found["pii"][verdict] |= members & rescanned
     found[f"step:{name}"] = defaultdict(Members, {(identity, "observed"): new | unchanged})
     found[f"failed:{name}"][identity, "observed"] |= failed - transaction.found(f"failed:{name}", identity)
+    if name == "dedup" and valid:
+        found["compared"]["no", "observed"] |= outputs.unseen
+        found["compared"]["yes", "observed"] |= unchanged & transaction.found("compared", "no")
     for signal, verdicts in sorted(found.items()):
         transaction.find(signal, verdicts)
     kept = (new | unchanged) - transaction.found("dropped")

@@ -166,3 +166,25 @@ def test_a_takedown_of_a_lost_survivor_reaches_its_stand_in(copies):
     cas.remove(copies, "source", "a", reason="contract ended")
     cas.snapshot(copies, "v1")
     assert cas.remove(copies, "url", "https://a.example/", reason="takedown").snapshots == ["v1"]
+
+
+def test_a_document_that_was_withheld_during_a_run_is_compared_in_the_next(store):
+    add(store, "a", f"{TEXT} Write to ada@example.org.")
+    cas.run(store, "dedup")
+    rule = cas.remove(store, "source", "a", reason="in dispute").rule
+    add(store, "b", TEXT)
+    add(store, "c", prose("other"))
+    cas.run(store, "dedup")
+    cas.restore(store, rule)
+    assert cas.run(store, ["pii", "dedup"]).steps[1].dropped == {"duplicate": 1}
+    assert eligible(store) == ["b", "c"] and cas.run(store, "dedup").steps[0].in_ == 0
+
+
+def test_a_document_that_returns_is_compared_once(store):
+    add(store, "a", TEXT)
+    cas.run(store, "dedup")
+    rule = cas.remove(store, "source", "a", reason="in dispute").rule
+    add(store, "b", prose("other"))
+    cas.run(store, "dedup")
+    cas.restore(store, rule)
+    assert [each.in_ for each in cas.run(store, ["dedup", "dedup"]).steps] == [1, 0] and eligible(store) == ["a", "b"]
