@@ -102,12 +102,14 @@ def test_malformed_content_gives_an_error_and_touches_nothing_else(scene):
         kind, record, snapshot = forge(forger, chooser, entries)
         commands = looks(record, snapshot)
         try:
-            for command, ended in zip(commands, prov_each(commands, as_reader(scene, key)), strict=True):
+            ends = prov_each(commands, as_reader(scene, key))
+            for command, ended in zip(commands, ends, strict=True):
                 assert ended.status in (0, 1, 2) and "Traceback" not in ended.err, (command, ended)
                 assert command[0] == "cat" or b"\x1b" not in ended.out + ended.err.encode(), (command, ended)
                 outcomes[command[0], ended.status] += 1
                 if LAST_RESORT in ended.err:
                     assert command[0] != "verify" and "MemoryError" not in ended.err, (command, ended)
+                    assert kind == "record" or ends[-1].status == 1, ("verify passed", command, ended.err)
                     unforeseen[kind, command[0]] += 1
         except AssertionError as error:
             faults.append(f"{number} {kind}: {str(error)[:300]}")
