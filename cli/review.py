@@ -112,8 +112,9 @@ def _linked_lines(linked: "cas.Linked") -> Iterator[str]:
 @click.option("--snapshot", metavar="NAME", help="Test this snapshot, and not a dataset.")
 @common.dataset_option
 @common.purpose_option
+@common.jobs_options
 @common.json_option
-def link(table: Path, **options: Any) -> None:
+def link(table: Path, jobs: int | None, ray: str | None, **options: Any) -> None:
     """Test who could be singled out by someone who holds a table of people.
 
     TABLE is CSV, TSV, JSONL or Parquet, with columns such as birth_date, postcode, sex and occupation. It is not
@@ -122,5 +123,6 @@ def link(table: Path, **options: Any) -> None:
     \b
     prov link voters.csv --snapshot v1
     """
-    linked = cas.link(cas.Store(), table, **options)
+    with common.workers(jobs, ray) as pool:
+        linked = cas.link(cas.Store(), table, jobs=pool, **options)
     emit(linked, _linked_lines, ok=linked.ok)

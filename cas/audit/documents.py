@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from cas.audit.snapshots import find_snapshot
 from cas.core.encoding import Object
@@ -48,11 +49,25 @@ class Shown:
     details: Object = field(default_factory=dict)  # filled by `show`: headers, metadata, evidence and the like
 
 
+class _Judged(NamedTuple):
+    """What records have in common if they are in the same sets."""
+
+    source: str | None
+    origin: Object
+    robots: str
+    tdm: str
+    license: str | None
+    reasons: list[str]
+    snapshots: list[str]
+    findings: list[dict[str, str]]
+
+
 class Describer:
     """Describes some records. The gate and the sets are consulted once for them all."""
 
     def __init__(self, view: View, members: Members, purpose: str = DEFAULT_PURPOSE) -> None:
         self._view = view
+        self._source_name = cache(partial(source_name, view))
         self._decision = decide(view, members, purpose=purpose)
         self._findings = [
             ({"signal": signal, "value": value, "basis": basis}, of & members)
@@ -61,17 +76,16 @@ class Describer:
             if of.intersect(members)
         ]
         self._snapshots = [(name, view.members("snapshot", name) & members) for name in view.ref_names("snapshot")]
-        self._names: dict[str, str] = {}
+        sets = [of for _, of in (*self._findings, *self._snapshots, *self._decision.reasons.items())]
+        self._telling = [of for of in sets if 0 < len(of) < len(members)]
+        self._judged: dict[tuple[bool, ...], _Judged] = {}
 
     def __call__(self, at: int, entry: Entry) -> Shown:
         view, record = self._view, entry.record
-        findings = [finding for finding, of in self._findings if at in of]
-        values: dict[str, list[str]] = {}
-        for finding in findings:
-            values.setdefault(finding["signal"], []).append(finding["value"])
-        origin = view.object(bytes.fromhex(values["origin"][0])) if "origin" in values else {}
+        alike = tuple([at in of for of in self._telling])
+        judged = self._judged.get(alike) or self._judged.setdefault(alike, self._judge(at))
         step = view.object(record["origin"]) if "parents" in record else None
-        reasons = self._decision.reasons_for(at) + (["evidence"] if "role" in record else [])
+        reasons = judged.reasons + ["evidence"] * ("role" in record)
         return Shown(
             id=entry.id.hex(),
             kind=record["kind"],
@@ -81,30 +95,39 @@ class Describer:
             body=record["body"].hex() if "body" in record else None,
             size=record.get("size", 0),
             type=record.get("type"),
-            source=", ".join(map(self._source, values.get("source", ()))) or None,
-            vantage=origin.get("vantage"),
-            collector=origin.get("collector"),
-            robots=next(
-                (each for each in ("denied", "unknown", "allowed") if each in values.get("robots", ())), "unknown"
-            ),
-            tdm=_tdm(values.get("tdm", ["unknown"])),
-            license=license_of(values.get("license", []), values.get("claim", [])),
+            source=judged.source,
+            vantage=judged.origin.get("vantage"),
+            collector=judged.origin.get("collector"),
+            robots=judged.robots,
+            tdm=judged.tdm,
+            license=judged.license,
             step=step and {"name": step["step"], "version": step["version"], "parameters": step["parameters"]},
-            parents=[parent.hex() for parent in record.get("parents", ())],
+            parents=list(map(bytes.hex, record.get("parents", ()))),
             eligible=not reasons,
             reasons=reasons,
-            snapshots=[name for name, of in self._snapshots if at in of],
+            snapshots=judged.snapshots.copy(),
             commit=view.commit_of(at).hex(),
             role=record.get("role"),
             reason=record.get("reason"),
             survivor=record["survivor"].hex() if "survivor" in record else None,
-            findings=[finding for finding in findings if finding["signal"] not in _BOOKKEEPING],
+            findings=judged.findings.copy(),
         )
 
-    def _source(self, source: str) -> str:
-        if source not in self._names:
-            self._names[source] = source_name(self._view, source)
-        return self._names[source]
+    def _judge(self, at: int) -> _Judged:
+        findings = [finding for finding, of in self._findings if at in of]
+        values: dict[str, list[str]] = {}
+        for finding in findings:
+            values.setdefault(finding["signal"], []).append(finding["value"])
+        return _Judged(
+            ", ".join(map(self._source_name, values.get("source", ()))) or None,
+            self._view.object(bytes.fromhex(values["origin"][0])) if "origin" in values else {},
+            next((each for each in ("denied", "unknown", "allowed") if each in values.get("robots", ())), "unknown"),
+            _tdm(values.get("tdm", ["unknown"])),
+            license_of(values.get("license", []), values.get("claim", [])),
+            self._decision.reasons_for(at),
+            [name for name, of in self._snapshots if at in of],
+            [finding for finding in findings if finding["signal"] not in _BOOKKEEPING],
+        )
 
 
 _BOOKKEEPING = frozenset({"source", "origin", "located", "refers", "role", "format", "merged", "compared"})

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def _table(records: Sequence[Shown]) -> Any:
     import pyarrow as pa
 
     def column(name: str, kind: Any) -> Any:
-        return pa.array([getattr(shown, name) for shown in records], kind)
+        return pa.array(list(map(attrgetter(name), records)), kind)
 
     def struct(*names: str) -> Any:
         return pa.struct([(name, pa.string()) for name in names])

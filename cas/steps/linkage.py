@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from cas.rights.stand_ins import membership
 from cas.steps import reidentify
 from cas.steps.passes import open_to_steps
 from cas.steps.tasks import as_document
+from cas.store.pool import Jobs, mapper_for
 from cas.store.store import PathLike, Store
-from cas.store.view import read_parts
+from cas.store.view import Part, read_parts
 
 
 @dataclass
@@ -33,6 +35,7 @@ def link(
     snapshot: str | None = None,
     dataset: str = "main",
     purpose: str = DEFAULT_PURPOSE,
+    jobs: Jobs = None,
 ) -> Linked:
     """Find the texts whose quasi-identifiers fit exactly one row of a table, and commit the counts."""
     view = store.writable_view()
@@ -54,14 +57,18 @@ def link(
             rows += 1
             yield row
 
-    read = read_parts(part for parts in view.parts(members) for part in parts)
-    matches = reidentify.link((as_document(segment, entry) for _, entry, segment in read), people())
+    found = mapper_for(jobs, len(members))(partial(_matches, reidentify.people_in(people())), view.parts(members))
+    matches = [match for some in found for match in some]
     counts = {"documents": len(members), "rows": rows, "singled_out": len(matches)}
     with store.transaction() as transaction:
         tested = {"of": "snapshot" if snapshot else "dataset", "head": view.head}
         transaction.set_ref(f"linkage/{snapshot or dataset}", counts | tested)
         commit = transaction.commit("link", f"Test {snapshot or dataset} for linkage: {len(matches):,} singled out")
     return Linked(not matches, commit.hex(), matches=[match._asdict() for match in matches], **counts)
+
+
+def _matches(people: reidentify.People, parts: list[Part]) -> list[reidentify.Match]:
+    return reidentify.link((as_document(segment, entry) for _, entry, segment in read_parts(parts)), people)
 
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:

@@ -200,20 +200,28 @@ def _traits(data: object) -> set[Trait]:
     return {(field, value) for field, value in traits if value != f"[{field}]"}
 
 
-def link(documents: Iterable[Document], table: Iterable[Mapping[str, object]]) -> list[Match]:
-    """The documents that someone holding the table could tie to a single row of it, generalised or not."""
+class People(NamedTuple):
+    rows: Mapping[Trait, BitMap]  # the numbers of the rows that have each trait, generalised or not
+    fields: set[str]
+
+
+def people_in(table: Iterable[Mapping[str, object]]) -> People:
     rows: defaultdict[Trait, BitMap] = defaultdict(BitMap)
     for number, row in enumerate(table, 1):
         for field, value in _traits({key: item for key, item in row.items() if column_name(key) in COLUMNS}):
             for level in range(LEVELS):
                 rows[field, generalise(field, value, level)].add(number)
-    fields = {field for field, _ in rows}
-    if not fields:
+    if not rows:
         raise InputError(
             "the table has no quasi-identifiers to link on: "
             "name its columns birth_date, age, postcode, sex, occupation or city"
         )
-    matches = []
+    return People(rows, {field for field, _ in rows})
+
+
+def link(documents: Iterable[Document], people: People) -> list[Match]:
+    """The documents that someone holding the table could tie to a single row of it."""
+    (rows, fields), matches = people, []
     for document in documents:
         traits = {found for found in _traits([content(document), document.metadata]) if found[0] in fields}
         fitting: defaultdict[str, BitMap] = defaultdict(BitMap)

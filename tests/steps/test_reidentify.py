@@ -8,7 +8,7 @@ from cas.core.errors import InputError
 from cas.steps import entities, reidentify
 from cas.steps.base import Document, Drop
 from cas.steps.pii import Pii
-from cas.steps.reidentify import Match, link
+from cas.steps.reidentify import Match, link, people_in
 
 
 @pytest.fixture(autouse=True)
@@ -105,9 +105,9 @@ def test_link_reports_only_those_who_fit_one_row():
         person(id="silent"),
     ]
     fields = ("birth", "postcode")
-    assert link(documents, TABLE) == [Match("exact", 1, fields), Match("general but alone", 3, fields)]
+    assert link(documents, people_in(TABLE)) == [Match("exact", 1, fields), Match("general but alone", 3, fields)]
 
 
 def test_link_refuses_a_table_with_nothing_to_link_on():
     with pytest.raises(InputError, match="name its columns"):
-        link([], [{"colour": "red"}])
+        people_in([{"colour": "red"}])
