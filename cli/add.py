@@ -55,7 +55,7 @@ reading_options = _all_of(
 )
 
 
-def added_lines(added: "cas.Added") -> Iterator[str]:
+def added_lines(added: "cas.results.Added") -> Iterator[str]:
     parts = [f"{count(added.added, 'record')} added" + (f" ({added.evidence:,} as evidence)" if added.evidence else "")]
     parts += [f"{added.skipped:,} already there"] if added.skipped else []
     parts += [f"{added.failed:,} failed"] if added.failed else []

@@ -14,7 +14,7 @@ from .common import count, emit
 _LONGEST_SECRET = 1024
 
 
-def _worked_lines(worked: "cas.Worked") -> Iterator[str]:
+def _worked_lines(worked: "cas.results.Worked") -> Iterator[str]:
     what = f"{count(worked.records, 'record')} from {count(worked.files, 'file')}"
     what += f", {worked.failed:,} failed" if worked.failed else ""
     yield f"Task {worked.task} of {worked.of}{' was done already' if worked.already_done else ''}: {what}"

@@ -19,7 +19,7 @@ _REFUSALS = {
 }
 
 
-def _lines(imported: "cas.Imported") -> Iterator[str]:
+def _lines(imported: "cas.results.Imported") -> Iterator[str]:
     yield from step_lines(imported.step)
     for reason, number in imported.refused.items():
         yield f"  {number:>9,}  rows left out: {_REFUSALS.get(reason, reason)}"

@@ -27,7 +27,7 @@ def _problem_lines(problems: list[str]) -> Iterator[str]:
         yield "  If those hosts are yours, add --allow-private."
 
 
-def _fetched_lines(fetched: "cas.Fetched") -> Iterator[str]:
+def _fetched_lines(fetched: "cas.results.Fetched") -> Iterator[str]:
     parts = [f"{count(fetched.fetched, 'response')} received"]
     parts += (f"{number:,} not fetched ({reason})" for reason, number in fetched.not_fetched.items())
     parts += [f"{fetched.blocked:,} under a removal rule"] if fetched.blocked else []
@@ -66,7 +66,7 @@ def fetch(urls: tuple[str, ...], from_file: str | None, jobs: int | None, ray: s
     emit(fetched, _fetched_lines, ok=bool(fetched.fetched) or "private_address" not in fetched.not_fetched)
 
 
-def _preview_lines(result: "cas.Rechecked") -> Iterator[str]:
+def _preview_lines(result: "cas.results.Rechecked") -> Iterator[str]:
     yield f"Checked {count(result.checked, 'document')}, with {count(result.evidence, 'new capture')}"
     yield from _problem_lines(result.problems)
     yield f"Changed: {result.changed:,}" + (f" ({result.opted_out:,} with a new opt-out)" if result.changed else "")
@@ -95,7 +95,7 @@ def recheck(paths: tuple[str, ...], jobs: int | None, ray: str | None, **options
     prov recheck --live
     """
 
-    def preview(result: "cas.Rechecked") -> None:
+    def preview(result: "cas.results.Rechecked") -> None:
         common.say(_preview_lines(result), err=common.wants_json())
 
     store = cas.Store()

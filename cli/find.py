@@ -57,7 +57,7 @@ def selected(options: dict[str, Any]) -> tuple[str, list[str]] | None:
     return next(iter(given.items()), None)
 
 
-def use_lines(result: "cas.Found | cas.Removed") -> Iterator[str]:
+def use_lines(result: "cas.results.Found | cas.results.Removed") -> Iterator[str]:
     for label, names in (("Snapshots", result.snapshots), ("Runs", result.runs), ("Models", result.models)):
         if names:
             yield f"{label}: {', '.join(names)}"
@@ -86,7 +86,7 @@ def _outputs(file: TextIO, field: str) -> list[str]:
     return texts
 
 
-def _found_lines(found: "cas.Found", outputs: int | None) -> Iterator[str]:
+def _found_lines(found: "cas.results.Found", outputs: int | None) -> Iterator[str]:
     known = {each.id: each for each in (*found.records, *found.related)}
     for hit in found.records:
         state = "removed" if hit.removed else f"withheld: {', '.join(hit.reasons)}" if hit.reasons else "eligible"

@@ -11,7 +11,7 @@ from . import common
 from .common import count, emit, json_option, short
 
 
-def _status_lines(status: "cas.Status") -> Iterator[str]:
+def _status_lines(status: "cas.results.Status") -> Iterator[str]:
     yield f"On dataset {status.dataset}, at {short(status.head)}"
     yield f"{count(status.documents, 'document')}, {status.eligible:,} eligible"
     yield from common.withheld_lines(status.withheld, status.remedies)
@@ -40,7 +40,7 @@ def status(dataset: str, purpose: str) -> None:
     emit(cas.status(cas.Store(), dataset=dataset, purpose=purpose), _status_lines)
 
 
-def _shown_lines(shown: "cas.Shown") -> Iterator[str]:
+def _shown_lines(shown: "cas.results.Shown") -> Iterator[str]:
     def with_basis(signal: str, value: str | None) -> str | None:
         bases = dict.fromkeys(each["basis"] for each in shown.findings if each["signal"] in signal.split())
         return f"{value} ({', '.join(bases)})" if value not in (None, "unknown") and bases else value

@@ -24,7 +24,7 @@ def _new_passphrase() -> str:
     return str(click.prompt("New passphrase", hide_input=True, confirmation_prompt=True, err=True))
 
 
-def _key_lines(listed: "cas.Key") -> Iterator[str]:
+def _key_lines(listed: "cas.results.Key") -> Iterator[str]:
     state = f"revoked, last good commit {short(listed.last_good)}" if listed.revoked else "in force"
     yield f"{listed.key}  {listed.name}  {'+'.join(listed.roles)}  {state}{', held here' if listed.held else ''}"
     if listed.disowned:
@@ -32,7 +32,7 @@ def _key_lines(listed: "cas.Key") -> Iterator[str]:
         yield f"  `prov verify` fails until a root has read them and run `prov key vouch {short(listed.key)}`"
 
 
-def _emit_change(change: "cas.KeyChange", verb: str) -> None:
+def _emit_change(change: "cas.results.KeyChange", verb: str) -> None:
     lines = [f"{verb} in commit {short(change.commit)}:", *_key_lines(change.key)]
     if change.replaced and "root" in change.key.roles:
         lines.append("Back the new key up, and give its fingerprint to whoever verifies this store.")

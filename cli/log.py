@@ -1,7 +1,7 @@
 """`prov log`: the history, or one document's lineage as a tree."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
@@ -9,9 +9,6 @@ import cas
 
 from . import common
 from .common import count, emit, short
-
-if TYPE_CHECKING:
-    from cas.audit.history import RunData
 
 
 class _Node(NamedTuple):
@@ -26,7 +23,7 @@ def _draw(nodes: list[_Node], indent: str = "") -> Iterator[str]:
         yield from _draw(node.children, indent + ("   " if last else "│  "))
 
 
-def _label(shown: "cas.Shown") -> str:
+def _label(shown: "cas.results.Shown") -> str:
     name = f"{shown.kind} {short(shown.id)}"
     if shown.step:
         made = f"{name}  {shown.step['name']} {shown.step['version']}"
@@ -58,7 +55,7 @@ def _delivery(export: dict[str, Any]) -> str:
     return f"{what}{run}, {export['time']}, {export['author']}{where}"
 
 
-def _run_lines(data: "RunData") -> Iterator[str]:
+def _run_lines(data: "cas.results.RunData") -> Iterator[str]:
     yield f"run {data.run}"
     nodes = [_Node(f"{field} {value}", []) for field, value in data.fields.items() if value]
     for each in data.snapshots:
@@ -72,7 +69,7 @@ def _run_lines(data: "RunData") -> Iterator[str]:
     yield from (f"  {number:,} of them would be withheld today: {reason}" for reason, number in data.withheld.items())
 
 
-def _lineage_lines(lineage: "cas.Lineage") -> Iterator[str]:
+def _lineage_lines(lineage: "cas.results.Lineage") -> Iterator[str]:
     nodes = {shown.id: _Node(_label(shown), []) for shown in lineage.records}
     for shown in lineage.records:
         for parent in shown.parents:
@@ -92,7 +89,7 @@ def _lineage_lines(lineage: "cas.Lineage") -> Iterator[str]:
     yield from (_removal(each) for each in lineage.removals if each["rule"] not in drawn)
 
 
-def _commit_lines(commits: list["cas.Logged"], oneline: bool) -> Iterator[str]:
+def _commit_lines(commits: list["cas.results.Logged"], oneline: bool) -> Iterator[str]:
     for commit in commits:
         if oneline:
             yield f"{short(commit.id)} {commit.operation:9} {commit.message}"

@@ -9,7 +9,7 @@ import cas
 from . import common
 
 
-def record_line(shown: "cas.Shown") -> str:
+def record_line(shown: "cas.results.Shown") -> str:
     state = "eligible" if shown.eligible else shown.reasons[0]
     return f"{common.short(shown.id)}  {shown.kind:6}  {state:15}  {shown.size:>9,}  {shown.url or shown.source}"
 

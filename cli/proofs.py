@@ -42,7 +42,7 @@ def prove(snapshot: str, url: str | None, domain: str | None, digest: str | None
     emit(proven, lambda _: lines)
 
 
-def timestamp_lines(kept: "cas.Checkpoint") -> Iterator[str]:
+def timestamp_lines(kept: "cas.results.Checkpoint") -> Iterator[str]:
     if kept.timestamp_checked:
         yield f"A timestamp authority confirms that the checkpoint's history existed at {kept.timestamp}."
     elif kept.timestamp:

@@ -21,7 +21,7 @@ _shared_option = click.option(
 _jobs_option = click.option("-j", "--jobs", type=click.IntRange(1), help="Worker processes.  [default: all cores]")
 
 
-def _lines(verb: str, synced: "cas.Synced") -> Iterator[str]:
+def _lines(verb: str, synced: "cas.results.Synced") -> Iterator[str]:
     if synced.joined:
         yield "Both sides had new commits, and were joined." + ("" if synced.sent else " `prov push` shares the join.")
     yield from (f"  {notice}" for notice in synced.notices)

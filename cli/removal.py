@@ -38,7 +38,7 @@ def _held_lines(held: Mapping[str, int]) -> Iterator[str]:
         yield f"  To finish: prov hold --release {name} && prov gc"
 
 
-def _removed_lines(removed: "cas.Removed") -> Iterator[str]:
+def _removed_lines(removed: "cas.results.Removed") -> Iterator[str]:
     done = removed.commit is not None
     start = f"[{short(removed.commit)}] Rule {removed.rule} removed" if done else "Would remove"
     yield f"{start} {count(removed.records, 'record')} ({count(removed.documents, 'document')})"
@@ -65,7 +65,7 @@ def _removed_lines(removed: "cas.Removed") -> Iterator[str]:
         yield from _receipt_lines(removed.receipt)
 
 
-def _receipt_lines(made: "cas.Receipt") -> Iterator[str]:
+def _receipt_lines(made: "cas.results.Receipt") -> Iterator[str]:
     yield f"Receipt to send: {made.page}"
     yield f"Signed receipt:  {made.signed}"
 
@@ -100,7 +100,7 @@ def remove(
     emit(call(dry_run=dry_run, receipt_folder=receipts), _removed_lines)
 
 
-def _restored_lines(restored: "cas.Restored") -> Iterator[str]:
+def _restored_lines(restored: "cas.results.Restored") -> Iterator[str]:
     yield f"[{short(restored.commit)}] {count(restored.records, 'record')} restored from {', '.join(restored.rules)}"
     if restored.still_removed:
         yield f"Still removed by other rules: {restored.still_removed:,}"
@@ -184,7 +184,7 @@ def receipt(rule: str | None, output: str | None, check: BinaryIO | None, trust:
         emit(cas.receipt(cas.Store(), rule, kind=kind, values=values, folder=output), _receipt_lines)
 
 
-def _hold_line(held: "cas.Hold") -> str:
+def _hold_line(held: "cas.results.Hold") -> str:
     return f"{held.hold}  {held.time[:10]}  {held.kind:8}  {count(held.records, 'record')}  {held.reason}"
 
 
@@ -215,7 +215,7 @@ def hold(reason: str | None, release: str | None, **options: Any) -> None:
         emit({"holds": holds}, lambda _: list(map(_hold_line, holds)) or "There are no holds.")
 
 
-def _collected_lines(collected: "cas.Collected", dry_run: bool, erase_expired: bool) -> Iterator[str]:
+def _collected_lines(collected: "cas.results.Collected", dry_run: bool, erase_expired: bool) -> Iterator[str]:
     yield (
         f"{'Would clear' if dry_run else 'Cleared'} {count(collected.files, 'unreferenced file')}"
         f" ({common.size(collected.bytes)})"

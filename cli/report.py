@@ -58,9 +58,8 @@ def report(kind: str, snapshots: tuple[str, ...], output: str | None, **options:
 
 def _draft_answers(output: str | None) -> None:
     from cas.audit.outputs import write_output
-    from cas.audit.reports.answers import draft_answers
 
-    toml = draft_answers(cas.Store())
+    toml = cas.draft_answers(cas.Store())
     if output is not None:
         write_output(output, toml.encode())
     common.emit({"file": output, "toml": toml}, lambda _: f"Wrote {output}" if output else toml.split("\n")[:-1])

@@ -15,12 +15,12 @@ from .common import count, emit, say, short
 _KEYS = "[a]pprove, [r]eject, [A]pprove or [R]eject the whole domain, [s]kip, [q]uit"
 
 
-def _item_lines(item: "cas.Queued") -> Iterator[str]:
+def _item_lines(item: "cas.results.Queued") -> Iterator[str]:
     yield f"{short(item.id)}  {', '.join(item.kinds)}  {item.url or item.source}"
     yield f"    {item.preview}"
 
 
-def _queue_lines(queue: "cas.Queue") -> Iterator[str]:
+def _queue_lines(queue: "cas.results.Queue") -> Iterator[str]:
     for item in queue.items:
         yield from _item_lines(item)
     kinds = ", ".join(f"{number:,} {kind}" for kind, number in queue.pending.items() if number)
@@ -31,7 +31,7 @@ def _queue_lines(queue: "cas.Queue") -> Iterator[str]:
         yield "Decide with `prov review --approve ID...` or `--reject ID...`, or give --domain in place of ids."
 
 
-def _decided_line(done: "cas.Reviewed") -> str:
+def _decided_line(done: "cas.results.Reviewed") -> str:
     if done.commit is None:
         return "Nothing to decide."
     return f"[{short(done.commit)}] {done.decision.title()} {count(done.documents, 'document')}"
@@ -96,7 +96,7 @@ def review(
         _work(store, after=after, note=note, **scope)
 
 
-def _linked_lines(linked: "cas.Linked") -> Iterator[str]:
+def _linked_lines(linked: "cas.results.Linked") -> Iterator[str]:
     for match in linked.matches:
         yield f"{short(match['document'])}  fits only row {match['row']:,}, by {', '.join(match['fields'])}"
     yield (

@@ -14,7 +14,7 @@ from . import common
 from .common import emit, short
 
 
-def step_lines(step: "cas.StepResult") -> Iterator[str]:
+def step_lines(step: "cas.results.StepResult") -> Iterator[str]:
     dropped = sum(step.dropped.values())
     yield (
         f"[{short(step.commit)}] {step.name}: {step.in_:,} in, {step.kept:,} kept ({step.changed:,} changed),"
@@ -24,7 +24,7 @@ def step_lines(step: "cas.StepResult") -> Iterator[str]:
     yield from (f"  {number:>9,}  failed: {error}" for error, number in step.errors.items())
 
 
-def _ran_lines(ran: "cas.Ran") -> Iterator[str]:
+def _ran_lines(ran: "cas.results.Ran") -> Iterator[str]:
     for step in ran.steps:
         yield from step_lines(step)
     if ran.next:

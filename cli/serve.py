@@ -37,7 +37,7 @@ def serve(**options: Any) -> None:
     cas.serve(store, ready=ready, **options)
 
 
-def _line(listed: "cas.Token") -> str:
+def _line(listed: "cas.results.Token") -> str:
     return f"{listed.id}  {listed.role:10}  {listed.state:7}  until {listed.expires[:10]}  {listed.name}"
 
 

@@ -43,7 +43,7 @@ def _field_lines(fields: Mapping[str, Any]) -> Iterator[str]:
             yield f"{key.replace('_', ' ').capitalize() + ':':20}{shown}"
 
 
-def _version_lines(versions: Sequence["cas.Version"]) -> Iterator[str]:
+def _version_lines(versions: Sequence["cas.results.Version"]) -> Iterator[str]:
     yield from ("", "Versions")
     for version, older in zip(versions, [*(each.form for each in versions[1:]), {}], strict=True):
         changed = [key for key in {**version.form, **older} if version.form.get(key) != older.get(key)]
@@ -93,7 +93,7 @@ def source_list() -> None:
     emit({"sources": sources}, lambda _: lines or "No sources yet: run `prov add PATH` or `prov source draft`")
 
 
-def _source_lines(shown: "cas.Source") -> Iterator[str]:
+def _source_lines(shown: "cas.results.Source") -> Iterator[str]:
     yield f"source {shown.name} ({shown.id})"
     dataset = {f"dataset {key}": value for key, value in (shown.dataset or {}).items() if key != "card"}
     declared = {
@@ -117,7 +117,7 @@ def source_show(name: str) -> None:
     emit(cas.get_source(cas.Store(), name), _source_lines)
 
 
-def _declared_lines(declared: "cas.Declared") -> Iterator[str]:
+def _declared_lines(declared: "cas.results.Declared") -> Iterator[str]:
     yield f"[{short(declared.commit)}] Declared for {count(declared.documents, 'document')}"
     yield f"Eligible: {declared.eligible:,}"
     yield from common.withheld_lines(declared.withheld, declared.remedies)
@@ -185,7 +185,7 @@ def grant_list() -> None:
     emit({"grants": grants}, lambda _: lines or "No grants yet: run `prov grant draft`")
 
 
-def _grant_lines(shown: "cas.Grant") -> Iterator[str]:
+def _grant_lines(shown: "cas.results.Grant") -> Iterator[str]:
     yield f"grant {shown.id}"
     form = {key: value for key, value in shown.form.items() if key not in ("id", "link")}
     limits = {"purposes": shown.purposes, "retention_days": shown.retention_days}

@@ -1,7 +1,7 @@
 """Commands that freeze data and hand it to a training run."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,15 +10,8 @@ import cas
 from . import common
 from .common import count, emit, short
 
-if TYPE_CHECKING:
-    from cas.audit.check import Checked
-    from cas.audit.diff import Difference
-    from cas.audit.export import Exported
-    from cas.audit.manifest import ExportChecked
-    from cas.audit.pins import Pinned
 
-
-def _frozen_lines(frozen: "cas.Frozen") -> Iterator[str]:
+def _frozen_lines(frozen: "cas.results.Frozen") -> Iterator[str]:
     tokens = count(frozen.tokens["count"], "token") + (" (estimated)" if frozen.tokens["estimated"] else "")
     what = f"{count(frozen.documents, 'document')}, {common.size(frozen.bytes)}, {tokens}"
     yield f"[{short(frozen.commit)}] Snapshot {frozen.name}: {what}" if frozen.id else f"Would freeze {what}"
@@ -51,7 +44,7 @@ def snapshot(name: str, jobs: int | None, ray: str | None, **options: Any) -> No
         emit(cas.snapshot(store, name, jobs=pool, **options), _frozen_lines)
 
 
-def _exported_lines(done: "Exported") -> Iterator[str]:
+def _exported_lines(done: "cas.results.Exported") -> Iterator[str]:
     what = f"{count(done.documents, 'document')} of {done.snapshot} in {count(len(done.files), 'shard')}"
     yield f"[{short(done.commit)}] Exported {what} to {done.folder}"
     yield from common.withheld_lines(done.withheld, {})
@@ -82,7 +75,7 @@ def export(jobs: int | None, ray: str | None, **options: Any) -> None:
         emit(cas.export(store, jobs=pool, progress=progress, **options), _exported_lines)
 
 
-def _pinned_lines(pinned: "Pinned") -> Iterator[str]:
+def _pinned_lines(pinned: "cas.results.Pinned") -> Iterator[str]:
     state = "is" if pinned.changed else "was already"
     yield f"[{short(pinned.commit)}] Run {pinned.run} {state} pinned to {pinned.snapshot}"
     yield from (f"  {field:16} {value}" for field, value in pinned.fields.items() if value)
@@ -111,7 +104,7 @@ def pin(**options: Any) -> None:
     emit(cas.pin(cas.Store(), **options), _pinned_lines)
 
 
-def _difference_lines(found: "Difference") -> Iterator[str]:
+def _difference_lines(found: "cas.results.Difference") -> Iterator[str]:
     yield f"{found.old} to {found.new}: {found.added:,} added, {found.removed:,} removed, {found.unchanged:,} unchanged"
     for sign, other, groups in (("+", found.old, found.added_by), ("-", found.new, found.removed_by)):
         known = {"recleaned": f"another version is in {other}", "not_in_dataset": f"not in the dataset of {other}"}
@@ -134,7 +127,7 @@ def diff(old: str, new: str) -> None:
     emit(cas.diff(cas.Store(), old, new), _difference_lines)
 
 
-def _checked_lines(checked: "Checked") -> Iterator[str]:
+def _checked_lines(checked: "cas.results.Checked") -> Iterator[str]:
     yield f"{'OK' if checked.ok else 'FAILED'}: {checked.snapshot} delivers {count(checked.documents, 'document')}"
     yield from (f"  {problem}" for problem in checked.problems)
     yield from common.withheld_lines(checked.withheld, checked.remedies)
@@ -144,7 +137,7 @@ def _checked_lines(checked: "Checked") -> Iterator[str]:
     yield from (f"warning: {warning}" for warning in checked.warnings)
 
 
-def _export_checked_lines(checked: "ExportChecked") -> Iterator[str]:
+def _export_checked_lines(checked: "cas.results.ExportChecked") -> Iterator[str]:
     what = f"export {checked.manifest.get('export')} of {checked.manifest.get('snapshot')}, signed by {checked.signer}"
     yield f"{'OK' if checked.ok else 'FAILED'}: {what}"
     yield from (f"  {problem}" for problem in checked.problems)

@@ -15,7 +15,7 @@ _SHOWN_DOCUMENTS = 10
 _STORE_FILE = re.compile(r"(?:segments|tries|objects|blobs|commits)/")
 
 
-def _verified_lines(verified: "cas.Verified") -> Iterator[str]:
+def _verified_lines(verified: "cas.results.Verified") -> Iterator[str]:
     for problem in verified.problems:
         yield f"problem: {problem.message}"
         if problem.affected or problem.snapshots:
@@ -33,7 +33,7 @@ def _verified_lines(verified: "cas.Verified") -> Iterator[str]:
             yield "A damaged file can be replaced by the file of the same name in a clone or a backup."
 
 
-def _proof_lines(proven: "cas.Proven") -> list[str]:
+def _proof_lines(proven: "cas.results.Proven") -> list[str]:
     if not proven.ok:
         return [*(f"problem: {problem}" for problem in proven.problems), "FAILED: this proof shows nothing"]
     return [

@@ -1,5 +1,6 @@
 """The reference pages against the code, and the links between pages."""
 
+import importlib
 import inspect
 import re
 import shlex
@@ -91,12 +92,29 @@ def test_variables_are_listed():
 
 def test_public_names_import_and_are_listed_with_their_arguments():
     listed = {text.partition("(")[0] for text in quoted(PYTHON)}
-    assert [name for name in cas.__all__ if getattr(cas, name) is None or name not in listed] == []
+    assert [name for name in cas.__all__ if getattr(cas, name) is None or name not in listed] == ["results"]
     for name, arguments in re.findall(r"`(\w+)\(([\w, =]*)\)`", PYTHON):
         real, written = list(inspect.signature(getattr(cas, name)).parameters), re.findall(r"(\w+)(=?)", arguments)
         positional = [argument for argument, keyword in written if not keyword]
         assert positional == real[: len(positional)], name
         assert {argument for argument, _ in written} <= set(real), name
+
+
+def test_the_results_are_those_that_the_calls_return():
+    names = {name for name in vars(cas.results) if name[0].isupper()}
+    assert names == {name for cell in re.findall(r"(?m)^\| `[a-z]\w*\(.*?\|(.*?)\|", PYTHON) for name in quoted(cell)}
+    returned = (inspect.getsource(call) for name in cas.__all__ if inspect.isfunction(call := getattr(cas, name)))
+    annotated = {name for source in returned for name in re.findall(r"[A-Z]\w+", re.search(r"\) -> (.*):", source)[1])}
+    assert annotated - names == {"Store", "Path", "Iterator", "Object", "Mapper", "None", "Any"}
+
+
+def test_the_pages_import_only_what_is_listed_as_public():
+    public = {module: quoted(names) for module, names in re.findall(r"(?m)^\| `(cas\.[\w.]+)` \|(.*?)\|", PYTHON)}
+    for module, names in public.items():
+        assert all(hasattr(importlib.import_module(module), name) for name in names), module
+    for page in PAGES:
+        for module, names in re.findall(r"(?m)^from (cas\S*) import (.*)", page.read_text()):
+            assert set(names.split(", ")) <= set(public[module]), page.name
 
 
 # Every command in turn. {name} is the latest value that a command gave for that key.
