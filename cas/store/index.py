@@ -10,6 +10,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from mmap import MADV_DONTNEED, PAGESIZE
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ _MAP_SIZE = 1 << 40  # address space only; a fixed size spares processes from ag
 _FAN_IN = 8
 _LARGE, _LARGEST_MERGED = 1 << 11, 1 << 17  # entries
 _MERGED_AT_ONCE = 4  # shards; with the largest run, this bounds the memory that a merge takes
+_KEPT_MAPPED = 128 << 20
 _SUMMARY, _INDEXED, _SET, _RUN = b"h", b"i", b"s", b"r"
 
 _open: "weakref.WeakValueDictionary[tuple[int, int, int], Any]" = weakref.WeakValueDictionary()
@@ -82,16 +84,36 @@ def _runs(transaction: Any, shard: int) -> list[tuple[bytes, Run]]:
         raise DamagedError(f"index/ is damaged ({error}): {REBUILD}") from error
 
 
-def _to_merge(transaction: Any, shard: int) -> dict[bytes, Run]:
+def _run_key(shard: int, segments: bytes, run: Run) -> bytes:
+    """It holds the run's length, since reading a value has LMDB's binding touch all its pages."""
+    return _RUN + bytes([shard]) + segments + len(run).to_bytes(4)
+
+
+def _to_merge(transaction: Any, shard: int) -> list[bytes]:
     """Runs of like size, once there are enough. Large ones wait longer, since merging them rewrites the index."""
-    tiers: dict[int, dict[bytes, Run]] = {}
-    for key, run in _runs(transaction, shard):
-        if len(run) < _LARGEST_MERGED:
-            peers = tiers.setdefault(len(run).bit_length() // 3, {})
-            peers[key] = run
-            if len(peers) >= (_FAN_IN if len(run) < _LARGE else 4 * _FAN_IN):
+    tiers: dict[int, list[bytes]] = {}
+    prefix, cursor = _RUN + bytes([shard]), transaction.cursor()
+    for key in map(bytes, cursor.iternext(values=False) if cursor.set_range(prefix) else ()):
+        if not key.startswith(prefix):
+            break
+        if (length := int.from_bytes(key[6:])) < _LARGEST_MERGED:
+            peers = tiers.setdefault(length.bit_length() // 3, [])
+            peers.append(key)
+            if len(peers) >= (_FAN_IN if length < _LARGE else 4 * _FAN_IN):
                 return peers
-    return {}
+    return []
+
+
+def _unmap(run: Run) -> None:
+    """Let go of pages that a reader has mapped, so that a pass over the index does not hold it all. They stay valid."""
+    import ctypes
+
+    import numpy as np
+
+    start = np.frombuffer(run.data, np.uint8).ctypes.data
+    skipped = -start % PAGESIZE
+    length = (len(run.data) - skipped) // PAGESIZE * PAGESIZE
+    ctypes.CDLL(None).madvise(ctypes.c_void_p(start + skipped), ctypes.c_size_t(length), MADV_DONTNEED)
 
 
 class IndexReader:
@@ -100,6 +122,7 @@ class IndexReader:
     def __init__(self, environment: Any) -> None:
         self.environment = environment
         self._transaction = environment.begin(buffers=True)
+        self._mapped = 0
 
     def load(self, state: State) -> None:
         if (sealed := self._transaction.get(_SUMMARY)) is None:
@@ -119,8 +142,12 @@ class IndexReader:
         count, root = (0, b"") if sealed is None else _unseal(sealed)
         return count, root
 
-    def runs(self, shard: int) -> list[Run]:
-        return [run for _, run in _runs(self._transaction, shard)]
+    def runs(self, shard: int) -> Iterator[Run]:
+        for _, run in _runs(self._transaction, shard):
+            yield run
+            self._mapped += len(run.data)
+            if self._mapped > _KEPT_MAPPED and len(run.data) > 2 * PAGESIZE:
+                _unmap(run)
 
     def matches(self, wanted: Sequence[int]) -> Iterator[tuple[int, Sequence[int]]]:
         for shard, start, end in shard_bounds(wanted):
@@ -149,7 +176,7 @@ class IndexWriter:
         with self._environment.begin(write=True, buffers=True) as transaction:
             transaction.put(_INDEXED, _seal([segments, last_root]))
             for shard, part in run.shards():
-                transaction.put(_RUN + bytes([shard]) + segments.to_bytes(4), part.data)
+                transaction.put(_run_key(shard, segments.to_bytes(4), part), part.data)
                 if _to_merge(transaction, shard):
                     crowded.append(shard)
         for start in range(0, len(crowded), _MERGED_AT_ONCE):
@@ -159,10 +186,10 @@ class IndexWriter:
         with self._environment.begin(write=True, buffers=True) as transaction:
             for shard in shards:
                 while peers := _to_merge(transaction, shard):
-                    merged = Run.merging(list(peers.values()))
+                    merged = Run.merging([Run(transaction.get(key)) for key in peers])
                     for key in peers:
                         transaction.delete(key)
-                    transaction.put(max(peers), merged.data)
+                    transaction.put(_run_key(shard, max(peers)[2:6], merged), merged.data)
 
     def save(self, state: State, forgotten: Sequence[int] = ()) -> None:
         """Store the state, and drop the entries of erased records, given their sorted keys."""

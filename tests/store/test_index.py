@@ -8,7 +8,7 @@ from samples import texts, write_jsonl
 
 import cas
 from cas.core.sets import Members
-from cas.store import cache, runs
+from cas.store import cache, index, runs
 from cas.store.index import IndexReader, IndexWriter, open_environment
 from cas.store.runs import Run
 
@@ -30,7 +30,16 @@ def test_look_ups_match_a_plain_map_through_merges(tmp_path, monkeypatch, bulk):
     for key, addresses in reader.matches(runs.sort_keys(array("Q", [*pool, 12345]))):
         found.setdefault(key, set()).update(addresses)
     assert found == model
-    assert len(reader.runs(0)) < 30
+    assert len(list(reader.runs(0))) < 30
+
+
+def test_runs_stay_readable_after_their_pages_are_let_go(tmp_path, monkeypatch):
+    monkeypatch.setattr(index, "_KEPT_MAPPED", 0)
+    environment, numbers = open_environment(tmp_path), array("Q", range(5000)).tobytes()
+    IndexWriter(environment).append(Run.sorting(numbers, numbers), 1, b"")
+    reader = IndexReader(environment)
+    (run,) = reader.runs(0)
+    assert bytes(run.data) == numbers * 2
 
 
 @pytest.fixture
