@@ -13,7 +13,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, BinaryIO, NoReturn, TypeVar
 
@@ -106,8 +106,14 @@ def _serve(function: Callable[[Any], Any], tasks: BinaryIO, results: BinaryIO) -
         os._exit(0)
 
 
+@cache
+def _reuse_memory() -> None:
+    """Once a block this size is freed, glibc reuses memory where it would map each body afresh."""
+    bytes(_LARGE_BLOCK)
+
+
 def fork_map(function: Callable[[Task], Result], tasks: Iterable[Task], jobs: int) -> Iterator[Result]:
-    bytes(_LARGE_BLOCK)  # once a block this size is freed, glibc reuses memory where it would map each body afresh
+    _reuse_memory()
     remaining = iter(tasks)
     first = list(islice(remaining, jobs))
     if len(first) < 2:

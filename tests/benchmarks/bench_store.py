@@ -7,11 +7,13 @@ form: git a prepared fast-import stream, the others files already unpacked. Ever
 """
 
 import argparse
+import gzip
 import json
 import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from harness import DATA, PAGES, Prov, best_of, disk_mb, timed, write_texts
@@ -120,6 +122,28 @@ def compare(name, inputs, bodies, folder, options):
     shutil.rmtree(folder)
 
 
+def compare_tables(rows, folder, runs):
+    import pyarrow.json
+    import pyarrow.parquet
+
+    folder.mkdir()
+    with open(rows, "rb") as plain, gzip.open(folder / "gzip.jsonl.gz", "wb", 1) as packed:
+        shutil.copyfileobj(plain, packed)
+    table = pyarrow.json.read_json(rows)
+    for codec in ("none", "snappy", "zstd"):
+        pyarrow.parquet.write_table(table, folder / f"{codec}.parquet", row_group_size=1000, compression=codec)
+
+    def add(path):
+        prov = Prov(folder / "prov")
+        os.sync()
+        return prov("add", path)
+
+    print("\nThe same texts in other files")
+    for path in (rows, *sorted(folder.iterdir())):
+        print(f"  {path.name:16}{best_of(runs, partial(add, path)).seconds:7.3f} s")
+    shutil.rmtree(folder)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=lambda path: Path(path).resolve())
@@ -133,6 +157,7 @@ def main():
         with open(rows) as file:
             bodies = (json.loads(line)["text"].encode() for line in file)
             compare(f"{options.texts:,} texts", [rows], bodies, options.scratch / "texts", options)
+        compare_tables(rows, options.scratch / "tables", options.runs)
         rows.unlink()
 
 
