@@ -52,7 +52,6 @@ class Step:
     version: str
     seconds: float = 60  # a document that takes longer has stalled
     reads: tuple[str, ...] = ("text",)  # the formats that it is given, of "text", "markup" and "binary"
-    reads_pages = False  # it only makes findings, and those on the page that a text came from count for the text
 
     @property
     def parameters(self) -> Mapping[str, Any]:

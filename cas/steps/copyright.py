@@ -59,9 +59,8 @@ def visible_text(document: Document) -> str:
 
 class Copyright(Step):
     name = "copyright"
-    version = "2"
+    version = "1"
     reads = ("text", "markup")
-    reads_pages = True
 
     def prepare(self) -> None:
         _pattern()

@@ -10,7 +10,7 @@ from cas.core.urls import normal_domain, split_url
 from cas.rights.gate import been_through, decide, personal, rejected, source_name
 from cas.steps import copyright, pii, sensitive
 from cas.steps.scanning import Scanner
-from cas.steps.tasks import LARGEST_INPUT, as_document, pages_behind
+from cas.steps.tasks import LARGEST_INPUT, as_document
 from cas.store import graph
 from cas.store.segment import Entry, Segment
 from cas.store.store import Store
@@ -109,7 +109,7 @@ def _text(segment: Segment, entry: Entry) -> str:
 
 def _notice_on_page(view: View, at: int, private: bool) -> str:
     """The reservation that extraction left out. Names on a page are never masked, so a private one shows no more."""
-    pages = pages_behind(view, Members([at]))
+    pages = view.found("format", "markup") & (graph.with_ancestors(view, Members([at])) - Members([at]))
     for _, entry, segment in read_parts(part for parts in view.parts(pages) for part in parts):
         text = pii.mask(" ".join(_text(segment, entry).split()))
         for start, end in copyright.reservations(text)[:1]:

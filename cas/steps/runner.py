@@ -8,7 +8,7 @@ from typing import Any
 
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError, RemoteError, ReplacedError
-from cas.core.sets import Members, union
+from cas.core.sets import Members
 from cas.rights.advice import next_step
 from cas.rights.gate import been_through, decide, personal
 from cas.rights.rules import erased_bodies
@@ -19,8 +19,7 @@ from cas.steps.functions import StepLike, load_step
 from cas.steps.isolation import Lost, Watch, supervise
 from cas.steps.outputs import Outputs, OutputWriter, StepResult, step_id, step_object
 from cas.steps.passes import commit_outputs, open_to_steps
-from cas.steps.tasks import Pass, Task, describe, pages_behind, settle
-from cas.store import graph
+from cas.steps.tasks import Pass, Task, describe, settle
 from cas.store.pool import Jobs, Progress
 from cas.store.staging import Workspace
 from cas.store.store import Store
@@ -104,25 +103,9 @@ def _outputs(step: Any, work: Pass) -> Iterator[Outputs]:
         for counted in supervise(partial(_survey, step), work.tasks(work.fresh & work.personal), step, work.jobs):
             counts.update(() if isinstance(counted, Lost) else counted)
         step.counts = counts
-    by_page = _by_page(step, work) if step.reads_pages else Outputs()
-    yield by_page
-    yield from _each(step, work, work.fresh - by_page.inputs)
-
-
-def _each(step: Step, work: Pass, members: Members) -> Iterator[Outputs]:
     apply = partial(_apply, work.workspace, step, work.step)
-    for done in supervise(apply, work.tasks(members), step, work.jobs):
+    for done in supervise(apply, work.tasks(work.fresh), step, work.jobs):
         yield Outputs.lost([done.at], step.seconds) if isinstance(done, Lost) else done
-
-
-def _by_page(step: Step, work: Pass) -> Outputs:
-    """The texts that are settled by the page that they came from, since the step flags it or fails on it."""
-    texts, seen = work.fresh - work.licensed, Outputs()
-    for part in _each(step, work, pages_behind(work.view, texts)):
-        seen.update(part)
-    failed = graph.with_descendants(work.view, seen.failed) & texts
-    labels = {label: (graph.with_descendants(work.view, of) & texts) - failed for label, of in seen.labels.items()}
-    return Outputs(unchanged=union(labels.values()), failed=failed, errors=seen.errors, labels=labels)
 
 
 def _survey(step: Any, task: Task, some: Members, watch: Watch) -> Counter[bytes]:

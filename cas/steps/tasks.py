@@ -14,7 +14,6 @@ from cas.core.errors import ProvError
 from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, by_segment
 from cas.ingest.bodies import body_of
 from cas.steps.base import Document, Drop, Keep
-from cas.store import graph
 from cas.store.pool import Jobs
 from cas.store.segment import MAX_BLOCK, Entry, Segment, SegmentFile
 from cas.store.staging import Workspace
@@ -44,11 +43,6 @@ def as_document(segment: Segment, entry: Entry, personal: bool = False, licensed
         personal,
         licensed,
     )
-
-
-def pages_behind(view: View, texts: Members) -> Members:
-    pages = view.found("format", "markup") - texts
-    return pages & graph.with_ancestors(view, texts) if pages else pages
 
 
 class Task(NamedTuple):
