@@ -5,8 +5,8 @@ Words are tested against the rules' keyed digests, so a note can be cleaned long
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from cas.core.encoding import Object
@@ -15,6 +15,7 @@ from cas.core.sets import POSITION_BITS, Members
 from cas.core.urls import split_url
 from cas.rights.rules import UrlRules
 from cas.store.files import open_plain
+from cas.store.runs import as_numbers, sort_keys
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
@@ -58,6 +59,14 @@ class Redactor:
     def outlives(self, kind: str, value: str) -> bool:
         """Whether a record that stays has this URL or domain."""
         return not self._view.lookup([self._keys.key(kind, value)]) <= self._doomed
+
+    def vanished(self, hosts: Iterable[str]) -> set[str]:
+        """The hosts that no record outlives, in one pass over the index."""
+        keys = {host: self._keys.key("domain", host) for host in hosts}
+        gone = self._doomed | self._view.erased
+        found = self._view.matches(sort_keys(as_numbers(b"".join(keys.values()))))
+        living = {key for key, addresses in found if not all(map(gone.__contains__, addresses))}
+        return {host for host, key in keys.items() if int.from_bytes(key) not in living}
 
     def is_erased(self, url: str) -> bool:
         host, normal = split_url(url)
@@ -120,13 +129,13 @@ class Redactor:
         return "".join(pieces) + text[done:]
 
 
-def _without_hosts(tallies: Object, is_gone: Callable[[str], bool]) -> Object:
+def _without_hosts(tallies: Object, gone: set[str]) -> Object:
     """A snapshot's documents and bytes by source and host. The totals stay."""
     cleaned: Object = {}
     for source, hosts in tallies.items():
         kept = cleaned[source] = {}
         for host, counts in hosts.items():
-            name = ERASED if host != ERASED and is_gone(host) else host
+            name = ERASED if host in gone else host
             kept[name] = [a + b for a, b in zip(kept[name], counts, strict=True)] if name in kept else counts
     return cleaned
 
@@ -179,11 +188,7 @@ def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bo
     paths = _rows_by_note(view, redactor.paths)
     sources = {_now(view, (view.ref(f"source/{name}") or {}).get("note")): name for name in view.ref_names("source")}
 
-    gone = {host for host in redactor.hosts if not redactor.outlives("domain", host)}
-
-    def is_gone(host: str) -> bool:
-        return host in gone or (every_host and not redactor.outlives("domain", host))
-
+    gone = redactor.vanished(redactor.hosts)
     copies: dict[bytes, bytes | None] = {}
     for blob in dict.fromkeys(view.blobs):
         with open_plain(view.folder.path / "blobs" / blob.hex(), f"blobs/{blob.hex()}") as file:
@@ -192,7 +197,8 @@ def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bo
             continue
         note = view.note(blob)
         if start[1] == b"hosts":
-            clean = {"hosts": _without_hosts(note["hosts"], is_gone)}
+            more = redactor.vanished(chain.from_iterable(note["hosts"].values()) if every_host else ())
+            clean = {"hosts": _without_hosts(note["hosts"], gone | more)}
         else:
             clean = _without_paths(note, paths[blob]) if blob in paths else note
             clean = redactor.value(clean, blob in reasons)

@@ -186,7 +186,7 @@ def _probe_index(folder: Folder, salt: int, _: object) -> tuple[bytes, object, i
         view = current(View, folder)
     total = 0
     for shard in range(256):
-        for run in view.index.runs(shard):
+        for run in view.index.runs(shard, passing=True):
             keys = run.keys.tolist()
             if keys and not (shard_of(keys[0]) == shard == shard_of(keys[-1]) and all(map(le, keys, keys[1:]))):
                 raise DamagedError("a run is out of order")

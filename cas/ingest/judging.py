@@ -4,6 +4,7 @@ later in the file, in another file or in another `add`."""
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from cas.core.encoding import Object
@@ -20,13 +21,14 @@ from cas.store.staging import Label
 from cas.store.transaction import Transaction
 from cas.store.view import Part, View, members_of, read_parts
 
-_PAGES_PER_TASK = 8_192
+_PAGES_PER_TASK = 16_384
+_TELLING = ("url", "time", "type", "status", "body", "signals")
 
 
 class _Task(NamedTuple):
     pages: list[Part]
     files: list[Part]
-    recaptures: list[Part]  # newer captures of the pages themselves
+    recaptures: list[Part]  # other captures of the same URLs
     agent: str | None
 
 
@@ -90,15 +92,23 @@ def _is_the_page(record: Object) -> bool:
     return received and all(each.signal != "challenge" for each in observations(record))
 
 
+def _telling_fields(parts: list[Part]) -> list[tuple[int, Object]]:
+    """Headers and metadata, which can be large, are not held."""
+    return [
+        (at, {field: entry.record[field] for field in _TELLING if field in entry.record})
+        for at, entry, _ in read_parts(parts)
+    ]
+
+
 def _verdicts(crawlers: tuple[str, ...], latest: bool, task: _Task) -> Iterator[tuple[int, Object, Verdict]]:
     sites = Sites(_captures(task.files), task.agent, crawlers)
     newest: dict[str, Object] = {}
-    for _, entry, _ in read_parts(task.recaptures):
-        record, url = entry.record, entry.record["url"]
-        if _is_the_page(record) and record.get("time", 0) >= newest.get(url, {}).get("time", 0):
-            newest[url] = record
-    for at, entry, _ in read_parts(task.pages):
-        record = newest.get(entry.record["url"], entry.record)
+    own = _telling_fields(task.pages)
+    for _, record in sorted(own + _telling_fields(task.recaptures), key=itemgetter(0)) if latest else ():
+        if _is_the_page(record) and record.get("time", 0) >= newest.get(record["url"], {}).get("time", 0):
+            newest[record["url"]] = record
+    for at, page in own:
+        record = newest.get(page["url"], page)
         yield (
             at,
             record,
@@ -128,7 +138,7 @@ def _tasks(view: View, members: Members, latest: bool, jobs: Jobs) -> Iterator[_
     keys = mapper_for(jobs, len(members))(partial(_wanted_keys, view.secret, latest), (task for _, task in parts))
     fetched = view.found("located") - graph.derived(view) - view.found("response")
     for (agent, task), (file_keys, page_keys) in zip(parts, keys, strict=True):
-        recaptures = view.lookup([page_keys]) & fetched
+        recaptures = (view.lookup([page_keys]) & fetched) - members_of(task)
         files = _with_referred(view, view.lookup([file_keys]) - graph.derived(view), recaptures)
         if files or latest:
             yield _Task(task, _all_parts(view, files), _all_parts(view, recaptures), agent)

@@ -28,7 +28,7 @@ _MAP_SIZE = 1 << 40  # address space only; a fixed size spares processes from ag
 _FAN_IN = 8
 _LARGE, _LARGEST_MERGED = 1 << 11, 1 << 17  # entries
 _MERGED_AT_ONCE = 4  # shards; with the largest run, this bounds the memory that a merge takes
-_KEPT_MAPPED = 128 << 20
+_KEPT_MAPPED, _MANY_KEYS = 128 << 20, 64
 _SUMMARY, _INDEXED, _SET, _RUN = b"h", b"i", b"s", b"r"
 
 _open: "weakref.WeakValueDictionary[tuple[int, int, int], Any]" = weakref.WeakValueDictionary()
@@ -105,7 +105,7 @@ def _to_merge(transaction: Any, shard: int) -> list[bytes]:
 
 
 def _unmap(run: Run) -> None:
-    """Let go of pages that a reader has mapped, so that a pass over the index does not hold it all. They stay valid."""
+    """Let go of a reader's pages. They map the file, so they come back if they are read again."""
     import ctypes
 
     import numpy as np
@@ -113,7 +113,7 @@ def _unmap(run: Run) -> None:
     start = np.frombuffer(run.data, np.uint8).ctypes.data
     skipped = -start % PAGESIZE
     length = (len(run.data) - skipped) // PAGESIZE * PAGESIZE
-    ctypes.CDLL(None).madvise(ctypes.c_void_p(start + skipped), ctypes.c_size_t(length), MADV_DONTNEED)
+    ctypes.pythonapi.madvise(ctypes.c_void_p(start + skipped), ctypes.c_size_t(length), MADV_DONTNEED)
 
 
 class IndexReader:
@@ -122,7 +122,7 @@ class IndexReader:
     def __init__(self, environment: Any) -> None:
         self.environment = environment
         self._transaction = environment.begin(buffers=True)
-        self._mapped = 0
+        self._passed = 0  # bytes
 
     def load(self, state: State) -> None:
         if (sealed := self._transaction.get(_SUMMARY)) is None:
@@ -142,16 +142,17 @@ class IndexReader:
         count, root = (0, b"") if sealed is None else _unseal(sealed)
         return count, root
 
-    def runs(self, shard: int) -> Iterator[Run]:
+    def runs(self, shard: int, *, passing: bool = False) -> Iterator[Run]:
+        """`passing` is for a pass over most shards, which is not to hold them all."""
         for _, run in _runs(self._transaction, shard):
             yield run
-            self._mapped += len(run.data)
-            if self._mapped > _KEPT_MAPPED and len(run.data) > 2 * PAGESIZE:
+            self._passed += len(run.data) * passing
+            if passing and self._passed > _KEPT_MAPPED and len(run.data) > 2 * PAGESIZE:
                 _unmap(run)
 
     def matches(self, wanted: Sequence[int]) -> Iterator[tuple[int, Sequence[int]]]:
         for shard, start, end in shard_bounds(wanted):
-            for run in self.runs(shard):
+            for run in self.runs(shard, passing=len(wanted) > _MANY_KEYS):
                 yield from run.matches(wanted[start:end], bulk=is_bulk(wanted))
 
     def between(self, low: int, high: int) -> Iterator[Sequence[int]]:

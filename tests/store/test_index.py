@@ -38,7 +38,7 @@ def test_runs_stay_readable_after_their_pages_are_let_go(tmp_path, monkeypatch):
     environment, numbers = open_environment(tmp_path), array("Q", range(5000)).tobytes()
     IndexWriter(environment).append(Run.sorting(numbers, numbers), 1, b"")
     reader = IndexReader(environment)
-    (run,) = reader.runs(0)
+    (run,) = reader.runs(0, passing=True)
     assert bytes(run.data) == numbers * 2
 
 
