@@ -96,7 +96,8 @@ class Names:
 def measure(prov, side, line):
     options = {"cwd": prov.folder, "env": prov.environment}
     if side == "command":
-        return timed([PROV, *shlex.split(line, comments=True)], keep_output=False, **options)
+        unfit = line == "check v1"  # as a snapshot of media files is
+        return timed([PROV, *shlex.split(line, comments=True)], keep_output=False, may_fail=unfit, **options)
     timing = timed([sys.executable, "-c", CALL.format(line)], **options)
     return timing._replace(seconds=float(timing.output))
 

@@ -1,6 +1,7 @@
 """Every command beside its Python call, in an order in which each finds what it needs.
 
 A name in braces is looked up in bench_commands.py. A line that starts with `=` only reads, so it is repeated.
+bench_server.py times `serve`, and bench_scale.py `--ray`.
 """
 
 EVERY_COMMAND = """

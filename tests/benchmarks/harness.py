@@ -25,14 +25,14 @@ class Timing(NamedTuple):
     output: bytes
 
 
-def timed(command, keep_output=True, **options):
+def timed(command, keep_output=True, may_fail=False, **options):
     """Run a command to its end. GNU time reads the peak memory, since a fork of this process would inherit ours."""
     started = time.perf_counter()
     measured = ["/usr/bin/time", "-f", "\n%U %S %M", *map(str, command)]
     output = subprocess.PIPE if keep_output else subprocess.DEVNULL
     done = subprocess.run(measured, stdout=output, stderr=subprocess.PIPE, **options)
     seconds = time.perf_counter() - started
-    if done.returncode:
+    if done.returncode > may_fail:
         raise SystemExit(f"{command} failed:\n{(done.stdout or b'').decode()[-2000:]}{done.stderr.decode()[-2000:]}")
     user, system, peak = map(float, done.stderr.splitlines()[-1].split())
     return Timing(seconds, user + system, peak / 1024, done.stdout)

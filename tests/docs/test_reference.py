@@ -80,6 +80,11 @@ def test_commands_and_options_are_listed():
     assert {name: {*quoted(options), "--json"} for name, (options, _) in ROWS.items()} == real
 
 
+def test_every_command_is_benchmarked():
+    timed = (ROOT / "tests/benchmarks/every_command.py").read_text()
+    assert [name for name, _ in leaves() if not re.search(rf"(?m)^. {name}\b", timed)] == ["serve"]
+
+
 def test_reasons_are_listed_in_the_order_that_counts():
     section = COMMANDS.partition("## Reasons")[2].partition("\n## ")[0]
     assert re.findall(r"(?m)^\| `(\w+)`", section) == list(REASONS)
