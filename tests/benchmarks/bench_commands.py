@@ -57,8 +57,9 @@ class Names:
     def __init__(self, prov, shape, site):
         self.store, self.site, self.input, self.policy = cas.Store(prov.store), site, shape.path, shape.policy
         self.key = cas.status(self.store).key
-        self.approver = repr("Counsel" if shape.policy == "raw" else None)
-        self.approval = "--approved-by Counsel" if shape.policy == "raw" else ""
+        raw = shape.policy == "raw"  # media files, which fit no row
+        self.raw_options = "--format warc --approved-by Counsel" * raw
+        self.raw_arguments = 'format="warc", approved_by="Counsel"' * raw
 
     def __getitem__(self, name):
         return getattr(self, name)
@@ -71,6 +72,10 @@ class Names:
     def step(self):
         parent = cas.lineage(self.store, f"https://{DOMAIN}/two").records[-1].id
         return write_jsonl("step.jsonl", [{"text": prose("edited"), "parents": [parent]}])
+
+    @property
+    def rows(self):
+        return "v1" if self.policy == "default" else cas.snapshot(self.store, "texts").name
 
     @property
     def hold(self):
