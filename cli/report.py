@@ -38,7 +38,6 @@ def report(kind: str, snapshots: tuple[str, ...], output: str | None, **options:
     prov report answers -o answers.toml
     prov report eu --run run-7 --answers answers.toml -o eu.html
     """
-    from cas.audit.outputs import write_report
     from cas.audit.reports.rendering import format_of
 
     if kind == "answers":
@@ -48,7 +47,7 @@ def report(kind: str, snapshots: tuple[str, ...], output: str | None, **options:
         format_of(output)
     made = cas.report(cas.Store(), kind, snapshots, **options)
     if output is not None:
-        write_report(output, getattr(made, format_of(output))())
+        made.write(output)
         common.say([*made.notes, f"Wrote {output}"], err=True)
     if common.wants_json():
         sys.stdout.write(made.json())

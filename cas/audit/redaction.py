@@ -70,10 +70,11 @@ class Redactor:
 
     def is_erased(self, url: str) -> bool:
         host, normal = split_url(url)
-        if host and "/" not in url and self.outlives("domain", host):
-            return self._domains.covers(url)  # a bare host means the site, and not its home page
         went = self._keys.key("url", normal) in self._urls
-        return (went and not self.outlives("url", normal)) or self._rules.covers(url)
+        if not ((went and not self.outlives("url", normal)) or self._rules.covers_normal(host, normal)):
+            return False
+        # A bare host means the site, and not its home page.
+        return self._domains.covers(url) if host and "/" not in url and self.outlives("domain", host) else True
 
     def text(self, text: str, *, about_it: bool = False) -> str:
         """`about_it` marks the reason for a rule, in which even a very short subject is no accident."""

@@ -15,13 +15,12 @@ from cas.core.commits import Commit
 from cas.core.encoding import MALFORMED, Object
 from cas.core.errors import ProvError
 from cas.core.keys import KEY_SIZE
-from cas.core.times import DAY, from_iso
+from cas.core.times import TIMES, from_iso
 from cas.rights.policy import parse_policy
 from cas.rights.rules import BY_ORIGIN, KINDS
 from cas.store.view import View
 
 Test = Callable[[View, Any], object]
-_YEARS = range(from_iso("0001-01-01"), from_iso("9999-12-31") + DAY + 1)
 
 
 class _MisfitError(Exception):
@@ -85,7 +84,7 @@ def _count(_: View, value: Any) -> bool:
 
 
 def _time(_: View, value: Any) -> bool:
-    return type(value) is int and value in _YEARS
+    return type(value) is int and TIMES.start <= value <= TIMES.stop  # a term may end after the last day
 
 
 def _keys(_: View, value: Any) -> bool:

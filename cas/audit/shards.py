@@ -23,6 +23,7 @@ _MOST_COLUMNS = 200
 _CREDITS = ("title", "author", "authors", "creator", "copyright", "attribution")
 _UNDONE = {"content-encoding", "transfer-encoding", "content-length"}  # a body is stored with its codings undone
 _OF_CONTENT = {"content-type", "content-language", "last-modified"}  # the others were never scanned for personal data
+_PACKED = ("video/", "audio/mpeg", "audio/mp4", "audio/ogg", "audio/flac", "image/jpeg", "image/png", "image/webp")
 _PRINTABLE = "".join(map(chr, range(33, 127)))
 
 # "string", "binary", "json" for any other value, or the keys of a list of objects that hold only strings.
@@ -140,12 +141,12 @@ def _warc_headers(label: Label, entry: Entry, url: str | None, time: int) -> dic
 
 def _write_warc(file: BinaryIO, folder: Location, time: int, piece: Piece) -> None:
     """A fetch is a response, a step's output a conversion, and an import a resource."""
+    from gzip import GzipFile
     from tempfile import SpooledTemporaryFile
 
     from warcio.statusandheaders import StatusAndHeaders
     from warcio.warcwriter import WARCWriter
 
-    writer = WARCWriter(file, gzip=True, warc_version="1.1")
     for label, entry, segment in labelled_entries(piece):
         record, headers = entry.record, _warc_headers(label, entry, piece.url(entry.record), time)
         kind, http, content_type = "conversion" if "parents" in record else "resource", None, _one_line(record["type"])
@@ -159,9 +160,12 @@ def _write_warc(file: BinaryIO, folder: Location, time: int, piece: Piece) -> No
                 payload.write(chunk)
             payload.seek(0)
             uri, size = headers["WARC-Target-URI"], record["size"]
-            writer.write_record(
-                writer.create_warc_record(uri, kind, payload, size, content_type, headers, http_headers=http)
-            )
+            # warcio would compress at level 9, also what is compressed already.
+            with GzipFile("", "wb", 0 if record["type"].startswith(_PACKED) else 6, file, mtime=0) as member:
+                writer = WARCWriter(member, gzip=False, warc_version="1.1")
+                writer.write_record(
+                    writer.create_warc_record(uri, kind, payload, size, content_type, headers, http_headers=http)
+                )
 
 
 def asks_for_credit(license: str | None) -> bool:

@@ -10,6 +10,7 @@ from pyroaring import BitMap
 from cas.core.encoding import MALFORMED, Object
 from cas.core.errors import DamagedError, ProvError, RemoteError
 from cas.core.keys import id_key
+from cas.core.records import check_fields
 from cas.core.sets import by_segment
 from cas.store.folder import Folder
 from cas.store.runs import KeyTable
@@ -55,6 +56,7 @@ def check_segment(secret: bytes, task: Task, *, bodies: bool, in_place: bool) ->
             for entry in _entries(segment, task, checked):
                 record = entry.record
                 try:
+                    check_fields(record)
                     keys.add(entry.position, entry.id, record)
                     checked.origins.add(record["origin"])
                     if "parents" in record:

@@ -21,3 +21,6 @@ def from_iso(text: str) -> int:
     if parsed.tzinfo:
         parsed = parsed.astimezone(UTC).replace(tzinfo=None)
     return (parsed - _EPOCH) // timedelta(microseconds=1)
+
+
+TIMES = range(from_iso("0001-01-01"), from_iso("9999-12-31") + DAY)  # those that `iso` can write

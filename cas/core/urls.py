@@ -73,3 +73,8 @@ def host_suffixes(host: str) -> list[str]:
         return [host]
     labels = host.split(".")
     return [".".join(labels[start:]) for start in range(max(1, len(labels) - 1))]
+
+
+def without_credentials(url: str) -> str:
+    """Less the user and password before its host. A URL in its path or query is part of the address, and stays."""
+    return re.sub(r"^([^/]*//)[^/]*@", r"\1", url)

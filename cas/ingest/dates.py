@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from cas.core.times import TIMES
 from cas.ingest.splits import Unreadable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -27,6 +28,8 @@ def parse_time(value: object, pattern: str | None = None) -> int:
             except ValueError:
                 moment = _from_words(text)
         microseconds = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+        if microseconds not in TIMES:  # a zone can push the first or last day off the calendar
+            raise OverflowError(text)
     except (ValueError, OverflowError, re.error) as error:
         raise Unreadable(f"{text[:60]!r} is not a date that can be read") from error
     return microseconds

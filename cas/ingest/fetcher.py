@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 
 from cas.core.errors import InputError
 from cas.core.times import now
+from cas.core.urls import without_credentials
 from cas.ingest import fetcher_http
 from cas.ingest.fetcher_site import MAX_CRAWL_DELAY, Outcome, Reading, Site, redirect_target
 from cas.ingest.fetcher_warc import EVIDENCE, TERMS, Exchange, NotFetched, Recorder, inflate
@@ -23,7 +24,6 @@ from cas.rights.markup import quote
 from cas.rights.robots import token
 from cas.rights.signals import absolute
 from cas.rights.sites import MAX_REDIRECTS
-from cas.store.remote import without_credentials
 
 HOSTS_AT_ONCE = 16
 MAX_URL = 8192

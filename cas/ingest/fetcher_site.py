@@ -4,12 +4,12 @@ from collections.abc import Callable, Generator
 
 from cas.core.media import HTML
 from cas.core.times import DAY, now
+from cas.core.urls import without_credentials
 from cas.ingest.fetcher_warc import EVIDENCE, Exchange, NotFetched, Recorder
 from cas.rights.robots import MAX_BYTES
 from cas.rights.signals import MAX_RSL_LINKS, inspect
 from cas.rights.sites import AI_TXT, MAX_REDIRECTS, ROBOTS, TDMREP, Capture, Sites, is_evidence, referrals
 from cas.rights.sites import redirect_target as location
-from cas.store.remote import without_credentials
 
 MAX_CRAWL_DELAY = 60.0  # seconds; a site that asks for more is not fetched
 MAX_INSPECTED = 32 << 20

@@ -9,8 +9,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from cas.core.errors import InputError, import_extra
+from cas.core.urls import without_credentials
 from cas.ingest import cards
-from cas.store.remote import without_credentials
 
 
 class Input(NamedTuple):

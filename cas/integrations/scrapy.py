@@ -12,11 +12,11 @@ from typing import Self
 
 from cas.core.errors import InputError, missing_extra
 from cas.core.times import now
+from cas.core.urls import without_credentials
 from cas.ingest.fetcher_http import MAX_BODY
 from cas.ingest.fetcher_site import MAX_CRAWL_DELAY, Outcome, Reading, Site
 from cas.ingest.fetcher_warc import EVIDENCE, TERMS, Exchange, NotFetched, Recorder
 from cas.rights.signals import absolute, split_url
-from cas.store.remote import without_credentials
 
 try:
     from scrapy import Request, signals

@@ -287,7 +287,9 @@ class UrlRules:
         return bool(self._keys)
 
     def covers(self, url: str) -> bool:
-        host, normal = split_url(url)
+        return self.covers_normal(*split_url(url))
+
+    def covers_normal(self, host: str | None, normal: str) -> bool:
         keys = [
             self._key("url", normal),
             *(self._key("domain", suffix) for suffix in (host_suffixes(host) if host else ())),

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from cas.core.errors import DamagedError, InputError, RefusedError, RemoteError, import_extra
+from cas.core.urls import without_credentials
 from cas.store.files import (
     locked,
     open_plain,
@@ -172,11 +173,6 @@ class ReadOnlyRemote(Remote):
             raise
         except Exception as error:  # each backend has its own family of errors, and some quote the URL's password
             raise RemoteError(f"cannot read {self.url}/{name} ({type(error).__name__}): try again") from error
-
-
-def without_credentials(url: str) -> str:
-    """Less the user and password before its host. A URL in its path or query is part of the address, and stays."""
-    return re.sub(r"^([^/]*//)[^/]*@", r"\1", url)
 
 
 def open_remote(url: PathLike, *, shared: bool = False) -> Remote:

@@ -5,6 +5,7 @@ import json
 import pytest
 from faults.forging import Forger
 from formats import make_store
+from samples import texts, write_jsonl
 
 import cas
 from cas.core.encoding import decode, encode
@@ -73,3 +74,19 @@ def test_notes_origins_findings_and_a_snapshots_parts_are_checked(full):
     ):
         assert place in found
     assert "the origin objects/" in found and "added=Tuesday" in found and "the note of commit" in found
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"url": 5}, {"time": 1 << 62}, {"size": -1}, {"type": None}, {"headers": [["a"]]}, {"signals": [[1, 2, 3]]}],
+)
+def test_a_record_of_the_wrong_shape_is_named(store, change):
+    cas.add(store, write_jsonl("rows.jsonl", texts(1)))
+    forger = Forger(store.path)
+    forger.commit(**forger.with_record({**forger.view.record(0).record, "row": "new", **change}, b"A body"))
+    assert any("malformed record" in problem and next(iter(change)) in problem for problem in problems(store))
+
+
+def test_a_time_off_the_calendar_is_not_recorded(store):
+    with pytest.raises(cas.InputError, match="not a date"):
+        cas.add(store, write_jsonl("rows.jsonl", [{"text": "a", "fetched_at": "0001-01-01T00:00:00+01:00"}]))

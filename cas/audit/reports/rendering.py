@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from cas.audit.outputs import write_report
 from cas.audit.reports.model import Block, Body, Chart, Field, Table, Text, share
 from cas.core.encoding import Object
 from cas.core.errors import InputError
@@ -70,8 +71,8 @@ class Report:
         return text.getvalue()
 
     def write(self, path: PathLike) -> None:
-        """In the format that the extension names."""
-        Path(path).write_bytes(getattr(self, format_of(path))().encode())
+        """In the format that the extension names. It replaces only a report that nobody has edited."""
+        write_report(path, getattr(self, format_of(path))())
 
     def _about(self) -> list[tuple[str, str]]:
         return [
