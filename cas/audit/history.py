@@ -9,6 +9,7 @@ from cas.audit.snapshots import find_snapshot, snapshots_holding
 from cas.core.commits import Commit
 from cas.core.encoding import Object
 from cas.core.errors import InputError
+from cas.core.names import PIN_FIELDS
 from cas.core.sets import Members, union
 from cas.core.times import iso
 from cas.rights.gate import source_name
@@ -120,7 +121,7 @@ def exports_of(view: View, members: Members) -> list[Object]:
 
 def run_data(store: Store, run: str) -> RunData:
     """What a training run was pinned to, and what it was given."""
-    from cas.audit.pins import FIELDS, pins_of
+    from cas.audit.pins import pins_of
 
     view = store.view()
     pins = {each["snapshot"]: each for each in pins_of(view, run)}
@@ -140,7 +141,7 @@ def run_data(store: Store, run: str) -> RunData:
     sources = {source: of & (delivered or pinned) for source, of in view.values("source").items()}
     return RunData(
         run=run,
-        fields={field: each.get(field) for each in pins.values() for field in FIELDS},
+        fields={field: each.get(field) for each in pins.values() for field in PIN_FIELDS},
         snapshots=snapshots,
         exports=exports,
         delivered=len(delivered),

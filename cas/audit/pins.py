@@ -8,11 +8,10 @@ from pathlib import Path
 from cas.audit.snapshots import find_snapshot
 from cas.core.encoding import Object, blob_id
 from cas.core.errors import InputError, RefusedError
-from cas.core.names import check_name
+from cas.core.names import PIN_FIELDS, check_name
 from cas.store.store import PathLike, Store
 from cas.store.view import View
 
-FIELDS = ("model", "model_version", "code", "tokenizer", "weights", "weights_license")
 _DIGEST = re.compile(r"(?:blake3|sha256):[0-9a-f]{64}")
 _LONGEST = 200
 
@@ -69,7 +68,7 @@ def pin(
     check_name("run", run)
     name = find_snapshot(store.writable_view(), snapshot).name
     values = model, model_version, code, tokenizer, None if weights is None else _digest(weights), weights_license
-    given = {field: value for field, value in zip(FIELDS, values, strict=True) if value is not None}
+    given = {field: value for field, value in zip(PIN_FIELDS, values, strict=True) if value is not None}
     for field, value in given.items():
         if not (value.strip() and value.isprintable() and len(value) <= _LONGEST):
             raise InputError(
@@ -77,12 +76,12 @@ def pin(
             )
     with store.transaction() as transaction:
         held = pins_of(transaction, run)
-        known = {field: each[field] for each in held for field in FIELDS if each.get(field)}
+        known = {field: each[field] for each in held for field in PIN_FIELDS if each.get(field)}
         differing = {field: known[field] for field in given if known.get(field, given[field]) != given[field]}
         if differing and not amend:
             said = ", ".join(f"{field} {value!r}" for field, value in differing.items())
             raise RefusedError(f"the run {run} is pinned with {said}: use another run id, or correct it with --amend")
-        fields = dict.fromkeys(FIELDS) | known | given
+        fields = dict.fromkeys(PIN_FIELDS) | known | given
         for each in dict.fromkeys([*(each["snapshot"] for each in held), name]):
             ref, content = f"pin/{run}/{each}", {"run": run, "snapshot": each, **fields}
             before = transaction.ref(ref) or {"run": run}

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from types import UnionType
 from typing import Any
 
-from cas.audit.pins import FIELDS
 from cas.core import names
 from cas.core.commits import Commit
 from cas.core.encoding import MALFORMED, Object
@@ -210,7 +209,7 @@ _REFS: Object = {
         "input": _set,
         "output": _set,
     },
-    "pin": {"run": str, "snapshot": _names("snapshot"), **dict.fromkeys(FIELDS, str | None)},
+    "pin": {"run": str, "snapshot": _names("snapshot"), **dict.fromkeys(names.PIN_FIELDS, str | None)},
     "export": {
         **dict.fromkeys(("purpose", "policy", "format"), str),
         **dict.fromkeys(("rank?", "world_size?", "piece_size?", "documents"), _count),

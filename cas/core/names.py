@@ -5,6 +5,7 @@ import re
 from cas.core.errors import InputError
 
 KINDS = ("crawl", "public", "licensed", "private", "user", "synthetic", "other")  # of sources
+PIN_FIELDS = ("model", "model_version", "code", "tokenizer", "weights", "weights_license")
 _NAME = re.compile(r"\w[\w.+:@/-]{0,199}")
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import orjson
@@ -145,9 +146,27 @@ class Columns:
             if type(row.get(nest)) is dict:
                 self._look_inside(row[nest], values)
         if values:
-            self._fill(item, values, fields)
+            self._fill(zip(repeat(item), values, values.values()), fields)
         item.metadata = row or None
         return item
+
+    def items(self, table: dict[str, list[Any]], positions: Iterable[str]) -> list[Item] | None:
+        """What `item` would make of each row, made a column at a time. None unless all are plain texts and values."""
+        try:
+            body, fields, _ = self.layout(tuple(table))
+            if self._paths or type(body) is not str or set(map(type, texts := table[body])) != {bytes}:
+                return None
+            if max(map(len, texts)) > MAX_BODY or not _CONTAINERS.isdisjoint(map(type, chain(*table.values()))):
+                return None
+            items = list(map(Item, repeat("import"), texts, repeat(TEXT), positions))
+            for field, column in fields.items():
+                self._fill(zip(items, repeat(field), table[column]), fields)
+        except (Unreadable, PastLimit):
+            return None
+        if rest := [name for name in table if name != body and name not in fields.values()]:
+            for item, values in zip(items, zip(*map(table.__getitem__, rest), strict=True), strict=True):
+                item.metadata = dict(zip(rest, values, strict=False))
+        return items
 
     def _look_inside(self, nest: Row, values: Row) -> None:
         for field in ("url", "fetched_at", "license"):
@@ -155,8 +174,8 @@ class Columns:
                 usual = _USUAL[field] + (("date",) if field == "fetched_at" and "dump" in nest else ())
                 values[field] = next((nest[name] for name in usual if name in nest), None)
 
-    def _fill(self, item: Item, values: Row, columns: dict[str, str]) -> None:
-        for field, value in values.items():
+    def _fill(self, values: Iterable[tuple[Item, str, Any]], columns: dict[str, str]) -> None:
+        for item, field, value in values:
             if value is None:
                 continue
             if field == "parents":

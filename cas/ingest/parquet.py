@@ -1,6 +1,6 @@
 """Parquet. Splits are runs of row groups; a row group too large for one split is relayed in pieces."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -13,21 +13,31 @@ from pyarrow import types
 from cas.ingest import splits
 from cas.ingest.columns import Columns, plain
 from cas.ingest.inputs import Input, is_url
-from cas.ingest.splits import DamagedSplit, PastLimit, ReadOptions, Split, Unreadable
+from cas.ingest.item import Item
+from cas.ingest.splits import DamagedSplit, PastLimit, Reading, ReadOptions, Split, Unreadable
 from cas.ingest.streams import library_errors, opened
 from cas.ingest.tables import Entry, TableSplit, survey
 
 _BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 512
 Group = tuple[int, int]  # a row group's number, and that of its first row
+Piece = tuple[int, int, Any]  # the start and end of some rows, and their columns by name or why there are none
 
 
 @dataclass
 class GroupSplit(TableSplit):
     groups: list[Group]
 
-    def entries(self, fields: Mapping[str, str]) -> Iterator[Entry]:
-        return _entries(self.file, self.groups, fields)
+    def pieces(self, fields: Mapping[str, str]) -> Iterator[Piece]:
+        return _read(self.file, self.groups, fields)
+
+    def items(self, reading: Reading) -> Iterator[Item]:
+        columns = Columns(reading.options.fields)
+        for piece in self.pieces(reading.options.fields):
+            start, end, table = piece
+            whole = isinstance(table, dict) and not reading.options.in_place
+            ready = whole and columns.items(table, [f"{self.mark}:{number}" for number in range(start, end)])
+            yield from ready or self.row_by_row(_rows([piece]), reading)
 
     def place(self, position: int) -> dict[str, Any]:
         return {"format": "parquet", "start": list(max(group for group in self.groups if group[1] <= position))}
@@ -38,10 +48,10 @@ class RelayedRows(GroupSplit):
     start: int
     batches: list[Any]
 
-    def entries(self, fields: Mapping[str, str]) -> Iterator[Entry]:
+    def pieces(self, fields: Mapping[str, str]) -> Iterator[Piece]:
         start = self.start
         for batch in self.batches:
-            yield from _rows(batch, start, fields)
+            yield from _columns(batch, start, fields)
             start += batch.num_rows
 
 
@@ -66,19 +76,19 @@ def _batches(reader: Any, number: int) -> Iterator[Any]:
             yield batch
 
 
-def _entries(file: Input, groups: list[Group], fields: Mapping[str, str]) -> Iterator[Entry]:
+def _read(file: Input, groups: list[Group], fields: Mapping[str, str]) -> Iterator[Piece]:
     with _reader(file) as reader:
         for number, start in groups:
             end = start + reader.metadata.row_group(number).num_rows
             try:
                 for batch in _batches(reader, number):
-                    yield from _rows(batch, start, fields)
+                    yield from _columns(batch, start, fields)
                     start += batch.num_rows
             except Unreadable as damage:
                 yield start, end, damage
 
 
-def _rows(batch: Any, start: int, fields: Mapping[str, str]) -> Iterator[Entry]:
+def _columns(batch: Any, start: int, fields: Mapping[str, str]) -> Iterator[Piece]:
     names, end = batch.schema.names, start + batch.num_rows
     try:
         body = Columns(fields).layout(tuple(names)).body
@@ -94,10 +104,18 @@ def _rows(batch: Any, start: int, fields: Mapping[str, str]) -> Iterator[Entry]:
             yield start, end, problem
         else:
             for index in range(batch.num_rows):
-                yield from _rows(batch.slice(index, 1), start + index, fields)
+                yield from _columns(batch.slice(index, 1), start + index, fields)
         return
-    for number, values in enumerate(zip(*columns, strict=True), start):
-        yield number, number + 1, dict(zip(names, values, strict=False))
+    yield start, end, dict(zip(names, columns, strict=True))
+
+
+def _rows(pieces: Iterable[Piece]) -> Iterator[Entry]:
+    for start, end, table in pieces:
+        if isinstance(table, dict):
+            for number, values in enumerate(zip(*table.values(), strict=True), start):
+                yield number, number + 1, dict(zip(table, values, strict=False))
+        else:
+            yield start, end, table
 
 
 def _values(column: Any, is_text: bool) -> list[Any]:
@@ -115,7 +133,7 @@ def _values(column: Any, is_text: bool) -> list[Any]:
 def plan(file: Input, options: ReadOptions) -> Iterator[Split]:
     with _reader(file) as reader:
         groups = [reader.metadata.row_group(number) for number in range(reader.num_row_groups)]
-        first = islice(_entries(file, [(number, 0) for number in range(len(groups))], options.fields), 1000)
+        first = islice(_rows(_read(file, [(number, 0) for number in range(len(groups))], options.fields)), 1000)
         origin, mark = survey(file, first, options.fields)
         total = reader.metadata.num_rows
 
@@ -133,7 +151,7 @@ def plan(file: Input, options: ReadOptions) -> Iterator[Split]:
             if relayed:
                 at = start
                 try:
-                    for batches in _pieces(reader, number):
+                    for batches in _relayed(reader, number):
                         end = at + sum(batch.num_rows for batch in batches)
                         yield RelayedRows(file, origin, share(at, end), mark, [(number, start)], at, batches)
                         at = end
@@ -148,7 +166,7 @@ def plan(file: Input, options: ReadOptions) -> Iterator[Split]:
             yield GroupSplit(file, origin, share(run[0][1] if run else 0, start), mark, run)
 
 
-def _pieces(reader: Any, number: int) -> Iterator[list[Any]]:
+def _relayed(reader: Any, number: int) -> Iterator[list[Any]]:
     piece, size = [], 0
     for batch in _batches(reader, number):
         piece.append(batch)
@@ -162,4 +180,4 @@ def _pieces(reader: Any, number: int) -> Iterator[list[Any]]:
 
 def reread(place: dict[str, Any]) -> Iterator[Entry]:
     number, start = place["start"]
-    return _entries(Input(place["file"], 0), [(number, start)], place["fields"])
+    return _rows(_read(Input(place["file"], 0), [(number, start)], place["fields"]))

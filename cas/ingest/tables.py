@@ -33,9 +33,12 @@ class TableSplit(Split):
         return f"row {position + 1}"
 
     def items(self, reading: Reading) -> Iterator[Item]:
+        return self.row_by_row(self.entries(reading.options.fields), reading)
+
+    def row_by_row(self, entries: Iterable[Entry], reading: Reading) -> Iterator[Item]:
         fields, in_place = dict(reading.options.fields), reading.options.in_place
         convert, mark = Columns(fields).item, self.mark
-        for start, end, row in self.entries(fields):
+        for start, end, row in entries:
             try:
                 if isinstance(row, Exception):
                     raise row
