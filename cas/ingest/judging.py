@@ -4,6 +4,7 @@ later in the file, in another file or in another `add`."""
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from cas.store.transaction import Transaction
 from cas.store.view import Part, View, members_of, read_parts
 
 _PAGES_PER_TASK = 16_384
+_TASKS_PER_LOOKUP = 32  # a pass over a large index costs as much as a task
 _TELLING = ("url", "time", "type", "status", "body", "signals")
 
 
@@ -137,11 +139,17 @@ def _tasks(view: View, members: Members, latest: bool, jobs: Jobs) -> Iterator[_
     parts = [(agent, task) for agent, of in by_agent.items() for task in view.parts(of, _PAGES_PER_TASK)]
     keys = mapper_for(jobs, len(members))(partial(_wanted_keys, view.secret, latest), (task for _, task in parts))
     fetched = view.found("located") - graph.derived(view) - view.found("response")
-    for (agent, task), (file_keys, page_keys) in zip(parts, keys, strict=True):
-        recaptures = (view.lookup([page_keys]) & fetched) - members_of(task)
-        files = _with_referred(view, view.lookup([file_keys]) - graph.derived(view), recaptures)
+    for (agent, task), (of_sites, same_urls) in zip(parts, _looked_up(view, keys), strict=True):
+        recaptures = (same_urls & fetched) - members_of(task)
+        files = _with_referred(view, of_sites - graph.derived(view), recaptures)
         if files or latest:
             yield _Task(task, _all_parts(view, files), _all_parts(view, recaptures), agent)
+
+
+def _looked_up(view: View, wanted: Iterator[tuple[bytes, bytes]]) -> Iterator[tuple[Members, Members]]:
+    while pairs := list(islice(wanted, _TASKS_PER_LOOKUP)):
+        found = view.lookup_each([keys for pair in pairs for keys in pair])
+        yield from zip(found, found, strict=True)
 
 
 def _all_parts(view: View, members: Members) -> list[Part]:

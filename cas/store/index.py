@@ -29,7 +29,7 @@ _FAN_IN = 8
 _LARGE, _LARGEST_MERGED = 1 << 11, 1 << 17  # entries
 _MERGED_AT_ONCE = 4  # shards; with the largest run, this bounds the memory that a merge takes
 _KEPT_MAPPED, _MANY_KEYS = 128 << 20, 64
-_SUMMARY, _INDEXED, _SET, _RUN = b"h", b"i", b"s", b"r"
+_SUMMARY, _INDEXED, _SET, _RUN, _LENGTH = b"h", b"i", b"s", b"r", b"e"
 
 _open: "weakref.WeakValueDictionary[tuple[int, int, int], Any]" = weakref.WeakValueDictionary()
 _recent: deque[Any] = deque(maxlen=4)  # a handle that closed as another thread opened it would look like damage
@@ -84,21 +84,19 @@ def _runs(transaction: Any, shard: int) -> list[tuple[bytes, Run]]:
         raise DamagedError(f"index/ is damaged ({error}): {REBUILD}") from error
 
 
-def _run_key(shard: int, segments: bytes, run: Run) -> bytes:
-    """It holds the run's length, since reading a value has LMDB's binding touch all its pages."""
-    return _RUN + bytes([shard]) + segments + len(run).to_bytes(4)
+def _put_run(transaction: Any, name: bytes, run: Run) -> None:
+    """Its length is kept apart, since a cursor that passes a value touches all its pages."""
+    transaction.put(_RUN + name, run.data)
+    transaction.put(_LENGTH + name, len(run).to_bytes(4))
 
 
 def _to_merge(transaction: Any, shard: int) -> list[bytes]:
     """Runs of like size, once there are enough. Large ones wait longer, since merging them rewrites the index."""
     tiers: dict[int, list[bytes]] = {}
-    prefix, cursor = _RUN + bytes([shard]), transaction.cursor()
-    for key in map(bytes, cursor.iternext(values=False) if cursor.set_range(prefix) else ()):
-        if not key.startswith(prefix):
-            break
-        if (length := int.from_bytes(key[6:])) < _LARGEST_MERGED:
+    for key, value in _scan(transaction, _LENGTH + bytes([shard])):
+        if (length := int.from_bytes(value)) < _LARGEST_MERGED:
             peers = tiers.setdefault(length.bit_length() // 3, [])
-            peers.append(key)
+            peers.append(key[1:])
             if len(peers) >= (_FAN_IN if length < _LARGE else 4 * _FAN_IN):
                 return peers
     return []
@@ -177,7 +175,7 @@ class IndexWriter:
         with self._environment.begin(write=True, buffers=True) as transaction:
             transaction.put(_INDEXED, _seal([segments, last_root]))
             for shard, part in run.shards():
-                transaction.put(_run_key(shard, segments.to_bytes(4), part), part.data)
+                _put_run(transaction, bytes([shard]) + segments.to_bytes(4), part)
                 if _to_merge(transaction, shard):
                     crowded.append(shard)
         for start in range(0, len(crowded), _MERGED_AT_ONCE):
@@ -187,10 +185,11 @@ class IndexWriter:
         with self._environment.begin(write=True, buffers=True) as transaction:
             for shard in shards:
                 while peers := _to_merge(transaction, shard):
-                    merged = Run.merging([Run(transaction.get(key)) for key in peers])
-                    for key in peers:
-                        transaction.delete(key)
-                    transaction.put(_run_key(shard, max(peers)[2:6], merged), merged.data)
+                    merged = Run.merging([Run(transaction.get(_RUN + name)) for name in peers])
+                    for name in peers:
+                        transaction.delete(_RUN + name)
+                        transaction.delete(_LENGTH + name)
+                    _put_run(transaction, max(peers), merged)
 
     def save(self, state: State, forgotten: Sequence[int] = ()) -> None:
         """Store the state, and drop the entries of erased records, given their sorted keys."""
@@ -203,7 +202,7 @@ class IndexWriter:
                     if any(run.matches(wanted, bulk=False))
                 ]
                 for key, run in touched:
-                    transaction.put(key, run.data)
+                    _put_run(transaction, key[1:], run)
             for group, name in state.changed:
                 key = _SET + blob_id(cbor2.dumps([group, name]))[:16]
                 transaction.put(key, _seal([group, name, state.serialized(group, name)]))

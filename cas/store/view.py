@@ -1,5 +1,6 @@
 """A store at one head: its state, its records, and look-ups through the index."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice, repeat
@@ -156,6 +157,14 @@ class View(State):
         """The records that have any of these keys. An element may hold several keys, joined."""
         wanted = sort_keys(as_numbers(b"".join(keys)))
         return Members(chain.from_iterable(found for _, found in self.matches(wanted))) - self.erased
+
+    def lookup_each(self, requests: Sequence[bytes]) -> Iterator[Members]:
+        """`lookup` for each of several strings of keys, in one pass over the index."""
+        held: defaultdict[int, list[int]] = defaultdict(list)
+        for key, found in self.matches(sort_keys(as_numbers(b"".join(requests)))):
+            held[key] += found
+        for keys in requests:
+            yield Members(chain.from_iterable(map(held.get, as_numbers(keys), repeat(())))) - self.erased
 
     def by_digest(self, text: str, field: str) -> dict[bytes, Members]:
         """Records whose `id` or `body` starts with these hex digits, by that digest."""
