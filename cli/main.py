@@ -149,19 +149,19 @@ def _unraisable(caught: "sys.UnraisableHookArgs") -> None:
 
 
 def _explain_bad_memory(arguments: list[str]) -> object:
-    """LMDB follows a damaged page's offsets without a check. Python's own handlers would never get to run."""
+    """LMDB follows a damaged page's offsets, or aborts at its flags. Python's own handlers would never get to run."""
     import ctypes
 
     @ctypes.CFUNCTYPE(None, ctypes.c_int)  # type: ignore[untyped-decorator]
     def explain(_number: int) -> None:
-        _fail(arguments, "a read of memory failed, as it does if index/ is damaged: delete it, and try again", 1)
+        _fail(arguments, "native code crashed, as it does if index/ is damaged: delete it, and try again", 1)
         with suppress(OSError):
             sys.stdout.flush()
             sys.stderr.flush()
         os._exit(1)
 
     def handle(handler: object) -> None:
-        for number in (signal.SIGBUS, signal.SIGSEGV):
+        for number in (signal.SIGBUS, signal.SIGSEGV, signal.SIGABRT):
             ctypes.pythonapi.signal(number, handler)
 
     handle(explain)

@@ -64,3 +64,12 @@ def test_an_index_that_makes_lmdb_read_past_its_end_gives_an_error(scene):
     os.truncate(scene.store / "index" / "data.mdb", 2 * mmap.PAGESIZE)
     for ended in prov_each([["verify"], ["status"]]):
         assert ended.is_clear(1) and "index/" in ended.err + ended.out.decode()
+
+
+def test_an_index_that_makes_lmdb_abort_gives_an_error(scene):
+    data = bytearray((path := scene.store / "index" / "data.mdb").read_bytes())
+    for page in (0, mmap.PAGESIZE):
+        data[page + 44] |= 4  # its list of free pages now claims to hold duplicate keys
+    path.write_bytes(data)
+    ended = prov("export", "v1", "-o", "out", "-j1")
+    assert ended.is_clear(1) and "index/" in ended.err
