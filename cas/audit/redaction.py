@@ -50,7 +50,7 @@ class Redactor:
             if "url" in entry.record:
                 host, normal = split_url(entry.record["url"])
                 self._urls.add(key := self._keys.key("url", normal))
-                if not (self._rules and self._rules.covers(entry.record["url"])):
+                if not (self._rules and self._rules.covers_normal(host, normal)):
                     self.unnamed.add(key)
                 self.hosts.update([host] if host else ())
             if isinstance(row := entry.record.get("row"), str):

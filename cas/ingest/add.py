@@ -89,10 +89,12 @@ def stage_inputs(
     total = None if any(each.size is None for each in inputs) else sum(each.size or 0 for each in inputs)
 
     def in_turn() -> Iterator[Input]:
-        short = total is not None and total < _SHORT_WORK
-        yield from inputs if short else ()
-        meanwhile()
-        yield from () if short else inputs
+        if total is not None and total < _SHORT_WORK:
+            yield from inputs
+            meanwhile()
+        else:
+            meanwhile()
+            yield from inputs
 
     staging, refused, done = Staging(), Counter[str](), 0
     options = replace(options, relay=options.relay and not callable(jobs))

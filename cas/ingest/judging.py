@@ -102,13 +102,19 @@ def _telling_fields(parts: list[Part]) -> list[tuple[int, Object]]:
     ]
 
 
-def _verdicts(crawlers: tuple[str, ...], latest: bool, task: _Task) -> Iterator[tuple[int, Object, Verdict]]:
-    sites = Sites(_captures(task.files), task.agent, crawlers)
+def _newest_by_url(captures: list[tuple[int, Object]]) -> dict[str, Object]:
+    """Of two at the same time, the one that was added later."""
     newest: dict[str, Object] = {}
-    own = _telling_fields(task.pages)
-    for _, record in sorted(own + _telling_fields(task.recaptures), key=itemgetter(0)) if latest else ():
+    for _, record in sorted(captures, key=itemgetter(0)):
         if _is_the_page(record) and record.get("time", 0) >= newest.get(record["url"], {}).get("time", 0):
             newest[record["url"]] = record
+    return newest
+
+
+def _verdicts(crawlers: tuple[str, ...], latest: bool, task: _Task) -> Iterator[tuple[int, Object, Verdict]]:
+    sites = Sites(_captures(task.files), task.agent, crawlers)
+    own = _telling_fields(task.pages)
+    newest = _newest_by_url(own + _telling_fields(task.recaptures)) if latest else {}
     for at, page in own:
         record = newest.get(page["url"], page)
         yield (
