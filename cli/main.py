@@ -1,5 +1,6 @@
 """The entry point: finds commands without importing the library, and turns errors into messages and exit codes."""
 
+import atexit
 import gc
 import os
 import signal
@@ -185,7 +186,25 @@ def _guarded(arguments: list[str]) -> int:
         return _fail(arguments, message, 1)
 
 
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes once more at exit
+
+
 def main() -> NoReturn:
+    status = None
+
+    def leave() -> None:
+        """The last exit handler. Freeing each object would take a tenth of a short command's time."""
+        if status is not None:
+            _flush()
+            os._exit(status)
+
+    if "run" not in sys.argv:  # a user's step may have left a file for Python to close
+        atexit.register(leave)
     gc.set_threshold(50_000)  # imports and records make many objects and few cycles
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers are the parallelism
     for stream in (sys.stdout, sys.stderr):
@@ -197,10 +216,5 @@ def main() -> NoReturn:
     status = _guarded(sys.argv[1:])
     if signal.signal(signal.SIGINT, signal.SIG_IGN) == signal.SIG_DFL and status:
         status = _INTERRUPTED
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes once more at exit
-    gc.freeze()  # spares the collections at exit
+    _flush()
     sys.exit(status)

@@ -31,8 +31,7 @@ def encode(value: object) -> bytes:
 
 def in_key_order(value: Object) -> Object:
     """With ASCII keys in this order, and no float or other map inside, the plain encoder gives what `encode` does."""
-    keys = _key_order(*value)
-    return dict(zip(keys, map(value.get, keys), strict=True))
+    return {key: value[key] for key in _key_order(*value)}
 
 
 @lru_cache(maxsize=256)

@@ -3,12 +3,15 @@
 import re
 
 # Control characters and direction overrides could make a page or a terminal show other words than it holds.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def plain(value: object) -> str:
     """Text with such characters spelt out. Tabs and line feeds stay."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(value))
+    text = str(value)
+    return (
+        text if text.isprintable() else re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text)
+    )
 
 
 def count(number: int, noun: str = "document") -> str:

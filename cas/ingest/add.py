@@ -14,6 +14,7 @@ from cas.core.errors import InputError
 from cas.core.names import KINDS, check_name
 from cas.ingest.reading import Input, ReadOptions, read_batches, resolve
 from cas.ingest.recording import Given, Recorded, record_batch
+from cas.ingest.splits import check_fields
 from cas.rights import licenses
 from cas.rights.declarations import Declarations, declare
 from cas.store import home
@@ -43,7 +44,7 @@ class Added:
     passed_over: list[str]  # tables without text that lay beside web archives
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Staging:
     """What the workers made of the input."""
 
@@ -60,7 +61,7 @@ def check_given(view: View | None, given: Given) -> Given:
     if given.vantage is not None:
         if not (vantage := _VANTAGE.fullmatch(given.vantage.strip())):
             raise InputError(f"--vantage is {given.vantage!r}: write NETWORK:COUNTRY, such as datacenter:DE")
-        given = replace(given, vantage=f"{vantage[1]}:{vantage[2].upper()}")
+        given = given._replace(vantage=f"{vantage[1]}:{vantage[2].upper()}")
     for text in (given.source, given.collector):
         if text is not None and not (text.strip() and text.isprintable()):
             raise InputError(f"{text!r} cannot name a source or collector: give one line of text")
@@ -69,7 +70,7 @@ def check_given(view: View | None, given: Given) -> Given:
             raise InputError(
                 f"the source {given.source} is of kind {held['kind']}: drop --kind, or name another source"
             )
-        given = replace(given, kind=held["kind"])
+        given = given._replace(kind=held["kind"])
     return given
 
 
@@ -97,7 +98,7 @@ def stage_inputs(
             yield from inputs
 
     staging, refused, done = Staging(), Counter[str](), 0
-    options = replace(options, relay=options.relay and not callable(jobs))
+    options = options._replace(relay=options.relay and not callable(jobs))
     for report, recorded in read_batches(in_turn(), options, partial(record_batch, workspace, given), mapper_for(jobs)):
         staging.batches.append(recorded)
         staging.files += (name for name in report.files if name not in report.passed_over)
@@ -184,7 +185,7 @@ def add(
     given = check_given(view, Given(source, kind, collector, agent, vantage))
     said = Declarations(license, grant, assume_allowed)
     said.check(view)
-    options = ReadOptions(fields or {}, keep_going, in_place)
+    options = ReadOptions(check_fields(fields), keep_going, in_place)
     with store.staging() as folder:
         workspace = Workspace(store.folder.for_workers(folder), view.secret)
         inputs = resolve(as_paths(paths))
@@ -196,7 +197,7 @@ def add(
 def _prepare_commit(view: View) -> None:
     """Open the key, and load the code that a commit needs."""
     home.load_key(home.choose_signer(view.authority, "writer"))
-    for module in ("cas.ingest.signing_in", "cas.rights.advice"):
+    for module in ("cas.ingest.signing_in", "cas.rights.advice", "shlex", "shutil"):
         import_module(module)
     licenses.terms("LicenseRef-none")  # compiles the table
 

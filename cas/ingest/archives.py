@@ -10,14 +10,14 @@ from typing import Any, BinaryIO
 
 from cas.ingest import splits
 from cas.ingest.captures import capture
-from cas.ingest.framing import Cursor, Record, archive_format, header_pairs, next_boundary
+from cas.ingest.framing import Cursor, Record, archive_format, header_lines, next_boundary
 from cas.ingest.inputs import Input
 from cas.ingest.item import Item
 from cas.ingest.splits import Origin, PastLimit, RangedSplit, Reading, Split, Unreadable
 from cas.ingest.streams import decoded, library_errors, opened
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class ArchiveSplit(RangedSplit):
     format: str
     codec: str | None
@@ -115,9 +115,10 @@ def _origin(file: Input, head: bytes, format: str) -> Origin:
         for record in islice(Cursor(io.BytesIO(head), 0, False, format == "arc").records(), 16):
             kind = record.fields.get("warc-type")
             if record.data and kind in ("warcinfo", "request"):
-                for name, value in header_pairs(record.data[record.start : record.end]):
-                    if kind == "warcinfo" or name.lower() == "user-agent":
-                        info.setdefault(name.lower(), value[:500])
+                for name, colon, value in header_lines(record.data[record.start : record.end]):
+                    key = name.strip().lower()
+                    if colon and (kind == "warcinfo" or key == "user-agent"):
+                        info.setdefault(key, value.strip()[:500])
     collector = _product(info.get("software") or info.get("software-info", ""))
     software = (collector or "").partition("/")[0].lower()
     agent = _token(info.get("user-agent") or info.get("http-header-user-agent", ""))

@@ -6,7 +6,7 @@ import zlib
 from functools import lru_cache
 
 from cas.ingest.dates import parse_time
-from cas.ingest.framing import Record, head_end, header_pairs
+from cas.ingest.framing import Record, head_end, header_lines
 from cas.ingest.item import Item
 from cas.ingest.splits import MAX_BODY, MAX_HEADER, MAX_URL, PastLimit, Unreadable
 from cas.ingest.streams import compression, decoded
@@ -93,18 +93,21 @@ def _read_head(item: Item, data: bytes, start: int, end: int) -> tuple[int, str,
     item.headers = []
     media_type = content = transfer = ""
     secrets = False
-    for header in header_pairs(head):
-        name = header[0].lower()
-        if name.endswith(_SECRETS):
+    for name, colon, value in header_lines(head):
+        if not colon:
+            continue
+        name, value = name.strip(), value.strip()
+        key = name.lower()
+        if key.endswith(_SECRETS):
             secrets = True
             continue
-        item.headers.append(header)
-        if name == "content-type":
-            media_type = header[1]
-        elif name == "content-encoding":
-            content += "," + header[1]
-        elif name == "transfer-encoding":
-            transfer += "," + header[1]
+        item.headers.append((name, value))
+        if key == "content-type":
+            media_type = value
+        elif key == "content-encoding":
+            content += "," + value
+        elif key == "transfer-encoding":
+            transfer += "," + value
     item.media_type = _media_type(media_type)
     return payload, content + transfer, secrets
 

@@ -39,7 +39,7 @@ def uncompressed_name(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(COMPRESSED_SUFFIXES) else name
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class DocumentSplit(Split):
     media_type: str | None  # None: text if it is UTF-8
     compressed: bool

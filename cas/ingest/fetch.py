@@ -10,6 +10,7 @@ from cas.ingest.add import Added, check_given, commit_staged, stage_inputs
 from cas.ingest.fetcher import fetch_to_warc
 from cas.ingest.reading import ReadOptions, resolve
 from cas.ingest.recording import Given
+from cas.ingest.splits import check_fields
 from cas.rights import rules
 from cas.rights.declarations import Declarations
 from cas.rights.forms import read_limited
@@ -97,7 +98,7 @@ def fetch(
         if set(report.not_fetched) == {"invalid_url"} and not (report.evidence or report.blocked):
             archive.unlink()
             raise InputError(report.problems[0].removeprefix("invalid_url: "))
-        options = ReadOptions(fields or {}, keep_going, in_place)
+        options = ReadOptions(check_fields(fields), keep_going, in_place)
         workspace = Workspace(store.folder.for_workers(folder), view.secret)
         staging = stage_inputs(workspace, resolve([str(archive)]), given, options, jobs)
         with store.transaction() as transaction:

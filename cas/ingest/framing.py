@@ -21,6 +21,7 @@ _GZIP = b"\x1f\x8b\x08"
 _WARC_LINE = re.compile(rb"WARC/\d\.\d+\r{0,2}\n")
 _ARC_LINE = re.compile(rb"(\S[^\n]*?) (\S+) (\d{12,14}) (\S+)(?: \d{3}(?: \S+){4})? (\d{1,18})\r?\n")
 _BLANK_LINE = re.compile(rb"\n\r{0,2}\n")
+_COLONS = repeat(":")
 _NEWLINES = re.compile(rb"[\r\n]*")
 
 
@@ -44,11 +45,11 @@ def head_end(data: bytes, start: int, end: int) -> int | None:
     return found.end() if found else None
 
 
-def header_pairs(head: bytes) -> list[tuple[str, str]]:
-    """The fields of a WARC or HTTP header, with folded lines joined."""
+def header_lines(head: bytes) -> Iterator[tuple[str, str, str]]:
+    """The lines of a WARC or HTTP header, unfolded and cut at the colon, if there is one. Nothing is stripped."""
     text = head.decode(errors="backslashreplace")
-    lines = _unfolded(text) if "\n " in text or "\n\t" in text else text.split("\n")
-    return [(name.strip(), value.strip()) for name, colon, value in map(str.partition, lines, repeat(":")) if colon]
+    folded = stringzilla.contains(head, b"\n ") or stringzilla.contains(head, b"\n\t")
+    return map(str.partition, _unfolded(text) if folded else text.split("\n"), _COLONS)
 
 
 def _unfolded(text: str) -> list[str]:
@@ -147,7 +148,8 @@ class Cursor:
             raise Unreadable("no WARC record starts here")
         if end is None:
             raise Unreadable("the record's header is truncated or has no end")
-        return {name.lower(): value for name, value in header_pairs(self._data[self._at : end])}, end - self._at
+        lines = header_lines(self._data[self._at : end])
+        return {name.strip().lower(): value.strip() for name, colon, value in lines if colon}, end - self._at
 
     def _arc_header(self) -> tuple[dict[str, str], int]:
         while (end := self._data.find(b"\n", self._at)) < 0:

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from cas.core.errors import InputError
 from cas.ingest import splits
@@ -29,13 +29,12 @@ BATCH_ITEMS = 16_384  # an erasure rewrites a whole segment
 _BUNDLE_FILES = 5_000
 
 
-@dataclass
-class Batch:
+class Batch(NamedTuple):
     origin: Origin
     items: Iterator[Item]  # may be empty
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Outcome(Generic[T]):
     results: list[tuple[Report, T]]
     error: InputError | None = None  # held back, since a split that began at a false boundary proves nothing
@@ -103,7 +102,7 @@ def _run(options: ReadOptions, work: Callable[[Batch], T], task: Task) -> _Outco
     if isinstance(task, Split):
         parts: Iterable[Split] = [task]
     else:
-        alone = replace(options, relay=False)
+        alone = options._replace(relay=False)
         parts = chain.from_iterable(plan(file, alone, divide=False) for file in task)
     try:
         outcome.results = _Cutter(parts, reading).run(work)

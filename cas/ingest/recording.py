@@ -1,7 +1,6 @@
 """The worker of `add`: one batch of items becomes one segment, with the findings that a record alone settles."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
@@ -25,8 +24,7 @@ _IN_A_ROW = 64
 _NO_SITES = sites.Sites((), None, ())
 
 
-@dataclass(frozen=True)
-class Given:
+class Given(NamedTuple):
     """What the signer says of a batch. Where it is silent, the files speak."""
 
     source: str | None = None
@@ -37,11 +35,10 @@ class Given:
     evidence: bool = False  # keep everything as evidence, and nothing as a document
 
 
-@dataclass
-class Recorded:
+class Recorded(NamedTuple):
     staged: Staged | None
     origin: Object
-    source: Object = field(default_factory=dict)  # its name and kind, and the dataset that the files describe
+    source: Object  # its name and kind, and the dataset that the files describe
 
 
 class _Context(NamedTuple):
@@ -101,28 +98,40 @@ def _draft(stager: Stager, context: _Context, item: Item) -> tuple[Object, tuple
     record["kind"] = item.kind
     if item.metadata:
         record["meta"] = _json(item.metadata)
+    if role:
+        record["role"] = role
     record["size"] = size
     if item.time is not None:
         record["time"] = item.time
     record["type"] = media_type
+    if item.warc:
+        record["warc"] = in_key_order(item.warc)
+    if item.place and not role:
+        record["place"] = item.place
     record["origin"] = context.origin
     if item.kind == "import" and media_type in TEXTUAL and not (item.place or item.license or item.subject):
         form = "text" if body is not None else "binary"
         return record, _plain_labels(context.labels, form, context.web, bool(url)), None
-    observed = [] if role == "opt_out" else _observe(context, item, media_type)
-    extras = {
-        "role": role,
-        "warc": item.warc and in_key_order(item.warc),
-        "place": None if role else item.place,
-        "status": item.status,
-        "status_line": item.status_line,
-        "headers": item.headers,
-        "license": item.license,
-        "subject": item.subject and stager.keys.subject(item.subject),
-        "signals": observed,
-        "refers": _referrals(item, role, observed),
-    }
-    record = in_key_order(record | {key: value for key, value in extras.items() if value})
+    headers = item.headers or ()
+    if role == "opt_out":
+        observed, refers = [], sites.referrals(sites.Capture(url or "", 0, item.status, headers, body or b"", 0))
+    else:
+        observed = signals.inspect(url, item.status, headers, body or b"", media_type, context.agent)
+        refers = [each.value for each in observed if each.signal == "rsl_link"] if observed else []
+    if refers:
+        record["refers"] = refers
+    if item.status:
+        record["status"] = item.status
+    if headers:
+        record["headers"] = headers
+    if item.license:
+        record["license"] = item.license
+    if observed:
+        record["signals"] = observed
+    if item.subject:
+        record["subject"] = stager.keys.subject(item.subject)
+    if item.status_line:
+        record["status_line"] = item.status_line
     return record, _plain_labels(context.labels, _format(item, media_type), context.web, bool(url)), observed
 
 
@@ -152,16 +161,6 @@ def _role(context: _Context, item: Item) -> str | None:
     if warc.get("evidence") or sites.is_evidence(item.url or "", item.media_type):
         return "opt_out"
     return "recheck" if context.evidence else None
-
-
-def _observe(context: _Context, item: Item, media_type: str) -> list[Observation]:
-    return signals.inspect(item.url, item.status, item.headers or (), item.body or b"", media_type, context.agent)
-
-
-def _referrals(item: Item, role: str | None, observed: list[Observation]) -> list[str]:
-    if role == "opt_out":
-        return sites.referrals(sites.Capture(item.url or "", 0, item.status, item.headers or (), item.body or b"", 0))
-    return [each.value for each in observed if each.signal == "rsl_link"]
 
 
 def _format(item: Item, media_type: str) -> str:

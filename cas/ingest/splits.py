@@ -20,21 +20,14 @@ COMPRESSION_RATIO = 4  # a guess, which only sizes splits
 FIELDS = ("text", "id", "url", "fetched_at", "license", "subject", "parents")
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    fields: Mapping[str, str] = field(default_factory=dict)  # field name to column
+class ReadOptions(NamedTuple):
+    fields: Mapping[str, str] = {}  # field name to column
     keep_going: bool = False
     in_place: bool = False
     relay: bool = True  # may the calling process decode a stream that cannot be split, and hand out the pieces?
 
-    def __post_init__(self) -> None:
-        for name in self.fields:
-            if name not in FIELDS:
-                raise InputError(f"--field: there is no field {name!r}; use one of {', '.join(FIELDS)}")
 
-
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """What a file says about where it came from."""
 
     kind: str = "other"
@@ -43,7 +36,7 @@ class Origin:
     agent: str | None = None
     obeys_robots: bool = False
     corpus: str | None = None
-    dataset: dict[str, Any] | None = field(default=None, hash=False)  # name, revision, card, license
+    dataset: dict[str, Any] | None = None  # name, revision, card, license
 
 
 class Skipped(NamedTuple):
@@ -55,7 +48,7 @@ class Skipped(NamedTuple):
     cause: str
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Report:
     files: list[str] = field(default_factory=list)
     consumed: int = 0
@@ -76,7 +69,7 @@ class PastLimit(Exception):
     """One document is refused; the message is the reason under which it is counted."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Reading:
     """The state of one worker's pass over its splits."""
 
@@ -104,7 +97,7 @@ class Reading:
             skipped.append(Skipped(file.label, start, end, str(cause)))
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Split:
     """A part of one file that a worker can read by itself."""
 
@@ -116,7 +109,7 @@ class Split:
         raise NotImplementedError
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RangedSplit(Split):
     """The records that start in [start, end). Unless `exact`, the first of them has to be searched for."""
 
@@ -125,7 +118,7 @@ class RangedSplit(Split):
     exact: bool
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class DamagedSplit(Split):
     """Damage met while planning, which is reported in its turn."""
 
@@ -139,13 +132,19 @@ class DamagedSplit(Split):
         return iter(())
 
 
-@dataclass
 class PassedOver(Split):
     """A table that describes the web archives beside it, and holds no documents."""
 
     def items(self, reading: Reading) -> Iterator[Item]:
         reading.report.passed_over.append(self.file.label)
         return iter(())
+
+
+def check_fields(fields: Mapping[str, str] | None) -> dict[str, str]:
+    for name in fields or ():
+        if name not in FIELDS:
+            raise InputError(f"--field: there is no field {name!r}; use one of {', '.join(FIELDS)}")
+    return dict(fields or {})
 
 
 def even_ranges(size: int, most: int) -> list[tuple[int, int]]:

@@ -12,7 +12,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -27,6 +27,7 @@ from cas.core.names import check_name
 from cas.ingest.add import Added, Staging, as_paths, check_given, commit_staged, stage_inputs
 from cas.ingest.reading import Input, ReadOptions, resolve
 from cas.ingest.recording import Given, Recorded
+from cas.ingest.splits import check_fields
 from cas.rights.declarations import Declarations
 from cas.store.files import copy_file, sync_file, sync_folder, unique_name, write_new
 from cas.store.folder import MAX_FILE
@@ -85,9 +86,15 @@ def work(
     if "parents" in (fields or ()):
         raise InputError("rows with parents are a step's output: add them with `prov import-step`")
     given = check_given(None, Given(source, kind, collector, agent, vantage))
-    options, inputs = ReadOptions(fields or {}, keep_going, in_place), resolve(as_paths(paths))
+    options, inputs = ReadOptions(check_fields(fields), keep_going, in_place), resolve(as_paths(paths))
     listing = blake3(repr([each[:3] for each in inputs]).encode()).digest()
-    job = {"of": of, "given": asdict(given), "options": asdict(options), "inputs": listing, "prov": version("prov-cas")}
+    job = {
+        "of": of,
+        "given": given._asdict(),
+        "options": options._asdict(),
+        "inputs": listing,
+        "prov": version("prov-cas"),
+    }
     share, spool = _share(inputs, task, of), Path(spool).resolve()
     spool.mkdir(0o700, parents=True, exist_ok=True)
     target = spool / f"task-{task}"

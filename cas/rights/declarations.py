@@ -1,6 +1,6 @@
 """What a signer declares of records. A declaration settles what is unknown, and never overrides evidence."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from cas.core.errors import InputError, RefusedError
 from cas.core.sets import Members, union
@@ -10,8 +10,7 @@ from cas.store.transaction import Transaction
 from cas.store.view import View
 
 
-@dataclass(frozen=True)
-class Declarations:
+class Declarations(NamedTuple):
     license: str | None = None
     grant: str | None = None
     assume_allowed: bool = False  # the collector honoured opt-outs

@@ -82,5 +82,7 @@ def _speaks_for_page(body: bytes, link: Tag, marked: bool) -> bool:
     sentence = f"{before[-60:]} {plain(label)} {after.partition('. ')[0]}"
     if b"caption" in opener.lower() or (_CREDIT.search(sentence) and not _OWN.search(before)):
         return False
-    in_footer = _FOOTER.search(body, max(0, link.start - 4 * _REACH), link.start) is not None
-    return marked or in_footer or b"<img" in label or bool(_NOTICE.search(f"{before} {sentence}"))
+    if marked or b"<img" in label or _NOTICE.search(f"{before} {sentence}"):
+        return True
+    above = body[max(0, link.start - 4 * _REACH) : link.start]
+    return b"footer" in above and _FOOTER.search(above) is not None

@@ -50,13 +50,13 @@ class Page:
 
     def find(self, *literals: bytes) -> list[int]:
         """Where these lower-case literals start, in any letter case, in order."""
-        positions = []
+        positions, lower, find = [], self.lower, stringzilla.find
         for literal in literals:
-            position = stringzilla.find(self.lower, literal)
-            while position >= 0:
+            position = -1
+            while (position := find(lower, literal, position + 1)) >= 0:
                 positions.append(position)
-                position = stringzilla.find(self.lower, literal, position + 1)
-        return sorted(positions)
+        positions.sort()
+        return positions
 
     def holding(self, literals: Collection[bytes]) -> list[bytes]:
         """Those of these lower-case literals that the page has."""

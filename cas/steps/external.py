@@ -18,6 +18,7 @@ from cas.core.sets import POSITION_BITS, Members
 from cas.ingest.add import as_paths
 from cas.ingest.bodies import body_of
 from cas.ingest.reading import Batch, ReadOptions, read_batches, resolve
+from cas.ingest.splits import check_fields
 from cas.rights.gate import been_through, decide
 from cas.rights.rules import erased_bodies
 from cas.rights.settings import DEFAULT_PURPOSE
@@ -79,7 +80,7 @@ def import_step(
     step, view = step_object(name, version, parameters or {}, dataset), store.writable_view()
     view.dataset(dataset)
     inputs = resolve(as_paths(paths))
-    options = ReadOptions({"parents": "parents", **(fields or {})}, keep_going, relay=not callable(jobs))
+    options = ReadOptions({"parents": "parents", **check_fields(fields)}, keep_going, relay=not callable(jobs))
     with store.staging() as folder:
         batches, unread = list[Rows](), Counter[str]()
         spool = partial(_spool, store.folder.for_workers(folder))

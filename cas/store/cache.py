@@ -1,6 +1,5 @@
 """Keeps the index level with the history."""
 
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -79,6 +78,8 @@ def _catch_up(folder: Folder, environment: Any) -> None:
 
 def _refresh(folder: Folder, place: Path) -> Any:
     """Catch up, and start afresh if what is there cannot be used."""
+    import shutil
+
     try:
         environment = open_environment(place)
         _catch_up(folder, environment)
@@ -110,6 +111,7 @@ def current(kind: type[AnyView], folder: Folder, *, holding_lock: bool = False) 
 
 def private_index(folder: Folder) -> Any:
     """For a store that this user cannot write to."""
+    import shutil
     import tempfile
 
     place = Path(tempfile.mkdtemp(prefix="prov-index-"))

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import shutil
 import stat
 import sys
 from collections.abc import Iterator
@@ -53,6 +52,8 @@ def disk_for(folder: Location) -> str | None:
 
 
 def copy_file(source: Location, target: Location) -> None:
+    import shutil
+
     with source.open("rb") as data, target.open("xb") as file:
         shutil.copyfileobj(data, file, 1 << 20)
         sync_file(file)
@@ -84,6 +85,8 @@ def remove_tree(folder: Location) -> None:
     if isinstance(folder, S3Path):
         folder.remove_tree()
     else:
+        import shutil
+
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -155,7 +158,7 @@ def staging_folder(parent: Path) -> Iterator[Path]:
         with locked(parent / "lock"):  # keeps a sweep from seeing a folder that is made but not yet locked
             folder.mkdir()
             stack.enter_context(locked(folder / "lock"))
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        stack.callback(remove_tree, folder)
         yield folder
 
 
@@ -166,6 +169,6 @@ def sweep_staging(parent: Path) -> int:
     with locked(parent / "lock"):
         for folder in (each for each in parent.iterdir() if not each.is_symlink()):
             with suppress(OSError), locked(folder / "lock", wait=False):
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_tree(folder)
                 swept += 1
     return swept

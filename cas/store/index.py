@@ -51,6 +51,7 @@ def open_environment(folder: Path) -> Any:
                     inherited.close()
                     del _open[identity]
             environment = lmdb.open(str(folder), map_size=_MAP_SIZE, metasync=False, mode=0o777, max_readers=1024)
+            environment.reader_check()  # readers that ended without closing still hold their slots
             _open[_file_identity(folder)] = environment
             _recent.append(environment)
         return environment

@@ -75,9 +75,9 @@ class Run:
     @classmethod
     def sorting(cls, keys: Buffer, addresses: Buffer) -> "Run":
         if len(keys) < 8 * _BULK:
-            numbers, places = array("Q", bytes(keys)), array("Q", bytes(addresses))
+            numbers, places = array("Q", bytes(keys)).tolist(), array("Q", bytes(addresses)).tolist()
             order = sorted(range(len(numbers)), key=numbers.__getitem__)
-            return cls(array("Q", [*map(numbers.__getitem__, order), *map(places.__getitem__, order)]).tobytes())
+            return cls(array("Q", [column[each] for column in (numbers, places) for each in order]).tobytes())
         import numpy as np
 
         columns = np.frombuffer(keys, np.uint64), np.frombuffer(addresses, np.uint64)

@@ -12,6 +12,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
+import cbor2
 import zstandard
 from blake3 import blake3
 
@@ -174,7 +175,7 @@ class SegmentWriter:
 
     def _close_group(self) -> None:
         if self._group:
-            data = encode(self._group)
+            data = cbor2.dumps(self._group)  # a flat list, for which the plain encoder is deterministic
             self._groups.append((self._compressor.compress(data), len(data)))
             self._group = []
 

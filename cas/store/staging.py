@@ -3,7 +3,6 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -55,8 +54,7 @@ def read_keys(file: SegmentFile, positions: Iterable[int], secret: bytes) -> Key
     return collector.table()
 
 
-@dataclass
-class Staged:
+class Staged(NamedTuple):
     file: SegmentFile
     labels: dict[Label, BitMap]
 

@@ -13,7 +13,7 @@ from cas.core.signing import fingerprint
 from cas.store import home
 from cas.store import packs as ownership
 from cas.store.cache import current, private_index
-from cas.store.files import locked, staging_folder, sweep_staging, sync_folder, unique_name, write_new
+from cas.store.files import locked, remove_tree, staging_folder, sweep_staging, sync_folder, unique_name, write_new
 from cas.store.folder import FOLDERS, PACKS, Folder
 from cas.store.index import IndexReader
 from cas.store.s3_path import S3Path
@@ -176,8 +176,6 @@ def accept_head(store: Store) -> str:
 @contextmanager
 def new_store_folder(target: Path, *, shared: bool = False) -> Iterator[Path]:
     """An empty layout beside `target`, which takes its place only if the block succeeds."""
-    import shutil
-
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise RefusedError(f"{target} already exists: use it, or choose another folder")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -191,7 +189,7 @@ def new_store_folder(target: Path, *, shared: bool = False) -> Iterator[Path]:
         os.rename(draft, target)
         sync_folder(target.parent)
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        remove_tree(draft)
     home.remember(str(target), Folder(target).head())
 
 
