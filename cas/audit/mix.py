@@ -1,63 +1,26 @@
-"""Mixes: which of the admitted documents a snapshot takes, in what proportions, and how many tokens they hold."""
+"""Mixes: which of the admitted documents a snapshot takes, and in what proportions."""
 
 import math
 import warnings
-from array import array
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
-from blake3 import blake3
-
-from cas.core.encoding import Object, blob_id
-from cas.core.errors import InputError, RefusedError, import_extra
-from cas.core.media import HTML, TEXTUAL
+from cas.audit.scales import Scales
+from cas.core.encoding import Object
+from cas.core.errors import InputError, RefusedError
 from cas.core.sets import Members, union
 from cas.core.urls import normal_domain
-from cas.ingest.bodies import body_of
 from cas.rights import forms, licenses
 from cas.rights.forms import Question
-from cas.store.pool import Jobs, mapper_for
-from cas.store.runs import as_numbers
 from cas.store.store import PathLike
 from cas.store.transaction import Transaction
-from cas.store.view import Part, View, members_of, read_parts, read_records
+from cas.store.view import View
 
 UNITS = ("documents", "bytes", "tokens")
 SELECTORS = ("source", "language", "domain", "license", "tag")
-BYTES_PER_TOKEN = 4
-_LARGEST_NUMBER, _LARGEST_TOKENIZER = 2**63 - 1, 256 << 20
-
-Tokenizer = Callable[[str], int | Sized]  # gives a text's tokens, or their number
-
-
-def has_tokens(media_type: str) -> bool:
-    return media_type in TEXTUAL or media_type in HTML or media_type.startswith("text/")
-
-
-@lru_cache(maxsize=1)
-def _compiled(definition: bytes) -> Any:
-    return import_extra("tokenizers", "tokens").Tokenizer.from_str(definition.decode("utf-8-sig")).compile()
-
-
-def _encode(definition: bytes, text: str) -> int:
-    return len(_compiled(definition).encode(text, add_special_tokens=False, padding=None, truncation=None))
-
-
-def load_tokenizer(given: PathLike | Tokenizer) -> tuple[str, Tokenizer]:
-    """A tokenizer and its name: a file's digest, or a callable's qualified name."""
-    if callable(given):
-        named: Any = given if hasattr(given, "__qualname__") else type(given)
-        return f"{getattr(named, '__module__', None) or 'builtins'}:{named.__qualname__}", given
-    definition = forms.read_limited(given, _LARGEST_TOKENIZER, "the tokenizer")
-    import_extra("tokenizers", "tokens")
-    try:
-        _compiled(definition)
-    except Exception as error:  # the library raises plain exceptions
-        raise InputError(f"{given} is not a tokenizer ({str(error)[:200]}): give a tokenizer.json") from error
-    return f"blake3:{blob_id(definition).hex()}", partial(_encode, definition)
+_LARGEST_NUMBER = 2**63 - 1
 
 
 def _number(value: Any) -> int | float:
@@ -102,82 +65,6 @@ def read_mix(given: PathLike | Mapping[str, Any]) -> Object:
         parts = [*parts, {"name": "the rest"}]
     parts = [{"name": f"part {number}", **part} for number, part in enumerate(parts, 1)]
     return {"seed": 0, "unit": "documents", "budget": None, **mix, "part": parts}
-
-
-def _measure(seed: int, tokenizer: Tokenizer | None, parts: list[Part]) -> list["array[int]"]:
-    """The documents' addresses, lots, bytes and tokens (with no tokenizer, their bytes of text)."""
-    lots, sizes, tokens = [], [], []
-    fresh, is_text = blake3(b"%d " % seed).copy, cache(has_tokens)
-    for records in read_records(parts):
-        # A lot follows from the document alone. Its id would not do: that differs between stores.
-        lots += [fresh().update(record["body"] + record.get("url", "").encode()).digest(8) for record in records]
-        sizes += [record["size"] for record in records]
-        tokens += [record["size"] if is_text(record["type"]) else 0 for record in records]
-    if tokenizer:
-        tokens = [
-            size and _count_tokens(tokenizer, body_of(segment, entry))
-            for size, (_, entry, segment) in zip(tokens, read_parts(parts), strict=True)
-        ]
-    return [members_of(parts).to_array(), as_numbers(b"".join(lots)), array("Q", sizes), array("Q", tokens)]
-
-
-def _count_tokens(tokenizer: Tokenizer, body: bytes) -> int:
-    counted = tokenizer(body.decode(errors="replace"))
-    if isinstance(counted, Mapping):
-        counted = counted["input_ids"]
-    return len(counted) if isinstance(counted, Sized) else counted
-
-
-class Scales:
-    """Measures each document once, so that the slow part can be done before the store is locked."""
-
-    def __init__(self, seed: int, tokenizer: Tokenizer | None, jobs: Jobs) -> None:
-        self._seed, self._tokenizer, self._jobs = seed, tokenizer, jobs
-        self._measured = Members()
-        self._table: Any = None  # the four rows that `_measure` gives, by address
-        self._by_lot: Any = None  # its columns in the order of their lots
-
-    def _measure(self, view: View, fresh: Members) -> None:
-        import numpy as np
-
-        if self._tokenizer:
-            view.folder.require_bodies()
-        mapper = mapper_for(self._jobs, None if self._tokenizer else len(fresh))
-        pieces = mapper(partial(_measure, self._seed, self._tokenizer), view.parts(fresh))
-        table = np.hstack([np.array(piece, np.uint64) for piece in pieces])
-        if self._measured:
-            table = np.hstack([self._table, table])
-            table = table[:, table[0].argsort()]
-        self._table, self._measured = table, self._measured | fresh
-        self._by_lot = table[1].argsort()
-        if (np.diff(table[1][self._by_lot]) == 0).any():  # copies share a lot, and then the earlier goes first
-            self._by_lot = table[1].argsort(kind="stable")
-
-    def _weigh(self, view: View, members: Members, unit: str) -> tuple[Any, Any]:
-        """For each measured document, whether it is one of these, and what it amounts to."""
-        import numpy as np
-
-        if fresh := members - self._measured:
-            self._measure(view, fresh)
-        addresses, _, sizes, tokens = self._table
-        among = np.zeros(len(addresses), bool)
-        among[addresses.searchsorted(np.frombuffer(members.to_array(), np.uint64))] = True
-        amounts = {"documents": among, "bytes": sizes, "tokens": tokens}[unit]
-        return among, amounts / (BYTES_PER_TOKEN if unit == "tokens" and not self._tokenizer else 1)
-
-    def total(self, view: View, members: Members, unit: str) -> float:
-        if unit == "documents" or not members:
-            return len(members)
-        among, amounts = self._weigh(view, members, unit)
-        return float(amounts.sum(where=among))
-
-    def draw(self, view: View, members: Members, unit: str, quota: float) -> Members:
-        """By lot, until the quota is full. A document larger than the whole quota is passed over."""
-        among, amounts = self._weigh(view, members, unit)
-        line = self._by_lot[(among & (amounts <= quota))[self._by_lot]]
-        drawn = line[amounts[line].cumsum() <= quota]
-        drawn.sort()
-        return Members(array("Q", self._table[0][drawn].tobytes()))
 
 
 @dataclass

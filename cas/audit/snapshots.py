@@ -24,7 +24,8 @@ from cas.store.view import View, is_hex_id
 
 if TYPE_CHECKING:
     from cas.audit.census import Census
-    from cas.audit.mix import Drawn, Mixed, Tokenizer
+    from cas.audit.mix import Drawn, Mixed
+    from cas.audit.scales import Tokenizer
 
 _FUNNEL = ("robots", "robots_now", "tdm", "tdm_now", "response", "dropped")
 
@@ -111,7 +112,8 @@ def snapshot(
     `mix` is a TOML file or a mapping with its keys. `tokenizer` is a tokenizer.json, or a function of a text.
     """
     from cas.audit.census import covered_by, take_census
-    from cas.audit.mix import Scales, choose, load_tokenizer, put_mix, read_mix
+    from cas.audit.mix import choose, put_mix, read_mix
+    from cas.audit.scales import Scales, load_tokenizer
 
     check_name("snapshot", name)
     toml, recipe = read_policy(policy), None if mix is None else read_mix(mix)
@@ -186,7 +188,7 @@ def snapshot(
 
 
 def _estimate_tokens(census: "Census") -> int:
-    from cas.audit.mix import BYTES_PER_TOKEN, has_tokens
+    from cas.audit.scales import BYTES_PER_TOKEN, has_tokens
 
     return sum(size for (_, media_type, _), size in census.bytes.items() if has_tokens(media_type)) // BYTES_PER_TOKEN
 

@@ -1,12 +1,16 @@
 import json
+import random
 from collections import Counter
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
+from blake3 import blake3
 from samples import texts, write_jsonl
 
 import cas
-from cas.audit.mix import Scales
+from cas.audit import scales
+from cas.audit.scales import Scales
 from cas.core.sets import Members
 
 BOOKS, NEWS = texts(60, "book"), texts(40, "news")
@@ -149,3 +153,19 @@ def test_copies_are_drawn_in_order_however_they_were_measured(store):
     drawn = at_once.draw(view, members, "documents", 40)
     assert list(drawn) in [list(members)[text:120:3] for text in range(3)]
     assert in_parts.draw(view, members, "documents", 40) == drawn
+
+
+@pytest.mark.parametrize("shift", [48, 62])
+def test_a_draw_takes_the_lowest_lots_that_fit(store, monkeypatch, shift):
+    monkeypatch.setattr(scales, "_TASKS_AT_ONCE", 3)
+    monkeypatch.setattr(scales, "_BUCKET_SHIFT", shift)
+    chooser = random.Random(shift)
+    rows = [{"text": f"{number} " + "word " * chooser.randrange(200)} for number in range(500)]
+    cas.add(store, write_jsonl("rows.jsonl", rows), license="CC0-1.0")
+    view, scale = store.view(), Scales(7, None, 1)
+    for quota in (0, 300, 5000.5, 60_000, 10**9):
+        some = Members(chooser.sample(list(view.dataset("main")), 300))
+        by_lot = sorted(view.records(some), key=lambda found: blake3(b"7 " + found[1].record["body"]).digest(8))
+        line = {at: entry.record["size"] for at, entry in by_lot if entry.record["size"] <= quota}
+        expected = [at for at, total in zip(line, accumulate(line.values()), strict=True) if total <= quota]
+        assert list(scale.draw(view, some, "bytes", quota)) == sorted(expected)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from cas.audit.mix import has_tokens
 from cas.audit.reports import parts
 from cas.audit.reports.answers import Answers
 from cas.audit.reports.domains import SME_LIMIT, Domains
 from cas.audit.reports.facts import MODALITIES, Cell, Cells, Facts, Share, Source
 from cas.audit.reports.model import Block, Body, Field, Section, Table, Text, listed, say, share, ticks, yes_no
 from cas.audit.reports.reservations import copyright_policy, reservations
+from cas.audit.scales import has_tokens
 from cas.core.wording import count, size
 
 LARGE_PERCENT = 3

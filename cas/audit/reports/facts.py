@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cas.audit.history import removal
-from cas.audit.mix import BYTES_PER_TOKEN, has_tokens
 from cas.audit.pins import pins_of
 from cas.audit.reports.tallying import state_at, tally
+from cas.audit.scales import BYTES_PER_TOKEN, has_tokens
 from cas.audit.snapshots import Snapshot, find_snapshot
 from cas.core.encoding import Object
 from cas.core.errors import InputError

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from cas.audit.mix import BYTES_PER_TOKEN
 from cas.audit.reports.answers import Answers
 from cas.audit.reports.facts import Cell, Cells, Facts, Share
 from cas.audit.reports.model import Answer, Bar, Block, Chart, Field, Table, listed, say, share
+from cas.audit.scales import BYTES_PER_TOKEN
 from cas.audit.snapshots import Snapshot
 from cas.core.wording import count, size
 
