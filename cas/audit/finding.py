@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields
 from itertools import islice
 
 from cas.audit.documents import Shown, describe
-from cas.audit.history import runs_using
-from cas.audit.uses import shards_holding, uses_of
+from cas.audit.history import runs_using, shards_holding
+from cas.audit.uses import uses_of
 from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.sets import Members

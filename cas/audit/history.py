@@ -10,7 +10,7 @@ from cas.core.commits import Commit
 from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.names import PIN_FIELDS
-from cas.core.sets import Members, union
+from cas.core.sets import Members, by_segment, union
 from cas.core.times import iso
 from cas.rights.gate import source_name
 from cas.store import graph
@@ -106,13 +106,19 @@ def delivery(view: View, name: str) -> Object:
     }
 
 
+def shards_holding(view: View, export: str, members: Members) -> dict[str, Members]:
+    shards = (view.ref(f"export/{export}") or {}).get("shards", ())
+    roots = {view.roots[number] for number, _ in by_segment(members)}
+    near = (shard for shard in shards if not roots.isdisjoint(root for root, _ in shard["set"]))
+    return {shard["name"]: held for shard in near if (held := view.unpack(shard["set"]) & members)}
+
+
 def exports_of(view: View, members: Members) -> list[Object]:
     """Each delivery of any of these records, with those `records` and only the `shards` that hold them."""
     found = []
     for name in view.ref_names("export"):
         if held := view.members("export", name) & members:
-            shards = (view.ref(f"export/{name}") or {}).get("shards", ())
-            holding = [shard["name"] for shard in shards if view.unpack(shard["set"]).intersect(held)]
+            holding = list(shards_holding(view, name, held))
             found.append(
                 {**delivery(view, name), "shards": holding, "records": [each.hex() for each in view.ids(held)]}
             )

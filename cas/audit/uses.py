@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cas.audit.history import runs_using
+from cas.audit.history import runs_using, shards_holding
 from cas.audit.snapshots import snapshots_holding
 from cas.core.encoding import Object
 from cas.core.sets import Members
@@ -15,11 +15,6 @@ class Uses:
     runs: list[str]
     models: list[str]
     exports: list[Object]  # each with `export`, `snapshot`, `run`, `folder`, `documents` and `shards`
-
-
-def shards_holding(view: View, export: str, members: Members) -> dict[str, Members]:
-    shards = (view.ref(f"export/{export}") or {}).get("shards", ())
-    return {shard["name"]: held for shard in shards if (held := view.unpack(shard["set"]) & members)}
 
 
 def uses_of(view: View, members: Members) -> Uses:

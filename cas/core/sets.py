@@ -3,9 +3,9 @@
 Numbers follow the order of one history, so stored sets name segments by root instead.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from itertools import starmap
 from operator import or_
 from typing import Any
 
@@ -17,7 +17,6 @@ from cas.core.errors import DamagedError
 Members = BitMap64
 POSITION_BITS = 32
 POSITION_MASK = (1 << POSITION_BITS) - 1
-_ONE_BUCKET = (1).to_bytes(8, "little")
 
 
 def address(segment: int, position: int = 0) -> int:
@@ -40,11 +39,14 @@ def union(sets: Iterable[Members]) -> Members:
     return reduce(or_, reversed(pending), Members())
 
 
+def _joined(segments: Iterable[tuple[int, BitMap]]) -> Members:
+    """Segments come in order. A portable 64-bit roaring bitmap is a count, then pairs of (high 32 bits, bitmap)."""
+    pairs = [segment.to_bytes(4, "little") + positions.serialize() for segment, positions in segments if positions]
+    return Members.deserialize(len(pairs).to_bytes(8, "little") + b"".join(pairs))
+
+
 def lift(segment: int, positions: BitMap) -> Members:
-    # A portable 64-bit roaring bitmap is a count, then pairs of (high 32 bits, 32-bit bitmap).
-    if not positions:
-        return Members()
-    return Members.deserialize(_ONE_BUCKET + segment.to_bytes(4, "little") + positions.serialize())
+    return _joined([(segment, positions)])
 
 
 def extend_serialized(serialized: bytes, later: Members) -> bytes:
@@ -70,13 +72,13 @@ def pack_set(members: Members, roots: Sequence[bytes]) -> list[list[bytes]]:
 
 
 def unpack_set(stored: Any, numbers: Mapping[bytes, int], counts: Sequence[int]) -> Members:
-    def lifted(root: bytes, bitmap: bytes) -> Members:
-        positions = BitMap.deserialize(bitmap)
-        if positions and positions.max() >= counts[numbers[root]]:
-            raise ValueError("a position lies past its segment's end")
-        return lift(numbers[root], positions)
-
+    segments: defaultdict[int, BitMap] = defaultdict(BitMap)
     try:
-        return union(starmap(lifted, stored))
+        for root, bitmap in stored:
+            positions = BitMap.deserialize(bitmap)
+            if positions and positions.max() >= counts[numbers[root]]:
+                raise ValueError("a position lies past its segment's end")
+            segments[numbers[root]] |= positions
+        return _joined(sorted(segments.items()))
     except MALFORMED as error:
         raise DamagedError(f"a set is malformed or names an unknown segment ({error!r})") from error

@@ -15,6 +15,7 @@ from cas.ingest.streams import compression, decoded, library_errors, open_file, 
 _HEAD = 1 << 18
 _ARCHIVES = (".warc", ".arc", ".wet", ".wat")
 _LINES = (".jsonl", ".ndjson", ".jsonlines")
+_COLLECTIONS = (*_ARCHIVES, *_LINES, ".json", ".csv", ".tsv", ".parquet")  # spares loading the media types
 _MAX_PACKAGE_DEPTH = 3
 
 
@@ -34,7 +35,7 @@ def _suffix(file: Input) -> str:
 
 def _plan(file: Input, options: ReadOptions, divide: bool, seekable: bool = True) -> Iterator[Split]:
     suffix, size = _suffix(file), file.size or 0
-    if suffix not in _ARCHIVES and (media_type := media_types().get(suffix)):
+    if suffix not in _COLLECTIONS and (media_type := media_types().get(suffix)):
         compressed = uncompressed_name(file.name) != file.name
         yield DocumentSplit(file, Origin(dataset=file.dataset), size, media_type, compressed)
         return

@@ -122,6 +122,7 @@ def one_side(folder, side, shape, site, only):
         command, call = map(str.strip, row[1:].split("|"))
         if re.search(only, row[2:]) and (line := command if side == "command" else call) != "-":
             line = line.format_map(names)
+            os.sync()  # or this command would wait for the disk on behalf of the last
             timing = best_of(3 if row[0] == "=" else 1, lambda line=line: measure(prov, side, line))
             print(f"  {side:8}{timing.seconds:9.3f} s {timing.peak_mb:6.0f} MB  {command if command != '-' else call}")
             yield f"{command} | {call}", timing
