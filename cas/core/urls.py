@@ -6,7 +6,9 @@ from cas.core.errors import InputError
 
 NORMALISATION_VERSION = 1
 
-_PLAIN = re.compile(r"https?://(?:www\.(?=[^./]+\.))?((?:[a-z0-9-]+\.)+[a-z]+)(?![^/])((?:/[\w~-][\w~.-]*)*)/?", re.A)
+_PLAIN = re.compile(
+    r"(?:https?://)?(?:www\.(?=[^./]+\.))?((?:[a-z0-9-]+\.)+[a-z]+)(?![^/])((?:/[\w~-][\w~.-]*)*)/?", re.A
+)
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|(?:urn|dns|mailto|data|doi):", re.I)
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _UNRESERVED = re.compile(r"[\w~.-]", re.A)

@@ -92,8 +92,6 @@ class WritableRemote(Remote):
 class PathRemote(WritableRemote):
     """A folder, which may be a live store: the lock is the store's own."""
 
-    streams = 2
-
     def __init__(self, path: Path, *, shared: bool = False) -> None:
         self.path = (path / STORE_NAME if (path / STORE_NAME).is_dir() else path).resolve()
         self.url, self._shared = str(self.path), shared
@@ -140,12 +138,21 @@ class PathRemote(WritableRemote):
             sync_file(file)
         if self.version(name) != version:
             raise RacedError(f"{self.url}/{name} changed under the lock: its file system must support flock")
-        os.replace(draft, self.path / name)
-        sync_folder((self.path / name).parent)
+        with self._in_order(name):
+            os.replace(draft, self.path / name)
 
     def delete(self, name: str) -> None:
-        (self.path / name).unlink(missing_ok=True)
-        sync_folder((self.path / name).parent)
+        with self._in_order(name):
+            (self.path / name).unlink(missing_ok=True)
+
+    @contextmanager
+    def _in_order(self, name: str) -> Iterator[None]:
+        """Changes inside the folders count only once the head or a marker says so, and are synced before that."""
+        for folder in () if "/" in name else FOLDERS:
+            sync_folder(self.path / folder)
+        yield
+        if "/" not in name:
+            sync_folder(self.path)
 
 
 class ReadOnlyRemote(Remote):

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from clones import add, assert_sound, clone, erase, head, holds, url_of, urls
@@ -310,3 +311,28 @@ def test_a_push_that_joins_and_erases_survives_dying(store, remote, other, tmp_p
             shutil.copytree(tmp_path / f"saved{number}", place)
         step += 5
     assert step > 20
+
+
+def test_a_push_syncs_every_folder_before_the_head_or_the_marker_changes(store, remote, monkeypatch):
+    unsynced, at_the_top = set(), {}
+
+    def watch(name):
+        real = getattr(os, name)
+
+        def changing(*paths, **options):
+            real(*paths, **options)
+            path = Path(paths[-1])
+            if path.parent == remote:
+                at_the_top[name, path.name] = set(unsynced)
+            if remote in (path.parent, path.parent.parent):
+                unsynced.add(path.parent)
+
+        monkeypatch.setattr(os, name, changing)
+
+    add(store, "later")
+    erase(store, "base", 1)
+    watch("replace")
+    watch("unlink")
+    monkeypatch.setattr("cas.store.remote.sync_folder", unsynced.discard)
+    assert cas.push(store, remote).rewritten == 1 and not unsynced
+    assert at_the_top == {("replace", "erasing"): set(), ("replace", "HEAD"): set(), ("unlink", "erasing"): set()}

@@ -19,6 +19,8 @@ from pathlib import Path
 from harness import DATA, PAGES, Prov, best_of, disk_mb, timed, write_texts
 from warcio import ArchiveIterator
 
+from cas.ingest.framing import Cursor
+
 QUIET = {**os.environ, "DVC_NO_ANALYTICS": "1", "RESTIC_PASSWORD": "benchmark", "OXEN_OTEL_ENDPOINT": ""}
 
 # Two processes that inflate each gzip member and hash it, with the libraries that prov uses.
@@ -108,17 +110,43 @@ def compare(name, inputs, bodies, folder, options):
     verify = best_of(options.runs, lambda: prov("verify"))
     fsck = best_of(options.runs, lambda: timed(["git", "-C", folder / "git", "fsck"]))
     print(f"  verify   {verify.seconds:7.3f} s  git fsck {fsck.seconds:.3f} s  {fsck.seconds / verify.seconds:.1f}x")
-    if inputs == PAGES:
-        limit = best_of(options.runs, lambda: timed([sys.executable, "-c", LIMIT, *PAGES])).seconds
-        print(
-            f"  limit    {limit:7.3f} s  add {ours.seconds / limit:.2f} times it, verify {verify.seconds / limit:.2f}"
-        )
     record = prov.json("log", "https://site7.example/1/7")["records"][0]["id"] if inputs != PAGES else None
     if record:
         click = best_of(20, lambda: timed([sys.executable, "-c", "import click"])).seconds
         for arguments in (["--help"], ["show", record[:12]]):
             seconds = min(prov(*arguments) for _ in range(20)).seconds
             print(f"  {arguments[0]:8} {seconds:7.3f} s  {seconds / click:.1f} times `import click` ({click:.3f} s)")
+    shutil.rmtree(folder)
+
+
+def crawls(folder, count):
+    """The pages' files, and copies of them with other dates."""
+    yield from PAGES
+    for year in range(2025, 2026 - count, -1):
+        for path in PAGES:
+            with open(path, "rb") as file, open(copy := folder / f"{year}-{path.name}", "wb") as target:
+                for record in Cursor(file, 0, True, False).records():
+                    target.write(gzip.compress(record.data.replace(b"Date: 2026", b"Date: %d" % year, 1), 6))
+            yield copy
+
+
+def compare_with_limit(folder, runs):
+    """They take turns, so that a slow spell of the machine falls on all three."""
+    folder.mkdir()
+    files = list(crawls(folder, 5))
+    print("\nThe limit")
+    for inputs in (PAGES, files):
+        turns = []
+        for _ in range(4 * runs):
+            prov = Prov(folder / "prov")
+            os.sync()
+            turns.append((timed([sys.executable, "-c", LIMIT, *inputs]), prov("add", *inputs), prov("verify")))
+        limit, *ours = map(min, zip(*turns, strict=True))
+        print(f"  {len(inputs)} files  limit {limit.seconds:.3f} s, CPU {limit.cpu:.2f} s")
+        for name, each in zip(("add", "verify"), ours, strict=True):
+            print(
+                f"    {name:8}{each.seconds:.3f} s, CPU {each.cpu:.2f} s  {each.seconds / limit.seconds:.2f} times it"
+            )
     shutil.rmtree(folder)
 
 
@@ -152,6 +180,7 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     compare("The real pages", PAGES, page_bodies(), options.scratch / "pages", options)
+    compare_with_limit(options.scratch / "limit", options.runs)
     if options.texts:
         rows = write_texts(options.scratch / "texts.jsonl", options.texts)
         with open(rows) as file:

@@ -37,7 +37,7 @@ def test_the_fast_path_agrees_with_the_parser():
     hosts = ["www.com", "www.a.org", "www.www.b.org", "a-.b.example", "wwwx.org", "1.2.example"]
     for _ in range(2000):
         path = "".join(chooser.choices(["/", "/", "a", "B", ".", "..", "~", "-", "_"], k=chooser.randrange(7)))
-        url = f"https://{chooser.choice(hosts)}/{path}"
+        url = f"{chooser.choice(['https://', ''])}{chooser.choice(hosts)}/{path}"
         assert urls.split_url(url) == urls.split_url(f"{url}#fragment"), url
 
 

@@ -1,6 +1,8 @@
 import os
 import random
 import shutil
+import subprocess
+import sys
 from array import array
 
 import pytest
@@ -111,3 +113,11 @@ def test_an_add_larger_than_one_run_finds_its_repeats(store, monkeypatch):
     added = cas.add(store, write_jsonl("rows.jsonl", rows + rows[::3]), license="MIT", jobs=1)
     assert (added.added, added.skipped, added.eligible) == (50, 17, 50)
     assert cas.verify(store).ok
+
+
+def test_readers_that_end_abruptly_do_not_use_up_the_slots(store):
+    environment = store.view().index.environment  # as a server keeps it open
+    for _ in range(3):
+        subprocess.run([sys.executable, "-c", "import cas, os; view = cas.Store().view(); os._exit(0)"], check=True)
+    readers = {line.split()[0] for line in environment.readers().splitlines()[1:]}
+    assert len(readers - {str(os.getpid())}) == 1  # the last, which the next reader clears
