@@ -102,7 +102,7 @@ def _found_lines(found: "cas.results.Found", outputs: int | None) -> Iterator[st
         if len(hit.copies) > 5:
             yield "    and more copies, which --json lists"
     if found.total > len(found.records):
-        yield f"... and {found.total - len(found.records):,} more; raise --limit, or use --json"
+        yield f"... and {found.total - len(found.records):,} more; raise --limit"
     yield f"Found: {count(found.total, 'record')}"
     if outputs:
         yield f"Outputs that repeat stored text: {len(found.repeating):,} of {outputs:,}"
@@ -118,7 +118,9 @@ def _found_lines(found: "cas.results.Found", outputs: int | None) -> Iterator[st
 @click.option("--outputs", type=TEXT_FILE, metavar="FILE", help="A model's outputs: one a line, or JSONL.")
 @click.option("--field", default="text", show_default=True, metavar="COLUMN", help="The JSONL column for --outputs.")
 @click.option("--min-overlap", default=0.5, show_default=True, help="The share of the text that a copy must hold.")
-@click.option("--limit", type=click.IntRange(0), help=f"Hits to list.  [default: {_LISTED}; with --json, all]")
+@click.option(
+    "--limit", type=click.IntRange(0), help=f"Hits to list.  [default: {_LISTED}; with --json, all, up to 100,000]"
+)
 @common.jobs_options
 @common.json_option
 def find(

@@ -8,10 +8,12 @@ from urllib.parse import urljoin
 from cas.audit.holds import protected, protected_contracts
 from cas.audit.redaction import Redactor, redact_notes
 from cas.core.encoding import Object
+from cas.core.keys import KEY_SIZE
 from cas.core.sets import Members, union
 from cas.rights import rules
 from cas.store import graph
 from cas.store.files import unique_name
+from cas.store.runs import distinct_keys
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
@@ -69,13 +71,12 @@ def plan_erasure(view: View, doomed: Members, erasing: Sequence[Object]) -> Eras
     redactor = Redactor(view, erasing, records)
     pointers = _pointers(view, doomed, redactor)
     pointers -= union(protected(view, pointers).values())
-    bodies = {entry.record["body"] for _, entry in view.records(records) if entry.record.get("size")}
-    staying = view.lookup(map(view.keys.body, bodies)) - records - pointers
-    spared = bodies & {entry.record.get("body") for _, entry in view.records(staying)}
+    staying = view.lookup([distinct_keys(rules.body_keys(view, records))]) - records - pointers
+    spared = len(distinct_keys(rules.body_keys(view, staying))) // KEY_SIZE
     contracts = rules.named_by_hash(view, erasing, view.blobs)
     kept = protected_contracts(view, contracts)
     counts = {name: len(held.get(name, ())) + len(kept.get(name, ())) for name in held | kept}
-    return Erasure(records | pointers, pointers, contracts.difference(*kept.values()), counts, len(spared), redactor)
+    return Erasure(records | pointers, pointers, contracts.difference(*kept.values()), counts, spared, redactor)
 
 
 def carry_out(transaction: Transaction, erasure: Erasure, *, every_host: bool = False) -> int:

@@ -1,7 +1,7 @@
 """`find`: whether the store has something, what else holds the same text, and where it went."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import islice
 
@@ -9,13 +9,14 @@ from cas.audit.documents import Shown, describe
 from cas.audit.history import runs_using, shards_holding
 from cas.audit.uses import uses_of
 from cas.core.encoding import Object
-from cas.core.errors import InputError
+from cas.core.errors import InputError, RefusedError
 from cas.core.sets import Members
 from cas.rights import rules
 from cas.store.pool import Jobs, Progress
 from cas.store.store import Store
 from cas.store.view import View, is_hex_id
 
+_LISTED_UNASKED = 100_000  # a listed hit takes 3 kB of memory
 _COPIES_NAMED = 100  # for one hit; a page that a whole site repeats would otherwise make the result quadratic
 
 
@@ -77,6 +78,16 @@ class _Relatives:
         return Members(islice((at for at in beside() if at not in line), _COPIES_NAMED))
 
 
+def _listed(hits: Members | Mapping[int, object], limit: int | None) -> list[int]:
+    if limit is None and len(hits) > _LISTED_UNASKED:
+        raise RefusedError(
+            f"{len(hits):,} records match, and find lists more than {_LISTED_UNASKED:,} only when asked: say how many"
+            " with --limit (in Python, limit=). The total, snapshots, runs and exports always cover every hit",
+            total=len(hits),
+        )
+    return list(islice(hits, limit))
+
+
 def _found(view: View, hits: Members, listed: Sequence[int], covering: Sequence[str] = ()) -> Found:
     reached = rules.reach(view, "url", hits).members
     near = reached if len(listed) == len(hits) else rules.reach(view, "url", Members(listed)).members
@@ -125,7 +136,7 @@ def find(store: Store, kind: str, values: str | Sequence[str], *, limit: int | N
         for name, rule in rules.standing_rules(view)
         if named & rules.values_of(rule) or (urls and any(map(rules.UrlRules(view, [rule]).covers, urls)))
     ]
-    return _found(view, hits, list(islice(hits, limit)), covering)
+    return _found(view, hits, _listed(hits, limit), covering)
 
 
 def find_text(
@@ -153,7 +164,7 @@ def find_text(
     for at, text, overlap, longest, passage in search_texts(view, search, jobs, progress):
         shown = None if at in removed else passage
         matches[at].append({"text": text, "overlap": overlap, "longest": longest, "passage": shown})
-    listed = list(islice(matches, limit))
+    listed = _listed(matches, limit)
     found = _found(view, Members(matches), listed)
     for at, hit in zip(listed, found.records, strict=True):
         hit.matches = matches[at]

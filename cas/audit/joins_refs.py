@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cas.core.encoding import Object
-from cas.core.keys import split_keys
+from cas.store.runs import distinct_keys
 
 Stricter = Callable[[Any, Any], Any]  # of two values, where None stands for an absent one
 
@@ -23,7 +23,7 @@ def _both(one: Any, other: Any) -> Any:
 
 _common = _unless_absent(lambda one, other: [each for each in one if each in other])
 _all = _unless_absent(lambda one, other: [*one, *(each for each in other if each not in one)])
-_all_keys = _unless_absent(lambda one, other: b"".join(sorted({*split_keys(one), *split_keys(other)})))
+_all_keys = _unless_absent(lambda one, other: distinct_keys([one, other]))
 _TERMS: dict[str, Stricter] = {
     "version": _unless_absent(max),
     "personal": _either,

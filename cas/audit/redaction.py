@@ -49,12 +49,12 @@ class Redactor:
         for at, entry in view.records(doomed):
             if "url" in entry.record:
                 host, normal = split_url(entry.record["url"])
-                self._urls.add(key := self._keys.key("url", normal))
                 if not (self._rules and self._rules.covers_normal(host, normal)):
-                    self.unnamed.add(key)
+                    self.unnamed.add(self._keys.key("url", normal))
                 self.hosts.update([host] if host else ())
-            if isinstance(row := entry.record.get("row"), str):
+            if isinstance(row := entry.record.get("row"), str) and '"path":' in entry.record.get("meta", ""):
                 self.paths.setdefault(at >> POSITION_BITS, set()).add(row)
+        self._urls |= self.unnamed
 
     def outlives(self, kind: str, value: str) -> bool:
         """Whether a record that stays has this URL or domain."""

@@ -15,6 +15,7 @@ from cas.core.sets import Members, by_segment, union
 from cas.rights import rules
 from cas.store import graph, home
 from cas.store.files import unique_name
+from cas.store.runs import distinct_keys
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
 from cas.store.view import View
@@ -68,7 +69,7 @@ def _with_earlier(view: View, rule: Object, reach: rules.Reach, erase_copies: bo
     """Erased records are no hits, so a request that is made again takes their copies from the earlier rule."""
     for name, earlier in rules.standing_rules(view):
         if earlier["erase"] and earlier["kind"] == rule["kind"] and rules.values_of(earlier) <= rules.values_of(rule):
-            bodies = b"".join(sorted({*split_keys(reach.bodies), *split_keys(earlier["bodies"])}))
+            bodies = distinct_keys([reach.bodies, earlier["bodies"]])
             copies = view.members("rule", name) - view.erased - reach.members
             copies = rules.whole_line(view, copies) - view.erased if erase_copies else copies
             reach = reach._replace(bodies=bodies, copies=reach.copies | (copies - reach.members))

@@ -24,7 +24,7 @@ from cas.store.folder import Folder
 from cas.store.index import IndexReader, open_environment
 from cas.store.keyring import revocation_problems
 from cas.store.pool import Jobs, Progress, Worker, mapper_for
-from cas.store.runs import addresses_of, as_numbers, shard_of, sort_keys
+from cas.store.runs import SHARDS, addresses_of, as_numbers, shard_of, sort_keys
 from cas.store.segment import REBUILD
 from cas.store.state import State
 from cas.store.store import PathLike, Store, doubt_about
@@ -185,7 +185,7 @@ def _probe_index(folder: Folder, salt: int, _: object) -> tuple[bytes, object, i
     if view.commits[-1:] != [folder.head()]:
         view = current(View, folder)
     total = 0
-    for shard in range(256):
+    for shard in range(SHARDS):
         for run in view.index.runs(shard, passing=True):
             keys = run.keys.tolist()
             if keys and not (shard_of(keys[0]) == shard == shard_of(keys[-1]) and all(map(le, keys, keys[1:]))):

@@ -5,6 +5,8 @@ A rule holds keyed digests, never its values. Its set (`rule`/ID) is what it wit
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import filterfalse
+from math import inf
 from typing import NamedTuple
 
 from cas.core.encoding import Object
@@ -13,6 +15,7 @@ from cas.core.keys import KEY_SIZE, id_key, split_keys
 from cas.core.sets import Members, union
 from cas.core.urls import host_suffixes, normal_domain, split_prefix, split_url
 from cas.store import graph
+from cas.store.runs import distinct_keys
 from cas.store.staging import Label
 from cas.store.transaction import Transaction
 from cas.store.view import View, is_hex_id
@@ -126,17 +129,18 @@ def trivial_bodies(view: View) -> Members:
     return view.found("role") | view.found("response")
 
 
-def _body_keys(view: View, members: Members, kind: str) -> bytes:
+def body_keys(view: View, members: Members, largest: float = inf) -> Iterator[bytes]:
+    records = (entry.record for _, entry in view.records(members))
+    return (view.keys.body(record["body"]) for record in records if 0 < record.get("size", 0) <= largest)
+
+
+def _telling_bodies(view: View, members: Members, kind: str) -> bytes:
     """The bodies by which copies are known. A few words that another subject wrote too are nobody's copy."""
-    sizes = {
-        entry.record["body"]: entry.record["size"] for _, entry in view.records(members) if entry.record.get("size")
-    }
+    common: set[bytes] = set()
     if kind == "subject":
-        short = view.lookup(view.keys.body(body) for body, size in sizes.items() if size <= _COMMONPLACE)
-        for _, entry in view.records(short - members):
-            if "subject" in entry.record:
-                sizes.pop(entry.record["body"], None)
-    return b"".join(sorted(map(view.keys.body, sizes)))
+        others = view.records(view.lookup(body_keys(view, members, _COMMONPLACE)) - members)
+        common.update(view.keys.body(entry.record["body"]) for _, entry in others if "subject" in entry.record)
+    return distinct_keys(filterfalse(common.__contains__, body_keys(view, members)))
 
 
 def reach(view: View, kind: str, found: Members, *, erase_copies: bool = False) -> Reach:
@@ -148,7 +152,7 @@ def reach(view: View, kind: str, found: Members, *, erase_copies: bool = False) 
     if kind in BY_ORIGIN:
         return Reach(found, line, Members(), Members(), b"")
     trivial = trivial_bodies(view)
-    bodies = _body_keys(view, line - trivial, kind)
+    bodies = _telling_bodies(view, line - trivial, kind)
     extend = whole_line if erase_copies else graph.with_descendants
     copies = extend(view, view.lookup([bodies]) - line - trivial) - line
     standing = graph.survivors(view, line)
@@ -222,7 +226,7 @@ def never_stored(transaction: Transaction, new: Members, labels: Mapping[Label, 
             labels.get((rule["kind"], each, "declared"), Members()) for each in rule.get("names", ())
         )
         if rule["kind"] not in BY_ORIGIN and found:
-            rule = _learn(transaction, name, rule, _body_keys(transaction, found - trivial, rule["kind"]))
+            rule = _learn(transaction, name, rule, _telling_bodies(transaction, found - trivial, rule["kind"]))
             _take_hold(
                 transaction, name, rule, later_copies(transaction, rule, transaction.everything() - new), Members()
             )
@@ -232,8 +236,8 @@ def never_stored(transaction: Transaction, new: Members, labels: Mapping[Label, 
 
 
 def _learn(transaction: Transaction, name: str, rule: Object, bodies: bytes) -> Object:
-    if unseen := set(split_keys(bodies)) - set(split_keys(rule["bodies"])):
-        rule = {**rule, "bodies": rule["bodies"] + b"".join(sorted(unseen))}
+    if bodies and (known := distinct_keys([rule["bodies"], bodies])) != distinct_keys([rule["bodies"]]):
+        rule = {**rule, "bodies": known}
         transaction.set_ref(f"rule/{name}", rule)
     return rule
 

@@ -50,7 +50,10 @@ def _key_tables(view: View, members: Members) -> Iterator[tuple[int, KeyTable]]:
     return mapper_for(None, len(members))(partial(_read_keys, view.secret), tasks)
 
 
-def keys_of(view: View, members: Members) -> Sequence[int]:
+def keys_to_forget(view: View, members: Members) -> Sequence[int] | None:
+    """None if the records are so many that every run will hold some."""
+    if len(members) > RECORDS_PER_RUN:
+        return None
     tables = _key_tables(view, members) if members else ()
     return sort_keys(as_numbers(b"".join(table.keys for _, table in tables)))
 
@@ -69,7 +72,7 @@ def _catch_up(folder: Folder, environment: Any) -> None:
     # If a pack has lost these records already, the error has the whole index built again.
     newly_erased = view.erased - erased
     newly_erased.remove_range(span(indexed, 1).min(), 1 << 63)
-    forgotten = keys_of(view, newly_erased)
+    forgotten = keys_to_forget(view, newly_erased)
     for numbers in in_batches(range(indexed, len(view.roots)), view.counts[indexed:]):
         members = union(span(number, view.counts[number]) for number in numbers) - view.erased
         writer.append(Run.of_tables(_key_tables(view, members)), numbers[-1] + 1, view.roots[numbers[-1]])

@@ -9,7 +9,6 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from mmap import MADV_DONTNEED, PAGESIZE
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ import lmdb
 from cas.core.encoding import blob_id, decode
 from cas.core.errors import DamagedError
 from cas.core.sets import Members
-from cas.store.runs import Run, is_bulk, shard_bounds, shard_of
+from cas.store.runs import SHARDS, Run, is_bulk, shard_bounds, shard_of
 from cas.store.segment import REBUILD
 from cas.store.state import State
 
@@ -101,6 +100,12 @@ def _to_merge(transaction: Any, shard: int) -> list[bytes]:
             if len(peers) >= (_FAN_IN if length < _LARGE else 4 * _FAN_IN):
                 return peers
     return []
+
+
+def _by_shard(keys: Sequence[int] | None) -> Iterator[tuple[int, Sequence[int] | None]]:
+    if keys is None:
+        return ((shard, None) for shard in range(SHARDS))
+    return ((shard, keys[start:end]) for shard, start, end in shard_bounds(keys))
 
 
 def _unmap(run: Run) -> None:
@@ -192,15 +197,14 @@ class IndexWriter:
                         transaction.delete(_LENGTH + name)
                     _put_run(transaction, max(peers), merged)
 
-    def save(self, state: State, forgotten: Sequence[int] = ()) -> None:
-        """Store the state, and drop the entries of erased records, given their sorted keys."""
+    def save(self, state: State, forgotten: Sequence[int] | None = ()) -> None:
+        """Store the state, and drop the entries of erased records, given their sorted keys. None searches every run."""
         with self._environment.begin(write=True, buffers=True) as transaction:
-            for shard, keys in groupby(forgotten, shard_of):
-                wanted = list(keys)
+            for shard, wanted in _by_shard(forgotten):
                 touched = [
                     (key, run.without(state.erased))
                     for key, run in _runs(transaction, shard)
-                    if any(run.matches(wanted, bulk=False))
+                    if wanted is None or any(run.matches(wanted, bulk=False))
                 ]
                 for key, run in touched:
                     _put_run(transaction, key[1:], run)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cas.core.sets import Members
 
-_SHARD_SHIFT = 56
+SHARDS, _SHARD_SHIFT = 256, 56
 _BULK = 50_000
 
 Buffer = bytes | memoryview
@@ -25,7 +25,7 @@ class KeyTable(NamedTuple):
     positions: bytes  # 32 bits each
 
 
-def as_numbers(keys: bytes) -> "array[int]":
+def as_numbers(keys: bytes | bytearray) -> "array[int]":
     """Keys are big-endian, so that an abbreviated id is a range. The supported machines are little-endian."""
     numbers = array("Q", keys)
     numbers.byteswap()
@@ -59,6 +59,16 @@ def sort_keys(keys: "array[int]") -> Sequence[int]:
 
     ordered = np.sort(np.frombuffer(keys, np.uint64))
     return array("Q", ordered[np.append(True, ordered[1:] != ordered[:-1])].tobytes())
+
+
+def distinct_keys(pieces: Iterable[bytes]) -> bytes:
+    """These keys in order, each once, and joined: as objects they would take ten times the memory."""
+    joined = bytearray()
+    for keys in pieces:
+        joined += keys
+    numbers = array("Q", sort_keys(as_numbers(joined)))
+    numbers.byteswap()
+    return numbers.tobytes()
 
 
 class Run:

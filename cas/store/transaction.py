@@ -16,7 +16,7 @@ from cas.core.sets import Members, by_segment, pack_set
 from cas.core.signing import sign
 from cas.core.times import now
 from cas.store import home
-from cas.store.cache import keys_of
+from cas.store.cache import keys_to_forget
 from cas.store.files import Location, move, replace_file, sync_folder, unique_name, write_new
 from cas.store.folder import FOLDERS, ID_OF, Folder, format_head
 from cas.store.index import IndexReader, IndexWriter
@@ -160,7 +160,7 @@ class Transaction(View):
         commit = parse_commit(sign("commit", content, home.load_key(signer)))
         authority = self.authority.admit(commit)
         self.put_file("commits", commit.data)
-        forgotten = keys_of(self, self._erasure[0])
+        forgotten = keys_to_forget(self, self._erasure[0])
         unfinished = (self.folder.path / ERASING).exists()
         if "erasure" in content:
             self._erase(*self._erasure)

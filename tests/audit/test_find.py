@@ -107,3 +107,13 @@ def test_bad_input(store, prov, tmp_path):
     (tmp_path / "bad.txt").write_bytes(b"\xff\xfe")
     for arguments in ([], ["--text", "?!"], ["--text-file", tmp_path / "bad.txt"], ["--text", "a", "--url", URL]):
         prov("find", *arguments, status=2)
+
+
+@pytest.mark.parametrize("option", [("--domain", "many.test"), ("--text", "the same words stand in every row")])
+def test_too_many_hits_are_listed_only_when_asked(store, prov, monkeypatch, option):
+    monkeypatch.setattr("cas.audit.finding._LISTED_UNASKED", 4)
+    rows = [{"text": f"Here the same words stand in every row, {n}", "url": f"https://many.test/{n}"} for n in range(5)]
+    cas.add(store, write_jsonl("many.jsonl", rows), license="CC0-1.0")
+    refusal = prov("find", *option, status=1)
+    assert refusal["total"] == 5 and "--limit" in refusal["error"]
+    assert len(prov("find", *option, "--limit", 5)["records"]) == 5

@@ -50,7 +50,7 @@ EVERY_COMMAND = """
   ls                                              | ls(store)
   ls -o listing.parquet                           | write_listing(store, "listing.parquet")
 = find --url {url}                                | find(store, "url", "{url}")
-= find --domain {domain}                          | find(store, "domain", "{domain}")
+= find --domain {domain}                          | find(store, "domain", "{domain}", limit=20)
   find --text "{quotation}"                       | find_text(store, ["{quotation}"])
 = prove v1 --url {url} -o proof                   | prove(store, "v1", "proof", url="{url}")
 = verify --proof proof --trust {key}              | verify_proof("proof", trust="{key}")
@@ -94,6 +94,7 @@ EVERY_COMMAND = """
 = trust {key}                                     | trust("{key}")
 = trust --head                                    | accept_head(store)
   run quality                                     | run(store, ["quality"])
+  remove --domain {domain} --reason A --erase --yes | remove(store, "domain", "{domain}", reason="A", erase=True)
   init new                                        | init("new")
   demo example                                    | demo("example")
 """

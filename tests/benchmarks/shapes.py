@@ -66,6 +66,7 @@ def long_history(folder):
 SHAPES = {
     "small-files": small_files,
     "one-domain": partial(texts, count=1_000_000, domains=1),
+    "one-large-domain": partial(texts, count=10_000_000, domains=1),
     "million-domains": partial(texts, count=1_000_000, domains=1_000_000),
     "chinese": chinese,
     "media": media,

@@ -121,3 +121,22 @@ def test_readers_that_end_abruptly_do_not_use_up_the_slots(store):
         subprocess.run([sys.executable, "-c", "import cas, os; view = cas.Store().view(); os._exit(0)"], check=True)
     readers = {line.split()[0] for line in environment.readers().splitlines()[1:]}
     assert len(readers - {str(os.getpid())}) == 1  # the last, which the next reader clears
+
+
+@pytest.mark.parametrize("bulk", [10, 50_000])
+def test_distinct_keys_are_those_of_a_sorted_set(monkeypatch, bulk):
+    monkeypatch.setattr(runs, "_BULK", bulk)
+    chooser = random.Random(3)
+    keys = chooser.choices([chooser.randbytes(8) for _ in range(40)], k=100)
+    assert runs.distinct_keys([b"".join(keys[:50]), *keys[50:]]) == b"".join(sorted(set(keys)))
+    assert runs.distinct_keys([]) == b""
+
+
+def test_a_large_erasure_leaves_none_of_its_keys_in_the_index(store, monkeypatch):
+    for name in ("gone", "kept"):
+        cas.add(store, write_jsonl(f"{name}.jsonl", texts(30, name)), license="CC0-1.0", source=name)
+    monkeypatch.setattr(cache, "RECORDS_PER_RUN", 10)
+    assert cas.remove(store, "source", "gone", reason="asked", erase=True).erased == 30
+    view = store.view()
+    held = {at for shard in range(runs.SHARDS) for run in view.index.runs(shard) for at in run.addresses}
+    assert held == set(view.everything()) and len(held) == 30
