@@ -1,5 +1,6 @@
 """The `extract` step: a page's main text, as UTF-8."""
 
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -35,17 +36,20 @@ class Extract(Step):
 
     def __call__(self, document: Document) -> Keep | Drop:
         if document.media_type in HTML:
-            return self._page(decode(document))
+            return self._page(document)
         # Only a body that does not survive a round trip through UTF-8 is in a legacy encoding.
         if document.media_type.startswith("text/") and document.text.encode() != document.body:
             return Keep(text=decode(document))
         return Keep()
 
-    def _page(self, html: str) -> Keep | Drop:
+    def _page(self, document: Document) -> Keep | Drop:
         from cas.steps.maintext import main_text
         from cas.steps.nesting import too_deep
 
-        utf8 = html.encode(errors="replace")
+        encoding = _encoding(document)
+        html = decode(document, encoding)
+        as_it_came = encoding == "utf-8" and "\ufffd" not in html  # as most are, and encoding again is slow
+        utf8 = document.body.removeprefix(BOM_UTF8) if as_it_came else html.encode(errors="replace")
         if too_deep(html, utf8):
             return Drop("too_deep")
         if self.engine == "trafilatura":
@@ -55,12 +59,18 @@ class Extract(Step):
         return Keep(text=text) if text else Drop("no_text")
 
 
-def decode(document: Document) -> str:
-    from resiliparse.parse.encoding import bytes_to_str, detect_encoding, map_encoding_to_html5
+def _encoding(document: Document) -> str:
+    from resiliparse.parse.encoding import detect_encoding, map_encoding_to_html5
 
-    encoding = (
+    label: str = (
         map_encoding_to_html5(document.charset or "", fallback_utf8=False)
         or detect_encoding(document.body, from_html_meta=document.media_type in HTML)
         or "utf-8"
     )
-    return bytes_to_str(document.body, _WIDER.get(encoding, encoding), errors="replace", fallback_encodings=["utf-8"])
+    return _WIDER.get(label, label)
+
+
+def decode(document: Document, encoding: str | None = None) -> str:
+    from resiliparse.parse.encoding import bytes_to_str
+
+    return bytes_to_str(document.body, encoding or _encoding(document), errors="replace", fallback_encodings=["utf-8"])

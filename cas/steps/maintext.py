@@ -74,7 +74,7 @@ class _Page:
         """The content's text, with blocks and links marked. The rest of the page is never looked at."""
         pruned = False
         for node in self._weigh():
-            if _is_furniture(node) and not self._wraps_content(node):
+            if _is_furniture(node, node.tag) and not self._wraps_content(node):
                 node.decompose(recursive=False)
                 pruned = True
         if pruned:
@@ -85,7 +85,7 @@ class _Page:
             node = pending.pop()
             tag = node.tag or ""
             suspect, before, after = _treatment(tag)
-            if tag in _NEVER_TEXT or (suspect and _is_furniture(node) and not self._wraps_content(node)):
+            if tag in _NEVER_TEXT or (suspect and _is_furniture(node, tag) and not self._wraps_content(node)):
                 node.decompose(recursive=False)
             elif tag == "pre":
                 node.replace_with(_BREAK + _preformatted(node) + _BREAK)
@@ -143,8 +143,8 @@ def _size(node: LexborNode) -> int:
     return len(node.text(strip=True))
 
 
-def _is_furniture(node: LexborNode) -> bool:
-    if node.tag in _FURNITURE_TAGS:
+def _is_furniture(node: LexborNode, tag: str | None) -> bool:
+    if tag in _FURNITURE_TAGS:
         return True
     for name, value in node.attributes.items():
         if name in ("class", "id"):
