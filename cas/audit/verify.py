@@ -184,6 +184,7 @@ def _probe_index(folder: Folder, salt: int, _: object) -> tuple[bytes, object, i
         view = current(View, folder)
     if view.commits[-1:] != [folder.head()]:
         view = current(View, folder)
+    view.index.check_pages()
     total = 0
     for shard in range(SHARDS):
         for run in view.index.runs(shard, passing=True):

@@ -140,6 +140,14 @@ class IndexReader:
             raise DamagedError("index/ lacks some of its sets")
         state.restore(summary, groups)
 
+    def check_pages(self) -> None:
+        """LMDB's own structure, of which a reader sees only part: writers also follow its list of free pages."""
+        from lmdb.verify import verify
+
+        problems = verify(self.environment.path())  # type: ignore[no-untyped-call]
+        if problems and self.environment.info()["last_txnid"] == self._transaction.id():  # else a writer was at work
+            raise DamagedError(f"index/ is damaged ({problems[0]}): {REBUILD}")
+
     def indexed(self) -> tuple[int, bytes]:
         """How many segments have their keys here, and the root of the last. It can run ahead of the state."""
         sealed = self._transaction.get(_INDEXED)

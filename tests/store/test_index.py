@@ -140,3 +140,14 @@ def test_a_large_erasure_leaves_none_of_its_keys_in_the_index(store, monkeypatch
     view = store.view()
     held = {at for shard in range(runs.SHARDS) for run in view.index.runs(shard) for at in run.addresses}
     assert held == set(view.everything()) and len(held) == 30
+
+
+def test_verify_reports_damage_to_the_list_of_free_pages(filled):
+    environment, path = filled.view().index.environment, filled.path / "index" / "data.mdb"
+    size, data = environment.stat()["psize"], path.read_bytes()
+    meta = environment.info()["last_txnid"] % 2 * size
+    root = int.from_bytes(data[meta + 80 : meta + 88], "little")  # of the free list's tree
+    with path.open("r+b") as file:
+        file.seek(root * size + 16)  # the place of its first entry
+        file.write(bytes([data[root * size + 16] ^ 24]))
+    assert [problem.message[:16] for problem in cas.verify(filled).problems] == ["index/ disagrees"]
