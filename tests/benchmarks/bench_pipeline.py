@@ -84,12 +84,13 @@ def main():
             ours = best_of(options.runs, lambda: time_prov(folder))
             print(f"{ours.output.decode()}prov: {ours.seconds:.2f} s, {ours.cpu:.2f} s of CPU, {ours.peak_mb:.0f} MB")
         if "peer" in wanted or "tracking" in wanted:
-            plain = best_of(options.runs, lambda: time_peer(folder, "untracked"))
+            modes = ("untracked", "tracked") if "tracking" in wanted else ("untracked",)
+            turns = [[time_peer(folder, mode) for mode in modes] for _ in range(options.runs)]  # the machine drifts
+            plain, tracked = min(turn[0] for turn in turns), min(turn[-1] for turn in turns)
             print(f"datatrove: {plain.seconds:.2f} s, {plain.cpu:.2f} s of CPU")
             if "prov" in wanted:
                 print(f"prov is {plain.seconds / ours.seconds:.1f}x as fast, {plain.cpu / ours.cpu:.1f}x by CPU time")
         if "tracking" in wanted:
-            tracked = best_of(options.runs, lambda: time_peer(folder, "tracked"))
             slower, dearer = tracked.seconds / plain.seconds - 1, tracked.cpu / plain.cpu - 1
             print(f"tracked: {tracked.seconds:.2f} s ({slower:+.1%}), {tracked.cpu:.2f} s of CPU ({dearer:+.1%})")
             signed = Prov(folder / "signed")("import-step", folder / "tracked" / "spool", "--assume-allowed")
