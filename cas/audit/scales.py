@@ -104,7 +104,7 @@ class Scales:
         if self._tokenizer:
             view.folder.require_bodies()
         mapper = mapper_for(self._jobs, None if self._tokenizer else len(fresh))
-        pieces = mapper(partial(_measure, self._seed, self._tokenizer), view.parts(fresh))
+        pieces = iter(mapper(partial(_measure, self._seed, self._tokenizer), view.parts(fresh)))
         while some := list(islice(pieces, _TASKS_AT_ONCE)):
             table = np.hstack([np.array(piece, np.uint64) for piece in some])
             self._tables.append((Members(array("Q", table[0].tobytes())), self._file.seek(0, os.SEEK_END)))

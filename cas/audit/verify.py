@@ -180,11 +180,11 @@ def _contents(state: State) -> tuple[bytes, dict[str, dict[str, Members]]]:
 def _probe_index(folder: Folder, salt: int, _: object) -> tuple[bytes, object, int]:
     if os.access(folder.path / "index" / "data.mdb", os.W_OK):
         view = View(folder, IndexReader(open_environment(folder.path / "index")))
+        view.index.check_pages()
     else:  # it is built now or, in a store that we may not write, we get one of our own
         view = current(View, folder)
     if view.commits[-1:] != [folder.head()]:
         view = current(View, folder)
-    view.index.check_pages()
     total = 0
     for shard in range(SHARDS):
         for run in view.index.runs(shard, passing=True):
