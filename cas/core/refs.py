@@ -15,6 +15,7 @@ JoinedKeys = Annotated[bytes, lambda value, _: len(value) % 8 == 0]
 GrantId = Annotated[str, lambda name, links: not links or f"grant/{name}" in links.refs]
 SnapshotName = Annotated[str, lambda name, links: not links or f"snapshot/{name}" in links.refs]
 OriginInHex = Annotated[str, lambda name, links: check(bytes.fromhex(name), ObjectId[SourceOrigin], links) is None]
+Layers = list[tuple[StoredSet, Count]]  # sets, each with how many times it is taken
 RuleKind = Literal["url", "prefix", "domain", "record", "hash", "subject", "source", "grant"]
 
 
@@ -227,6 +228,7 @@ class Mix(TypedDict):
     budget: Count | None
     parts: list[dict[str, int | float | None]]
     note: NoteId[MixNote]
+    repeats: NotRequired[Layers]
 
 
 class WhereNote(TypedDict, total=False):
@@ -264,6 +266,18 @@ class Pin(TypedDict):
     tokenizer: str | None
     weights: str | None
     weights_license: str | None
+
+
+class Tokenizer(TypedDict):
+    digest: str
+    eos: str
+    eos_id: Count
+    width: Annotated[int, lambda width, _: width in (2, 4)]
+
+
+class Order(TypedDict):
+    seed: Count | None
+    layers: Layers
 
 
 class ShardEntry(TypedDict):

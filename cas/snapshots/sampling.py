@@ -8,25 +8,22 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sized
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import Any, BinaryIO
 
 from blake3 import blake3
 
-from cas.core.encoding import blob_id
-from cas.core.errors import InputError, import_extra
 from cas.core.media import HTML, TEXTUAL
 from cas.core.sets import Members, union
 from cas.ingest.bodies import body_of
 from cas.parallel.pool import Jobs, mapper_for
-from cas.rights import forms
+from cas.snapshots.tokenizer_file import TokenizerFile
 from cas.store.index.sorted_arrays import as_numbers
 from cas.store.store import PathLike
 from cas.store.view import Part, View, members_of, read_parts, read_records
 
 BYTES_PER_TOKEN = 4
-_LARGEST_TOKENIZER = 256 << 20
 
 Tokenizer = Callable[[str], int | Sized]  # gives a text's tokens, or their number
 
@@ -35,27 +32,13 @@ def has_tokens(media_type: str) -> bool:
     return media_type in TEXTUAL or media_type in HTML or media_type.startswith("text/")
 
 
-@lru_cache(maxsize=1)
-def _compiled(definition: bytes) -> Any:
-    return import_extra("tokenizers", "tokens").Tokenizer.from_str(definition.decode("utf-8-sig")).compile()
-
-
-def _encode(definition: bytes, text: str) -> int:
-    return len(_compiled(definition).encode(text, add_special_tokens=False, padding=None, truncation=None))
-
-
 def load_tokenizer(given: PathLike | Tokenizer) -> tuple[str, Tokenizer]:
     """A tokenizer and its name: a file's digest, or a callable's qualified name."""
     if callable(given):
         named: Any = given if hasattr(given, "__qualname__") else type(given)
         return f"{getattr(named, '__module__', None) or 'builtins'}:{named.__qualname__}", given
-    definition = forms.read_limited(given, _LARGEST_TOKENIZER, "the tokenizer")
-    import_extra("tokenizers", "tokens")
-    try:
-        _compiled(definition)
-    except Exception as error:  # the library raises plain exceptions
-        raise InputError(f"{given} is not a tokenizer ({str(error)[:200]}): give a tokenizer.json") from error
-    return f"blake3:{blob_id(definition).hex()}", partial(_encode, definition)
+    file = TokenizerFile.read(given)
+    return file.name, file.count
 
 
 def _measure(seed: int, tokenizer: Tokenizer | None, parts: list[Part]) -> list["array[int]"]:

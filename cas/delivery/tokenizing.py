@@ -1,0 +1,69 @@
+"""Documents as tokens, for exports and readers.
+
+    encoder = load_encoder("tokenizer.json", "<|endoftext|>")   # refuses a bad file or end token
+    require_text(view, frozen, members)                         # refuses what is not plain text, before any work
+    tokens = encoder.encode(row["text"])                        # a NumPy array, which ends with the end token
+    entry["tokenizer"] = encoder.stored()                       # what a delivery signs
+
+An encoder pickles. The order of the documents is in `cas.snapshots.order`, and their places in token files in
+`cas.query.places`; both lie below `find`, which needs them too.
+"""
+
+from typing import Any, NamedTuple
+
+from cas.core import refs
+from cas.core.errors import InputError, RefusedError
+from cas.core.media import CHAT
+from cas.core.sets import Members
+from cas.snapshots.snapshot import Snapshot
+from cas.snapshots.tokenizer_file import TokenizerFile
+from cas.store.graph import ranked
+from cas.store.storage import Location
+from cas.store.store import PathLike
+from cas.store.view import View
+
+_NAMED = 5
+
+
+class Encoder(NamedTuple):
+    file: TokenizerFile
+    eos: str
+    eos_id: int
+    width: int  # of a token, in bytes
+
+    def encode(self, text: str) -> Any:
+        import numpy as np
+
+        ids = np.from_dlpack(self.file.encode(text).ids_dlpack)
+        tokens = np.empty(len(ids) + 1, "<u2" if self.width == 2 else "<i4")
+        tokens[:-1], tokens[-1] = ids, self.eos_id
+        return tokens
+
+    def stored(self) -> refs.Tokenizer:
+        return {"digest": self.file.name, "eos": self.eos, "eos_id": self.eos_id, "width": self.width}
+
+
+def load_encoder(tokenizer: PathLike | Location | None, eos: str | None) -> Encoder:
+    if tokenizer is None:
+        raise InputError("tokens need a tokenizer: give --tokenizer with a tokenizer.json, and --eos")
+    file = TokenizerFile.read(tokenizer, eos)
+    if eos is None or eos not in file.special:
+        fault = "say which token ends a document" if eos is None else f"{tokenizer} has no token {eos!r}"
+        known = ", ".join(map(repr, list(file.special)[:_NAMED]))
+        raise InputError(f"{fault}: give --eos one of its tokens" + (f", such as {known}" if known else ""))
+    return Encoder(file, eos, file.special[eos], 2 if file.vocabulary <= 1 << 16 else 4)
+
+
+def require_text(view: View, frozen: Snapshot, members: Members) -> None:
+    """A chat row is refused too: its text is JSON, and only a model's own template can say what its tokens are."""
+    others, types = members - view.found("format", "text"), {cell["type"] for cell in frozen.tallies(view)["cells"]}
+    if CHAT in types:
+        others |= Members(at for at, entry in view.records(members) if entry.record["type"] == CHAT)
+    if others:
+        first = view.records(ranked(others, 0, _NAMED))
+        named = ", ".join(f"{entry.id.hex()[:12]} ({entry.record.get('type')})" for _, entry in first)
+        raise RefusedError(
+            f"{frozen.name} has {len(others):,} documents that are not plain text, such as {named}: make text of them"
+            " with `prov run extract` or a step of your own, or make a snapshot with --where \"type = 'text/plain'\"",
+            documents=len(others),
+        )
