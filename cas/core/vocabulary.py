@@ -33,6 +33,7 @@ OpenSignal = Literal[
 UNCLAIMED: Final = "unknown"  # claim: it needs a licence, and nobody has declared one
 UNNEEDED: Final = "unneeded"  # claim: it was declared a web page, which needs none
 DUPLICATE: Final = "duplicate"  # dropped: what follows "STEP/" for a copy of another document
+UNCOVERED: Final = "pii/language "  # dropped: what precedes the code of a language that no detector covers
 # A signal that is named after a step or a kind of review, or that a user's step made up.
 MadeSignal = NewType("MadeSignal", str)
 Signal = FixedSignal | TdmSignal | OpenSignal | MadeSignal
@@ -55,7 +56,7 @@ StoreSet = Literal[
 Reason = Literal[
     "removed", "quality", "duplicate", "dropped", "challenge", "status", "revisit", "robots_denied", "not_fetched",
     "tdm_reserved", "expired", "purpose", "grant", "license", "robots_unknown", "tdm_unknown", "license_unknown",
-    "pii", "review", "failed", "not_text", "unprocessed",
+    "pii", "language", "review", "failed", "not_text", "unprocessed",
 ]  # fmt: skip
 
 

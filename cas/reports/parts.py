@@ -46,6 +46,7 @@ _REASONS = {
     "tdm_unknown": "reservations not checked",
     "license_unknown": "no known licence",
     "pii": "personal data",
+    "language": "personal data in a language that is not covered",
     "review": "awaiting review, or rejected",
     "failed": "a cleaning step failed on it",
     "not_text": "not text",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cas.core.errors import missing_extra
 from cas.core.sets import Members, union
-from cas.core.vocabulary import Reason
+from cas.core.vocabulary import UNCOVERED, Reason
 from cas.rights.built_in_steps import EXTRACTORS
 from cas.rights.gate import REASONS, Decision, decide, source_name
 from cas.rights.licenses import terms
@@ -34,6 +34,8 @@ REMEDIES: dict[Reason, str] = {
     "license_unknown": "run `prov source declare {source} --license SPDX`, or with `--grant ID`; only a grant"
     " settles a row that states terms of its own",
     "pii": "they hold sensitive personal data; only a grant that covers it admits them",
+    "language": "they are from a personal source, and `pii` cannot find names and private statements in their language"
+    " ({languages}); to have a person check them, run `prov run pii --set pii.review_languages={languages}`",
     "review": "they await review or were rejected; run `prov review`",
     "failed": "a step failed on them; fix it and run it again, or use a policy file with `admit_failed = true`",
     "not_text": "they are not text; `--policy raw` admits them",
@@ -48,6 +50,11 @@ _OPT_OUT_ERASED = (
 
 def _options(purpose: str, dataset: str) -> str:
     return f" --purpose {purpose}" * (purpose != DEFAULT_PURPOSE) + f" --dataset {dataset}" * (dataset != "main")
+
+
+def _uncovered(view: View, members: Members) -> str:
+    drops = (value for value, of in view.values("dropped", members).items() if of and value.startswith(UNCOVERED))
+    return ",".join(sorted({code for value in drops for code in value.removeprefix(UNCOVERED).split()}))
 
 
 def _more_on_licenses(view: View, members: Members) -> Iterator[str]:
@@ -83,7 +90,10 @@ def remedies(view: View, decision: Decision, policy: Policy = RIGHTS, dataset: s
         names = [name for name, of in view.values("source", open_cases).items() if of][:3]
         sources = " ".join(shlex.quote(source_name(view, name)) for name in names)
         advice[reason] = REMEDIES[reason].format(
-            source=sources, steps=steps, options=_options(decision.purpose, dataset)
+            source=sources,
+            steps=steps,
+            options=_options(decision.purpose, dataset),
+            languages=_uncovered(view, open_cases),
         )
         advice[reason] = _after_erasure(view, reason, open_cases, advice[reason])
         if reason == "license_unknown":

@@ -92,7 +92,8 @@ class _Checks:
             yield response, self.view.found("response", response, among=self.members)
         for value, members in self.values("dropped"):
             step, _, why = value.rpartition("/")
-            yield "duplicate" if why == vocabulary.DUPLICATE else rules_of(step).dropped_as, members
+            usual = "language" if value.startswith(vocabulary.UNCOVERED) else rules_of(step).dropped_as
+            yield "duplicate" if why == vocabulary.DUPLICATE else usual, members
 
     def opt_outs(self) -> _Withheld:
         excused = self.granted if self.policy.grants_override_opt_outs else Members()

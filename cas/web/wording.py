@@ -28,6 +28,7 @@ _WORDS = {
         "tdm_unknown": "Not known whether rights were reserved",
         "license_unknown": "No licence is on record",
         "pii": "Holds sensitive personal data",
+        "language": "Personal data in a language that is not covered",
         "review": "Awaits review, or was rejected",
         "failed": "A cleaning step failed on it",
         "not_text": "Not text",
