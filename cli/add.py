@@ -42,6 +42,18 @@ reading_options = common.all_of(
     click.option("--in-place", is_flag=True, help="Record digests and places, with no copy of the bodies."),
     click.option("--keep-going", is_flag=True, help="Take the good records of a damaged file, and note the rest."),
 )
+part_options = common.all_of(
+    click.option(
+        "--split",
+        "splits",
+        multiple=True,
+        metavar="NAME",
+        help="A dataset's split to add, or `all`.  [default: all but test and validation]",
+    ),
+    click.option(
+        "--config", "configs", multiple=True, metavar="NAME", help="A dataset's config to add.  [default: all]"
+    ),
+)
 
 
 commit_options = common.all_of(common.dataset_option, common.message_option, common.jobs_options)
@@ -74,6 +86,7 @@ def added_lines(added: "cas.results.Added") -> Iterator[str]:
 @common.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @add_options
+@part_options
 def add(paths: tuple[str, ...], jobs: int | None, ray: str | None, **options: Any) -> None:
     """Record web archives, datasets and folders.
 

@@ -8,7 +8,7 @@ import click
 import cas
 
 from . import common
-from .add import added_lines, commit_options, declaration_options, origin_options, reading_options
+from .add import added_lines, commit_options, declaration_options, origin_options, part_options, reading_options
 from .common import count, emit
 
 _LONGEST_SECRET = 1024
@@ -29,6 +29,7 @@ def _worked_lines(worked: "cas.results.Worked") -> Iterator[str]:
 @click.option("--secret", type=click.File("rb"), help="A copy of the store's `secret`, on a node without the store.")
 @origin_options
 @reading_options
+@part_options
 @common.jobs_option
 def work(paths: tuple[str, ...], task: int | None, of: int | None, secret: BinaryIO | None, **options: Any) -> None:
     """Do one scheduler task's share of an add.

@@ -28,6 +28,8 @@ class SourceOrigin(TypedDict):
     agent: NotRequired[str]
     vantage: NotRequired[str]
     corpus: NotRequired[str]
+    config: NotRequired[str]
+    split: NotRequired[str]
     obeys_robots: NotRequired[bool]
 
 
@@ -39,6 +41,8 @@ class Origin(TypedDict, total=False):
     agent: str
     vantage: str
     corpus: str
+    config: str
+    split: str
     obeys_robots: bool
     step: str
     version: str

@@ -18,6 +18,12 @@ from cas.store.storage.disk import unique_name
 from cas.store.view import members_of
 
 _CREDITS = ("title", "author", "authors", "creator", "copyright", "attribution")
+# Where a file of code came from: as `add` records it of a repository, and as The Stack's versions do.
+_ORIGINS = (
+    ("repository", "revision", "path"),
+    ("repo_name", "revision_id", "path"),
+    ("max_stars_repo_name", "max_stars_repo_head_hexsha", "max_stars_repo_path"),
+)
 
 
 class Shard(NamedTuple):
@@ -47,7 +53,13 @@ def _printable(text: str) -> str:
 
 def credits_in(meta: str | None) -> Object:
     named: Object = orjson.loads(meta) if meta else {}
-    return {key: named[key] for key in _CREDITS if named.get(key)} if named else named
+    if type(inner := named.get("metadata")) is dict:  # where Common Pile and datatrove keep them
+        named = inner | named
+    credits = {key: named[key] for key in _CREDITS if named.get(key)} if named else named
+    for keys in _ORIGINS if named else ():
+        if keys[0] in named:
+            return {name: named[key] for name, key in zip(_ORIGINS[0], keys, strict=True) if named.get(key)} | credits
+    return credits
 
 
 def attribution_fields(attribution: Attribution) -> str:

@@ -15,7 +15,8 @@ from cas.ingest import subjects
 from cas.ingest.keywords import AddKeywords, CommitKeywords, check_commit, check_reading, refuse_parents, refuse_unknown
 from cas.ingest.losses import Loss, losses
 from cas.ingest.notices import notices
-from cas.ingest.readers.reading import Input, ReadOptions, read_batches, resolve
+from cas.ingest.readers.choice import Names, choose
+from cas.ingest.readers.reading import Input, ReadOptions, read_batches
 from cas.ingest.readers.splits import USUAL_SIZES, Sizes
 from cas.ingest.recording import Given, Recorded, record_batch
 from cas.ingest.take_in import take_in
@@ -61,6 +62,7 @@ class Staging:
     refused: dict[str, int] = field(default_factory=dict)
     damaged: list[Object] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # from the choice of files
 
 
 def stage_inputs(
@@ -147,7 +149,7 @@ def commit_staged(
         passed_over=staging.passed_over,
         lost=lost,
         snapshots=snapshots,
-        notices=notices(transaction, staging.batches, staging.files, decision),
+        notices=[*staging.notices, *notices(transaction, staging.batches, staging.files, decision)],
     )
 
 
@@ -155,6 +157,8 @@ def add(
     store: Store,
     paths: PathLike | Sequence[PathLike],
     *,
+    splits: Names = None,
+    configs: Names = None,
     progress: Progress | None = None,
     sizes: Sizes = USUAL_SIZES,
     **keywords: Unpack[AddKeywords],
@@ -165,7 +169,7 @@ def add(
     refuse_parents(keywords)
     given, options = check_reading(view, keywords)
     said, options, jobs = check_commit(view, keywords), options._replace(sizes=sizes), keywords.get("jobs")
-    inputs, columns = resolve(as_paths(paths)), subjects.remembered(view)
+    (inputs, notes), columns = choose(as_paths(paths), options, splits, configs), subjects.remembered(view)
     while True:
         try:
             with store.staging() as folder:
@@ -173,7 +177,7 @@ def add(
                 prepare = partial(_prepare_commit, view)
                 staging = stage_inputs(workspace, inputs, given, options, jobs, progress, prepare, columns)
                 with store.transaction() as transaction:
-                    return commit_staged(transaction, staging, said, keywords)
+                    return commit_staged(transaction, replace(staging, notices=notes), said, keywords)
         except subjects.SubjectsNotReadError as error:  # read again, with the column that the commit found
             if error.source in columns or any(each.size is None for each in inputs):
                 raise

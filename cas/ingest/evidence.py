@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cas.core.records import Record
 from cas.core.urls import REDIRECTS, split_url
+from cas.ingest.readers.item import falls_short
 from cas.rights.detect import signals
 from cas.rights.detect.reservations import RESERVED
 from cas.rights.detect.signals import Observation
@@ -32,15 +33,7 @@ def is_truncated(record: Record) -> bool:
     """Whether the collector says that it cut the body short, or the body is shorter than its Content-Length."""
     if "truncated" in record.get("warc", ()):
         return True
-    stated = ""
-    for name, value in record.get("headers", ()):
-        name = name.lower()
-        if name == "content-length":
-            stated = value
-        # The length is then not that of the stored body. Crawlers that decode a body rename these with a prefix.
-        elif name.endswith(("content-encoding", "transfer-encoding")) and value.lower() not in ("", "identity"):
-            return False
-    return "body" in record and stated.isdecimal() and len(stated) < 19 and record["size"] < int(stated)
+    return "body" in record and falls_short(record.get("headers", ()), record["size"])
 
 
 def read_pages(parts: list[Part]) -> list[Page]:

@@ -93,6 +93,8 @@ def _describe(stager: Stager, given: Given, found: Origin) -> tuple[SourceFacts,
         "agent": agent and token(agent),
         "vantage": given.vantage,
         "corpus": found.corpus,
+        "config": found.config,
+        "split": found.split,
         "obeys_robots": found.obeys_robots or None,
     }
     source = SourceFacts(name=name, kind=kind, dataset=found.dataset, web=found.web or kind == "crawl")

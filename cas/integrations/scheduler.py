@@ -37,7 +37,8 @@ from cas.ingest.keywords import (
     refuse_parents,
     refuse_unknown,
 )
-from cas.ingest.readers.reading import Input, resolve
+from cas.ingest.readers.choice import Names, choose
+from cas.ingest.readers.reading import Input
 from cas.ingest.recording import Given, Recorded, SourceFacts
 from cas.ingest.subjects import SubjectsNotReadError, remembered_in_history
 from cas.parallel.pool import Progress, mapper_for
@@ -74,6 +75,7 @@ class _Manifest(TypedDict):
     refused: dict[str, int]
     damaged: list[Object]
     passed_over: list[str]
+    notices: list[str]
 
 
 @dataclass
@@ -94,6 +96,8 @@ def work(
     *,
     task: int = 0,
     of: int = 1,
+    splits: Names = None,
+    configs: Names = None,
     progress: Progress | None = None,
     **keywords: Unpack[ReadKeywords],
 ) -> Worked:
@@ -109,7 +113,7 @@ def work(
         raise InputError("that is not a store's secret: give the file named `secret` in the store's folder")
     refuse_parents(keywords)
     given, options = check_reading(None, keywords)
-    inputs, jobs = resolve(as_paths(paths)), keywords.get("jobs")
+    (inputs, notices), jobs = choose(as_paths(paths), options, splits, configs), keywords.get("jobs")
     listing = blake3(repr([each[:3] for each in inputs]).encode()).digest()
     job = {
         "of": of,
@@ -130,6 +134,7 @@ def work(
                 columns = {} if isinstance(store, bytes) else remembered_in_history(store.folder)
                 workspace = Workspace(draft, secret)
                 staging = stage_inputs(workspace, share, given, options, jobs, progress, subject_columns=columns)
+            staging.notices = notices
             already_done = not _publish(draft, target, secret, _describe(job, task, staging))
         finally:
             shutil.rmtree(draft, ignore_errors=True)
@@ -301,6 +306,7 @@ def sign_in(
         staging.files += manifest["files"]
         staging.damaged += manifest["damaged"]
         staging.passed_over += manifest["passed_over"]
+        staging.notices = manifest["notices"]  # every task has the same
         refused.update(manifest["refused"])
     with store.staging() as scratch:
         workspace = Workspace(store.folder.for_workers(scratch), view.secret)

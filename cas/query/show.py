@@ -167,6 +167,8 @@ def show_at(view: View, at: int) -> Shown:
     details: dict[str, Any] = {
         key: record.get(key) for key in ("row", "status_line", "headers", "warc", "place", "part")
     }
+    for origin in (name for name, of in view.values("origin", Members([at])).items() if at in of):
+        details |= {key: view.object(ObjectId[Origin].fromhex(origin)).get(key) for key in ("config", "split")}
     details |= record.get("details", {})
     details["metadata"] = json.loads(record["meta"]) if "meta" in record else None
     details["evidence"] = list(evidence_for(view, at))

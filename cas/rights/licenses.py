@@ -27,8 +27,8 @@ _FAMILIES = {
     r"cc0-1\.0|cc-pdm-1\.0|cc-pddc|pddl-1\.0|unlicense|0bsd|mit-0|wtfpl|public-domain": _terms(credit=False),
     r"mit|isc|zlib|x11|ncsa|postgresql|bsd(-[1-4]-clause(-clear)?)?|apache-[\d.]+|bsl-1\.0|psf-2\.0|python-2\.0"
     r"|afl-[\d.]+|ecl-2\.0|artistic-2\.0|upl-1\.0|ms-pl|mulanpsl-2\.0|odc-by-1\.0|cdla-permissive-[\d.]+"
-    r"|ogl-(uk|canada)-[\d.]+|etalab-2\.0|dl-de-by-2\.0": _terms(),
-    r"([al]?gpl|gfdl)(-[\d.]+(-only|-or-later)?)?|(mpl|epl|eupl|osl|cddl|ofl|odbl|cdla-sharing)-[\d.]+": _terms(
+    r"|ogl-(uk|canada)-[\d.]+|opl-uk-3\.0|zpl-2\.[01]|blueoak-1\.0\.0|etalab-2\.0|dl-de-by-2\.0": _terms(),
+    r"([al]?gpl|gfdl)(-[\d.]+(-only|-or-later)?)?|(mpl|epl|eupl|osl|cddl|ofl|odbl|cdla-sharing)-[\d.]+|ms-rl": _terms(
         alike=True
     ),
     r"polyform-noncommercial-1\.0\.0": _terms(commercial=False),
@@ -56,12 +56,15 @@ _NAMES = {
     "3-clause-bsd": "BSD-3-Clause",
     "simplified-bsd": "BSD-2-Clause",
     "2-clause-bsd": "BSD-2-Clause",
+    "open-parliament": "OPL-UK-3.0",
     "c-uda": "C-UDA-1.0",
     **{name.lower(): f"LicenseRef-{name}" for name in ("BSD", "GPL", "LGPL", "AGPL", "GFDL", "OpenRAIL")},
 }
 _PHRASES = {
     "creative-commons": "cc",
     "open-data-commons": "odc",
+    "community-data-agreement": "cdla",
+    "^ccby(nc)?(sa|nd)?$": r"cc-by-\1-\2",
     "attribution": "by",
     "non-?commercial": "nc",
     "share-?alike": "sa",
@@ -83,6 +86,7 @@ _OTHER_URL = (
     r"(?:^|//)(?:www\.)?(?:(?:opensource\.org|spdx\.org|choosealicense\.com|gnu\.org)/(?:licenses?|copyleft)"
     r"(?:/old-licenses)?|apache\.org/licenses|mozilla\.org(?:/en-us)?(?=/mpl)|opendatacommons\.org/licenses)/([^?#]+)"
 )
+_STEWARDS = r"//(?:www\.)?(?:cdla\.(?:dev|io)|parliament\.uk)/"  # their addresses do not spell the licence's name
 _URL = r"(?:(?:https?:)?//|\b(?:www\.)?creativecommons\.org/)[^\s\"'<>,;|+()\[\]]+"
 _BETWEEN = r"[,;|\n]| (?:and|AND|&|\+) "
 _LIMITING = (
@@ -124,9 +128,9 @@ def is_limiting(words: str) -> bool:
 def _with_urls(text: str) -> str | None:
     """Every licence that a text links to; None if they allow commercial use but the text may add conditions."""
     linked = [_linked(url.lower()) for url in re.findall(_URL, text, re.I)]
-    if not (spdx := all_of(filter(None, linked))):
-        return None
     words = re.sub(_URL, " ", text, flags=re.I)
+    if not (spdx := all_of(filter(None, linked))):
+        return _named(words.lower()) if len(linked) == 1 and re.search(_STEWARDS, text, re.I) else None
     if named := _named(words.lower()):
         spdx = spdx if terms(named) == terms(spdx) else all_of([named, spdx])
     unread = not all(linked) or (not named and is_limiting(words))
@@ -164,7 +168,7 @@ def _words(name: str) -> str:
     words = "-".join(word for word in re.findall(r"[^\W_]+(?:\.\d+)*|\+", name) if word not in _FILLER)
     for phrase, short in _PHRASES.items():
         words = re.sub(phrase, short, words)
-    return words.replace("+", "or-later")
+    return re.sub("-+", "-", words).strip("-").replace("+", "or-later")
 
 
 def _named(name: str) -> str | None:

@@ -67,7 +67,7 @@ def _entries(file: Input, format: str) -> Iterator[Entry]:
         from cas.ingest.readers import parquet  # loads pyarrow
 
         return parquet.all_rows(file, _WHOLE_ROWS)
-    place = {"file": file.path, "format": format, "start": 0, "fields": _WHOLE_ROWS}
+    place = {"file": file.path, "format": format, "start": 0, "fields": _WHOLE_ROWS, "plain_tabs": True}
     if format in ("json", "csv", "tsv"):
         return csv_json.reread(place)
     if format in ("jsonl", "file"):

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from cas.ingest.readers.dates import parse_time
 from cas.ingest.readers.framing import Record, head_end, header_lines
-from cas.ingest.readers.item import Item
+from cas.ingest.readers.item import Item, falls_short
 from cas.ingest.readers.splits import MAX_BODY, MAX_HEADER, MAX_URL, PastLimit, Unreadable
 from cas.ingest.readers.streams import compression, decoded
 
@@ -52,9 +52,9 @@ def capture(record: Record) -> Item | None:
         warc.setdefault("truncated", "segment")
     time = _time(fields.get("warc-date", ""))
     item = Item("fetch", None, _media_type(fields.get("content-type", "")), None, url or None, time, warc=warc)
-    start, codings, secrets = record.start, "", False
+    start, codings, secrets, length = record.start, "", False, ""
     if kind in ("response", "revisit") and data.startswith(b"HTTP", start, record.end):
-        start, codings, secrets = _read_head(item, data, start, record.end)
+        start, codings, secrets, length = _read_head(item, data, start, record.end)
     if kind == "revisit" or not_fetched:
         return item
     item.body = payload = data[start : record.end]
@@ -64,6 +64,10 @@ def capture(record: Record) -> Item | None:
             warc.setdefault("truncated", "unspecified")
     if len(item.body) > MAX_BODY:
         raise PastLimit("body_too_large")
+    if "truncated" in warc:
+        item.metadata = {"truncated": str(warc["truncated"]) or "unspecified"}
+    elif length and length != str(len(payload)) and falls_short(item.headers or (), len(payload)):
+        item.metadata = {"truncated": "unspecified"}
     if record.member and item.body is payload and not secrets:
         item.member = (record.member, start)
     return item
@@ -82,8 +86,11 @@ def _media_type(value: str) -> str:
     return value.partition(";")[0].strip().lower() or "application/octet-stream"
 
 
-def _read_head(item: Item, data: bytes, start: int, end: int) -> tuple[int, str, bool]:
-    """Fill in status and headers. Return where the payload starts, its codings, and whether a secret was left out."""
+def _read_head(item: Item, data: bytes, start: int, end: int) -> tuple[int, str, bool, str]:
+    """Fill in status and headers.
+
+    Return where the payload starts, its codings, whether a secret was left out, and its stated length.
+    """
     payload = head_end(data, start, end) or end
     if payload - start > MAX_HEADER:
         raise PastLimit("header_too_large")
@@ -91,7 +98,7 @@ def _read_head(item: Item, data: bytes, start: int, end: int) -> tuple[int, str,
     item.status_line = first = line.decode(errors="backslashreplace").strip()
     item.status = int(status[1]) if (status := _STATUS.match(first)) else None
     item.headers = []
-    media_type = content = transfer = ""
+    media_type = content = transfer = length = ""
     secrets = False
     for name, colon, value in header_lines(head):
         if not colon:
@@ -104,12 +111,14 @@ def _read_head(item: Item, data: bytes, start: int, end: int) -> tuple[int, str,
         item.headers.append((name, value))
         if key == "content-type":
             media_type = value
+        elif key == "content-length":
+            length = value
         elif key == "content-encoding":
             content += "," + value
         elif key == "transfer-encoding":
             transfer += "," + value
     item.media_type = _media_type(media_type)
-    return payload, content + transfer, secrets
+    return payload, content + transfer, secrets, length
 
 
 def _decode(body: bytes, codings: str) -> tuple[bytes, bool]:

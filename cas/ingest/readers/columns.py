@@ -89,6 +89,10 @@ class Columns:
             return tuple(name for name in names if fold(name) in _CHAT_COLUMNS)
         found = [folded["text"]] if "text" in folded else [folded[name] for name in _OTHER_TEXT if name in folded]
         if len(found) != 1:
+            if not found and "repo_name" in folded and folded.keys() & {"blob_id", "files"}:
+                raise NoTextColumn(
+                    "these rows of The Stack v2 name files and hold none; put each in a column `content`"
+                )
             problem = f"the text could be in any of {_listed(found)}" if found else "no column is known to hold text"
             kind = Unreadable if found else NoTextColumn
             raise kind(f"{problem}; the columns are {_listed(names)}. Name one with --field text=COLUMN")

@@ -26,14 +26,26 @@ def _corpus(row: Row, inner: Row) -> tuple[str | None, bool]:
     """Its name, and whether this part of it is from the web."""
     names = row.keys()
     if names >= {"text", "id", "dump", "url", "file_path"}:
-        return "FineWeb", True
+        return "FineWeb-2" if "language_script" in names else "FineWeb", True
     if names == {"text", "url", "timestamp"}:
         return "C4", True
     if "bff_contained_ngram_count_before_dedupe" in names or names >= {"url", "language_score", "fasttext_score"}:
         return "DCLM", True
+    if names >= {"text", "language", "warc_record_id", "url"}:
+        return "Nemotron-CC", True
+    if inner.keys() & {"sentence_identifications", "line_identifications", "nb_sentences"}:
+        return "OSCAR", True
+    if "max_stars_repo_name" in names:
+        return "The Stack", False
+    if names >= {"blob_id", "repo_name"} and names & {"detected_licenses", "license_type"}:
+        return "The Stack v2", False
     if "raw_content" in names and names & {"cc_segment", "quality_signals"}:
         return "RedPajama", True
     if names >= {"text", "id", "source", "added"} and names & {"created", "metadata", "version"}:
+        # Common Pile has Dolma's columns. Its rows state a licence, but for those that it took from Common Crawl.
+        crawled = str(row["source"]).startswith("cccc")
+        if crawled or inner.keys() & {"license", "oa_license"}:
+            return "Common Pile", crawled
         return "Dolma", row["source"] in ("common-crawl", "c4") or _names_common_crawl(row, inner)
     if "pile_set_name" in inner:
         return "The Pile", False

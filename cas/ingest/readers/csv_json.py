@@ -16,6 +16,7 @@ from cas.ingest.readers.metadata import plain
 from cas.ingest.readers.splits import MAX_LINE, MAX_VALUES, PastLimit, ReadOptions, Split, Unreadable
 from cas.ingest.readers.streams import opened_decoded
 from cas.ingest.readers.tables import Entry, TableSplit, survey
+from cas.ingest.readers.tabs import TabReader
 
 _NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
 _ESCAPED = re.compile("[\udc80-\udcff]")
@@ -31,7 +32,7 @@ class SheetSplit(TableSplit):
         return _entries(self.file, self.format, fields)
 
     def place(self, position: int) -> dict[str, Any]:
-        return {"format": self.format, "start": 0}
+        return {"format": self.format, "start": 0, "plain_tabs": True}
 
     def where(self, position: int) -> str:
         return f"row {position + 1}" if self.format == "json" else f"line {position + 1}"
@@ -43,7 +44,8 @@ def plan(file: Input, format: str, options: ReadOptions) -> Iterator[Split]:
 
 
 def reread(place: dict[str, Any]) -> Iterator[Entry]:
-    return _entries(Input(place["file"], 0), place["format"], place["fields"])
+    """A place without `plain_tabs` is of format 1, which read tabs with CSV's quoting."""
+    return _entries(Input(place["file"], 0), place["format"], place["fields"], place.get("plain_tabs", False))
 
 
 def _text(stream: BinaryIO) -> TextIO:
@@ -51,11 +53,11 @@ def _text(stream: BinaryIO) -> TextIO:
     return io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
 
 
-def _entries(file: Input, format: str, fields: Mapping[str, str]) -> Iterator[Entry]:
+def _entries(file: Input, format: str, fields: Mapping[str, str], plain_tabs: bool = True) -> Iterator[Entry]:
     reached = 0
     try:
         with opened_decoded(file) as stream, _text(stream) as text:
-            for entry in _json_rows(text, fields) if format == "json" else _csv_rows(text, format, fields):
+            for entry in _json_rows(text, fields) if format == "json" else _csv_rows(text, format, fields, plain_tabs):
                 yield entry
                 reached = entry[1] or reached
     except (Unreadable, csv.Error) as damage:
@@ -106,7 +108,7 @@ def _csv_header(sample: list[str], format: str, fields: Mapping[str, str]) -> tu
     return delimiter, line, names
 
 
-def _csv_rows(text: TextIO, format: str, fields: Mapping[str, str]) -> Iterator[Entry]:
+def _csv_rows(text: TextIO, format: str, fields: Mapping[str, str], plain_tabs: bool) -> Iterator[Entry]:
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
     sample: list[str] = []
     size = 0
@@ -116,6 +118,9 @@ def _csv_rows(text: TextIO, format: str, fields: Mapping[str, str]) -> Iterator[
     if sample and ("\0" in sample[0] or _ESCAPED.search(sample[0])):
         raise Unreadable(_NOT_UTF8)
     delimiter, skipped, names = _csv_header(sample, format, fields)
+    if plain_tabs and format == "tsv" and not skipped and "\t" in "".join(sample[:1]):
+        # There is no header, and the first row may hold commas or an open quote.
+        delimiter, names = "\t", [str(number + 1) for number in range(len(next(TabReader(sample))))]
     header, taken = list(names), {""}
     for index, name in enumerate(header):
         if name in taken:
@@ -129,7 +134,11 @@ def _csv_rows(text: TextIO, format: str, fields: Mapping[str, str]) -> Iterator[
 
     body = Columns(fields).layout(tuple(names)).body if _is_table(names, fields) else None
     padded = skipped > 0 and f"{delimiter} " in sample[skipped - 1]
-    reader = csv.reader(remaining(), delimiter=delimiter, skipinitialspace=padded, strict=True)
+    # A writer that quotes every text, as R does, quotes the header too.
+    quoted = skipped > 0 and '"' in sample[skipped - 1]
+    reader: Any = csv.reader(remaining(), delimiter=delimiter, skipinitialspace=padded, strict=True)
+    if plain_tabs and delimiter == "\t" and not (quoted or padded):
+        reader = TabReader(remaining(), len(names))
     while True:
         start = skipped + reader.line_num
         row: Any

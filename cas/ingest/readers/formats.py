@@ -4,10 +4,12 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from itertools import islice
 from typing import BinaryIO
 
 from cas.core.errors import InputError
 from cas.ingest.readers import csv_json, jsonl
+from cas.ingest.readers.columns import Columns
 from cas.ingest.readers.inputs import Input
 from cas.ingest.readers.splits import (
     MAX_LINE,
@@ -32,7 +34,9 @@ _MAX_PACKAGE_DEPTH = 3
 def plan(file: Input, options: ReadOptions, divide: bool = True) -> Iterator[Split]:
     """A file's splits. Without `divide`, one worker will read them all, in order."""
     try:
-        yield from _plan(file, options, divide)
+        for split in _plan(file, options, divide):
+            split.origin = split.origin._replace(config=file.config, split=file.split) if file.split else split.origin
+            yield split
     except NoTextColumn:
         yield PassedOver(file, Origin(), file.size or 0)
     except Unreadable as damage:
@@ -53,7 +57,8 @@ def _plan(file: Input, options: ReadOptions, divide: bool, seekable: bool = True
         codec = compression(stream.read(10))
         stream.seek(0)
         head = _head(decoded(stream, codec))
-    format = _format(head, suffix, options)
+    as_it_is = file.code and "text" not in options.fields and not _holds_documents(file, head, suffix, options)
+    format = "file" if as_it_is else _format(head, suffix, options)
     if format == "archive":
         from cas.ingest.readers import archives  # loads StringZilla and ISA-L
 
@@ -73,6 +78,24 @@ def _plan(file: Input, options: ReadOptions, divide: bool, seekable: bool = True
         yield from parquet.plan(file, options)
     else:
         yield from _package(file, options, divide)
+
+
+def _holds_documents(file: Input, head: bytes, suffix: str, options: ReadOptions) -> bool:
+    """Whether a repository's file is a table of texts or a web archive, and not settings, a fixture or a bundle."""
+    try:
+        format = _format(head, suffix, options)
+        if format not in ("json", "jsonl", "csv", "tsv"):
+            return format == "archive"
+        if suffix not in _LINES and format == "jsonl" and b"\n" not in head.strip():
+            return False
+        place = {"file": file.path, "format": format, "start": 0, "fields": {}, "plain_tabs": True}
+        rows = [row for _, _, row in islice((jsonl if format == "jsonl" else csv_json).reread(place), 2)]
+        if not rows or not isinstance(rows[0], dict) or (format == "json" and not rows[1:]):
+            return False
+        Columns({}).layout(tuple(rows[0]))
+    except Unreadable:
+        return False
+    return True
 
 
 def format_of(file: Input) -> str:
@@ -135,7 +158,9 @@ def _package(file: Input, options: ReadOptions, divide: bool) -> Iterator[Split]
         raise Unreadable("this ZIP file holds no web archive; if it holds other files, unpack it and add the folder")
     left = file.size or 0
     for entry in inside:
-        member = file._replace(size=entry.file_size, name=entry.filename, members=(*file.members, entry.filename))
+        member = file._replace(
+            code=None, size=entry.file_size, name=entry.filename, members=(*file.members, entry.filename)
+        )
         seekable = entry.compress_type == zipfile.ZIP_STORED and entry.filename.endswith(".gz")
         try:
             for split in _plan(member, options, divide, seekable):

@@ -53,7 +53,7 @@ def _entry(place: dict[str, Any]) -> Any:
     status = None if is_url(path) else os.stat(path)
     version = status and (status.st_ino, status.st_size, status.st_ctime_ns)
     # A forked process must not share its parent's file positions.
-    key = (os.getpid(), version, *(place.get(name) for name in ("format", "members", "start", "fields")))
+    key = (os.getpid(), version, *(place.get(name) for name in ("format", "members", "start", "fields", "plain_tabs")))
     bookmarks: dict[str, _Bookmark] = _local.__dict__.setdefault("bookmarks", {})
     bookmark = bookmarks.pop(path, None)
     if bookmark is None or bookmark.key != key or bookmark.passed >= wanted:

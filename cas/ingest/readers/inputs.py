@@ -14,6 +14,18 @@ from cas.ingest.readers import cards
 from cas.store.storage.s3_client import aws_session
 
 
+class Code(NamedTuple):
+    """What a repository says of one of its files."""
+
+    repository: str
+    path: str
+    revision: str | None  # the commit that is checked out
+    blob: str | None  # git's id of the file in that commit
+    license: str | None = None
+    license_file: str | None = None
+    holders: tuple[str, ...] = ()
+
+
 class Input(NamedTuple):
     path: str  # absolute, a URL, or "-"
     size: int | None  # None: a pipe, which can be read only once
@@ -22,6 +34,10 @@ class Input(NamedTuple):
     members: tuple[str, ...] = ()  # the way to a file inside a WACZ
     alias: str | None = None  # what to call a temporary copy
     beside_archives: bool = False  # found in a folder of web archives, where a table may only describe them
+    top: str | None = None  # its dataset's top folder, else the folder that the user named
+    config: str | None = None
+    split: str | None = None
+    code: Code | None = None
 
     @property
     def label(self) -> str:
@@ -67,40 +83,41 @@ def _local(argument: str) -> Iterator[Input]:
     matches, base = [argument], None
     if not os.path.lexists(argument) and glob.has_magic(argument):
         matches, base = sorted(glob.glob(argument, recursive=True)), os.path.abspath(_fixed_part(argument))
-    datasets: dict[str, dict[str, Any] | None] = {}
+    enclosing = cache(cards.enclosing)
     for match in matches:
         status, path = os.stat(match), os.path.abspath(match)
         folder = path if stat.S_ISDIR(status.st_mode) else os.path.dirname(path)
-        if folder not in datasets:
-            datasets[folder] = cards.enclosing(folder)
+        dataset, top = enclosing(folder if enclosing(folder)[0] else base or folder)
         name = os.path.relpath(path, base or folder)
         if path == folder:
-            yield from _walk(path, "" if name == "." else name + "/", datasets[folder], ())
-        elif not (base and cards.is_card(name, datasets[folder])):
-            yield Input(path, status.st_size if stat.S_ISREG(status.st_mode) else None, name, datasets[folder])
+            yield from _walk(path, "" if name == "." else name + "/", dataset, top or base or path, ())
+        elif not (base and cards.is_card(name, dataset)):
+            yield Input(path, status.st_size if stat.S_ISREG(status.st_mode) else None, name, dataset, top=top or base)
 
 
 def _fixed_part(pattern: str) -> str:
     return os.path.dirname(re.split(r"[*?\[]", pattern)[0])
 
 
-def _walk(folder: str, prefix: str, dataset: dict[str, Any] | None, above: tuple[str, ...]) -> Iterator[Input]:
+def _walk(
+    folder: str, prefix: str, dataset: dict[str, Any] | None, top: str, above: tuple[str, ...]
+) -> Iterator[Input]:
     real = os.path.realpath(folder)
     if real in above:  # a link back up the tree
         return
     if snapshot := cards.current_snapshot(folder):
         folder = snapshot
     own = cards.in_folder(folder)
-    dataset = own or dataset
+    dataset, top = (own, folder) if own else (dataset, top)
     entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     archives = any(entry.name.removesuffix(".gz").endswith((".warc", ".wacz", ".arc", ".wet")) for entry in entries)
     for entry in entries:
         if entry.name.startswith(".") or cards.is_card(entry.name, own):
             continue
         if entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", dataset, (*above, real))
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", dataset, top, (*above, real))
         elif stat.S_ISREG((status := entry.stat()).st_mode):
-            yield Input(entry.path, status.st_size, prefix + entry.name, dataset, beside_archives=archives)
+            yield Input(entry.path, status.st_size, prefix + entry.name, dataset, beside_archives=archives, top=top)
 
 
 def file_system(url: str) -> tuple[Any, str]:
@@ -134,18 +151,19 @@ def _remote(url: str) -> list[Input]:
             base, entries = os.path.dirname(path), {path: system.info(path)}
         else:
             base, entries = path, system.find(path, detail=True)
-        dataset = cards.remote(system, base, on_hub)
+        dataset, root = cards.remote(system, base, on_hub)
     except (OSError, InputError):
         raise
     except Exception as error:  # each storage library has errors of its own
         raise InputError(f"cannot list {_without_secrets(url)}: {error}") from error
     chain = "".join(url.partition("::")[1:])
+    top = system.unstrip_protocol(root).rstrip("/") if dataset or path not in entries else None
     files = []
     for found, entry in sorted(entries.items()):
         name = found.removeprefix(base).lstrip("/")
         passed_over = "/." in "/" + name or cards.is_card(name, dataset)
         if entry["type"] == "file" and (found == path or not passed_over):
-            files.append(Input(system.unstrip_protocol(found) + chain, entry["size"], name, dataset))
+            files.append(Input(system.unstrip_protocol(found) + chain, entry["size"], name, dataset, top=top))
     return files
 
 

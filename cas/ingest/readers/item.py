@@ -1,6 +1,6 @@
 """What every reader yields: one document as it was found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal
 
@@ -26,3 +26,16 @@ class Item:
     member: tuple[bytes, int] | None = None  # a gzip member that is safe to store as it is, and the body's offset in it
     parents: list[str] | None = None  # ids of the records that this row was made from
     stream: Callable[[], BinaryIO] | None = None  # opens a file too large for `body`
+
+
+def falls_short(headers: Iterable[tuple[str, str]], size: int) -> bool:
+    """Whether a body of this size is shorter than its Content-Length."""
+    stated = ""
+    for name, value in headers:
+        name = name.lower()
+        if name == "content-length":
+            stated = value
+        # The length is then not that of the stored body. Crawlers that decode a body rename these with a prefix.
+        elif name.endswith(("content-encoding", "transfer-encoding")) and value.lower() not in ("", "identity"):
+            return False
+    return stated.isdecimal() and len(stated) < 19 and size < int(stated)

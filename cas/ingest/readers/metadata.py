@@ -35,10 +35,20 @@ UNREAD = "(not read) "  # before a column's name, it stands for a licence that t
 
 _OWN_LICENSES = (*USUAL["license"], "licenses", "licences")
 _READ = {  # the first that has a value counts
-    "url": (*USUAL["url"], "warc_target_uri", "target_uri", "page_url", "canonical_url", "original_url", "permalink"),
+    "url": (
+        *USUAL["url"],
+        "warc_target_uri",
+        "target_uri",
+        "page_url",
+        "canonical_url",
+        "original_url",
+        "permalink",
+        "warc_url",
+    ),
     "fetched_at": (*USUAL["fetched_at"], "date"),
     "license": (
-        *(*_OWN_LICENSES, "detected_licenses", "max_stars_repo_licenses", "spdx", "spdx_id"),
+        *(*_OWN_LICENSES, "detected_licenses", "max_stars_repo_licenses", "gha_license_id", "oa_license"),
+        *("spdx", "spdx_id"),
         *(f"{word}_{part}" for word in USUAL["license"] for part in ("id", "name", "url")),
     ),
 }

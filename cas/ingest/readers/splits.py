@@ -56,6 +56,8 @@ class Origin(NamedTuple):
     obeys_robots: bool = False
     corpus: str | None = None
     dataset: dict[str, Any] | None = None  # name, revision, card, license
+    config: str | None = None
+    split: str | None = None
 
 
 class Skipped(NamedTuple):

@@ -3,8 +3,9 @@
 import io
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, BinaryIO, cast
 
 from cas.ingest.readers.inputs import Input, file_system, is_url
@@ -15,10 +16,12 @@ _MAGIC = {
     b"\x1f\x8b\x08": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\x50\x2a\x4d\x18": "zstd",  # pzstd opens with a skippable frame
+    b"\x5d\x2a\x4d\x18": "zstd with a dictionary",  # in a skippable frame, as the IIPC specifies for WARC
     b"\xfd7zXZ\0": "xz",
     b"\x04\x22\x4d\x18": "lz4",
     **{b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)},
 }
+_MAX_DICTIONARY = 32 << 20  # the specification asks readers for 8 MiB
 
 
 def compression(head: bytes) -> str | None:
@@ -92,14 +95,35 @@ def decoded(stream: BinaryIO, codec: str | None) -> BinaryIO:
 
         reader = pyarrow.CompressedInputStream(stream, "lz4").read
     else:
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
-
-        window = {zstd.DecompressionParameter.window_log_max: 31}  # corpora are often packed with --long=31
-        reader = zstd.ZstdFile(stream, options=cast(Any, window)).read1
+        reader = _zstd_reader(stream, with_dictionary=codec != "zstd")
     return io.BufferedReader(_Pulled(reader), 1 << 16)
+
+
+def _zstd_reader(stream: BinaryIO, with_dictionary: bool) -> Callable[[int], bytes]:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    @cache
+    def file() -> zstd.ZstdFile:  # opened at the first read, which is where callers expect damage
+        window = {zstd.DecompressionParameter.window_log_max: 31}  # corpora are often packed with --long=31
+        dictionary = zstd.ZstdDict(_dictionary(stream)) if with_dictionary else None
+        return zstd.ZstdFile(stream, options=cast(Any, window), zstd_dict=dictionary)
+
+    return lambda size: file().read1(size)
+
+
+def _dictionary(stream: BinaryIO) -> bytes:
+    size = int.from_bytes(stream.read(8)[4:], "little")
+    data = stream.read(min(size, _MAX_DICTIONARY + 1))
+    if len(data) < size <= _MAX_DICTIONARY:
+        raise EOFError
+    if compression(data) == "zstd":
+        data = decoded(io.BytesIO(data), "zstd").read(_MAX_DICTIONARY + 1)
+    if max(size, len(data)) > _MAX_DICTIONARY:
+        raise Unreadable(f"its zstd dictionary is larger than {_MAX_DICTIONARY >> 20} MB")
+    return data
 
 
 def rejoined(head: bytes, rest: BinaryIO) -> BinaryIO:

@@ -1,6 +1,7 @@
 """Files that are one document each: text, HTML and media."""
 
 import codecs
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -8,8 +9,10 @@ from functools import cache, partial
 from cas.core.media import HTML, TEXT
 from cas.ingest.readers.inputs import Input, printable
 from cas.ingest.readers.item import Item
+from cas.ingest.readers.metadata import UNREAD
 from cas.ingest.readers.splits import MAX_BODY, PastLimit, Reading, Split, Unreadable
 from cas.ingest.readers.streams import COMPRESSED_SUFFIXES, library_errors, open_file, opened_decoded
+from cas.rights.detect.license_files import HEADER, header_license, holders_in, is_license_file
 
 _BINARY = "application/octet-stream"
 
@@ -54,7 +57,7 @@ class DocumentSplit(Split):
             else:
                 item.body = read_document(file, self.compressed)
             if item.media_type == TEXT and (bad := self._not_text_at(item.body)) is not None:
-                if self.media_type:
+                if self.media_type and not file.code:
                     raise Unreadable(f"the text is not UTF-8 (byte {bad}); save the file as UTF-8")
                 item.media_type = _BINARY
         except PastLimit as limit:
@@ -62,6 +65,8 @@ class DocumentSplit(Split):
         except Unreadable as damage:
             reading.skip(file, 0, file.size, damage)
         else:
+            if file.code or (item.body and b"SPDX-License" in item.body[:HEADER]):
+                _describe_code(item, file, with_license="license" not in reading.options.fields)
             if reading.options.in_place:
                 item.place = {"file": file.path, "format": "file", "compressed": self.compressed}
             yield item
@@ -82,6 +87,41 @@ class DocumentSplit(Split):
     def _blocks(self) -> Iterator[bytes]:
         with open_file(self.file) as stream, library_errors():
             yield from iter(partial(stream.read, 1 << 20), b"")
+
+
+def _describe_code(item: Item, file: Input, with_license: bool) -> None:
+    """A file's own header comes before the licence file above it."""
+    code, facts = file.code, item.metadata or {}
+    head = (item.body or b"")[:HEADER].decode("utf-8-sig", "replace") if item.media_type != _BINARY else ""
+    if is_license_file(os.path.basename(file.name)):
+        head = ""
+    stated = header_license(head, notices=code is not None and not file.name.endswith((".md", ".txt", ".rst")))
+    license = UNREAD + "its header" if stated == "" else stated
+    holders = holders_in(head) if "opyright" in head or "©" in head or "(c)" in head else ()
+    if code:
+        item.row = f"{code.repository}/{code.path}"
+        facts = {"repository": code.repository, "path": code.path}
+        if code.blob and item.body is not None and _is_blob(item.body, code.blob):
+            facts["revision"] = code.revision
+        if stated is None and code.license:
+            license, facts["license_file"] = code.license, code.license_file
+        holders = holders or (code.holders if stated is None or _same(stated, code.license) else ())
+    item.metadata = facts | ({"copyright": "; ".join(holders)} if holders else {})
+    item.license = license if with_license else None
+
+
+def _same(stated: str, other: str | None) -> bool:
+    return other is not None and stated.removesuffix("-only").removesuffix("-or-later") in other
+
+
+def _is_blob(body: bytes, blob: str) -> bool:
+    """Whether a file is as git has it, perhaps but for the line ends of a checkout on Windows."""
+    import hashlib  # loads OpenSSL
+
+    def digest(data: bytes) -> str:
+        return hashlib.new("sha1" if len(blob) == 40 else "sha256", b"blob %d\0%b" % (len(data), data)).hexdigest()
+
+    return digest(body) == blob or (b"\r\n" in body and digest(body.replace(b"\r\n", b"\n")) == blob)
 
 
 def read_document(file: Input, compressed: bool) -> bytes:

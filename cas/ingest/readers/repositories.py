@@ -1,0 +1,153 @@
+"""Folders of code: each file's repository and revision, and the nearest licence file above it."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from cas.core.errors import InputError
+from cas.core.wording import count
+from cas.ingest.readers.inputs import Code, Input, file_system, is_url, printable
+from cas.ingest.readers.metadata import UNREAD
+from cas.ingest.readers.whole_files import uncompressed_name
+from cas.rights import licenses
+from cas.rights.detect.license_files import is_license_file, only_points, read_license_file
+
+_COLLECTIONS = (".warc", ".arc", ".wet", ".wacz", ".parquet")  # never one document, so no licence file applies
+_TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+_PROSE = (".md", ".txt", ".rst", ".pdf", ".png", ".jpg")
+_LARGEST = 1 << 20  # bytes of a licence file
+_NAMED = 3
+
+
+class _Checkout:
+    """A git working tree, and the commit that is checked out in it."""
+
+    def __init__(self, root: str) -> None:
+        from dulwich.object_store import iter_tree_contents
+        from dulwich.repo import Repo
+
+        self.root, self.name = root, os.path.basename(root)
+        self.revision: str | None = None
+        self.blobs: dict[str, str] = {}
+        try:
+            with Repo(root) as repository:
+                settings = repository.get_config()
+                if settings.has_section((b"remote", b"origin")):
+                    self.name = _remote_name(os.fsdecode(settings.get((b"remote", b"origin"), b"url"))) or self.name
+                if head := repository.refs.follow(b"HEAD")[1]:  # type: ignore[arg-type]
+                    commit: Any = repository[head]
+                    entries = iter_tree_contents(repository.object_store, commit.tree)
+                    self.blobs = {f"{root}/{os.fsdecode(entry.path)}": entry.sha.decode() for entry in entries}
+                    self.revision = head.decode()
+        except Exception:  # the library has many errors; without its history, the folder is read like any other
+            self.blobs = {}
+
+
+def _remote_name(url: str) -> str | None:
+    """HOST/PATH, without the credentials that a remote's address may hold. None for a folder."""
+    if "://" not in url and ":" in url.partition("/")[0]:
+        url = "ssh://" + url.replace(":", "/", 1)
+    parts = urlsplit(url)
+    return parts.hostname and f"{parts.hostname}/{parts.path.strip('/').removesuffix('.git')}"
+
+
+class _Terms(NamedTuple):
+    files: tuple[str, ...]
+    license: str | None
+    holders: tuple[str, ...]
+
+
+class _Survey:
+    def __init__(self) -> None:
+        self.checkout, self.terms, self._read = cache(self._checkout), cache(self._terms), cache(read_license_file)
+        self.unrecognised: dict[str, None] = {}
+
+    def _checkout(self, folder: str) -> _Checkout | None:
+        if is_url(folder) or folder == "/":
+            return None
+        return _Checkout(folder) if os.path.lexists(f"{folder}/.git") else self.checkout(os.path.dirname(folder))
+
+    def _terms(self, folder: str) -> _Terms | None:
+        """What the licence files in a folder state. All of them bind."""
+        if is_url(folder):
+            system, path = file_system(folder)
+            entries = system.ls(path, detail=True)
+            names = sorted(os.path.basename(each["name"]) for each in entries if each["type"] == "file")
+        else:
+            names = sorted(entry.name for entry in os.scandir(folder) if entry.is_file())
+        if not (files := tuple(f"{folder}/{name}" for name in names if is_license_file(name))):
+            return None
+        texts = {file: _text_of(file) for file in files}
+        stated = {file: self._read(text) for file, text in texts.items()}
+        known = [os.path.basename(file) for file in files if stated[file].license]
+        unread = [file for file in files if not (stated[file].license or (known and only_points(texts[file], known)))]
+        self.unrecognised |= dict.fromkeys(unread)
+        spdx = None if unread else licenses.all_of(each.license for each in stated.values() if each.license)
+        holders = dict.fromkeys(name for each in stated.values() for name in each.holders)
+        return _Terms(tuple(unread) or files, spdx, tuple(holders))
+
+    def code(self, file: Input) -> Code | None:
+        folder = os.path.dirname(file.path)
+        checkout = self.checkout(folder)
+        blob = checkout.blobs.get(file.path) if checkout else None
+        top = checkout.root if checkout and blob else file.top
+        # Git's licence files do not cover what only lies in the working tree, such as an ignored folder of data.
+        tracked = checkout.blobs if checkout and not blob else {}
+        nearest = outermost = None
+        while top and len(folder) >= len(top) and not (checkout and len(folder) < len(checkout.root)):
+            if (terms := self.terms(folder)) and terms.files[0] not in tracked:
+                nearest, outermost = nearest or terms, folder
+            folder = folder.rpartition("/")[0]
+        if checkout and (blob or not checkout.blobs) and top and len(checkout.root) >= len(top):
+            root, name = checkout.root, checkout.name
+        elif outermost:
+            root, name = outermost, os.path.basename(outermost)
+        else:
+            return None
+        path, revision = printable(file.path[len(root) + 1 :]), checkout.revision if checkout and blob else None
+        if nearest is None:
+            return Code(printable(name), path, revision, blob)
+        named = ", ".join(printable(each[len(root) + 1 :]) for each in nearest.files)
+        return Code(printable(name), path, revision, blob, nearest.license or UNREAD + named, named, nearest.holders)
+
+
+def _text_of(path: str) -> str:
+    if is_url(path):
+        system, inside = file_system(path)
+        return bytes(system.cat_file(inside, 0, _LARGEST)).decode("utf-8-sig", "replace")
+    with open(path, "rb") as stream:
+        return stream.read(_LARGEST).decode("utf-8-sig", "replace")
+
+
+def describe(files: Sequence[Input]) -> tuple[list[Input], Iterator[str]]:
+    """The files, with `code` for those of a repository, and notices of licence files that were not recognised."""
+    survey, described = _Survey(), []
+    names = {
+        file.path: uncompressed_name(os.path.basename(file.path)).lower()
+        for file in files
+        if file.dataset is None and file.size is not None and not re.search("^https?://|::", file.path)
+    }
+    wanted = {path for path, name in names.items() if not name.endswith((*_COLLECTIONS, *_TABLES))}
+    # Beside source code, a JSON or CSV file may hold settings. Beside only a README, it is data.
+    if any("." in names[path] and not names[path].endswith(_PROSE) for path in wanted):
+        wanted |= {path for path, name in names.items() if name.endswith(_TABLES)}
+    for file in files:
+        try:
+            described.append(file._replace(code=survey.code(file)) if file.path in wanted else file)
+        except OSError as error:
+            name = printable(str(error.filename or file.label))
+            raise InputError(f"cannot read the licence files for {name}: {error.strerror}; check the path") from error
+    return described, _notices([Input(path, 0).label for path in survey.unrecognised])
+
+
+def _notices(unrecognised: list[str]) -> Iterator[str]:
+    if unrecognised:
+        names = ", ".join(unrecognised[:_NAMED]) + " and more" * (len(unrecognised) > _NAMED)
+        yield (
+            f"the terms in {count(len(unrecognised), 'licence file')} were not recognised, so the files below are"
+            f" withheld: {names}. Once you have read them, add those files to a new --source with --field license="
+            " and --license SPDX"
+        )
