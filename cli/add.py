@@ -27,6 +27,7 @@ origin_options = common.all_of(
 )
 declaration_options = common.all_of(
     click.option("--license", metavar="SPDX", help="Declare the licence."),
+    click.option("--replace-license", is_flag=True, help="Let --license replace another that was declared."),
     click.option("--grant", metavar="ID", help="The grant that authorises it."),
     click.option("--assume-allowed", is_flag=True, help="Declare that the collector honoured opt-outs."),
 )

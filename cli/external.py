@@ -42,6 +42,7 @@ def _lines(imported: "cas.results.Imported") -> Iterator[str]:
 @click.option("--kind", help="For a spool: that source's kind.")
 @click.option("--collector", metavar="NAME/VERSION", help="For a spool: as in `prov add`.")
 @click.option("--license", metavar="SPDX", help="For a spool: as in `prov add`.")
+@click.option("--replace-license", is_flag=True, help="For a spool: as in `prov add`.")
 @click.option("--grant", metavar="ID", help="For a spool: as in `prov add`.")
 @click.option("--assume-allowed", is_flag=True, help="For a spool: as in `prov add`.")
 @common.step_options
@@ -67,7 +68,8 @@ def import_step(
     from cas.integrations.datatrove_spool import import_spool, is_spool
 
     store = cas.Store()
-    adding = {key: options.pop(key) for key in ("source", "kind", "collector", "license", "grant", "assume_allowed")}
+    of_add = ("source", "kind", "collector", "license", "replace_license", "grant", "assume_allowed")
+    adding = {key: options.pop(key) for key in of_add}
     with common.workers(jobs, ray) as pool:
         if any(map(is_spool, paths)):
             if paths[1:] or name or version or fields or settings:

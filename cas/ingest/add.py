@@ -118,6 +118,7 @@ def commit_staged(
     arrived = take_in(transaction, staging.batches, keywords.get("jobs"))
     evidence = arrived.new & transaction.found("role")
     documents = (arrived.new | arrived.known) - transaction.found("role")
+    said.check_replacing(transaction, arrived.known)
     declare(transaction, documents, said)
     if arrived.twins:  # keep one of each set of equal records, preferring one that the dataset already took in
         taken = transaction.members("intake", dataset)

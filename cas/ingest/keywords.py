@@ -30,6 +30,7 @@ class ReadKeywords(TypedDict, total=False):
 
 class CommitKeywords(TypedDict, total=False):
     license: str | None
+    replace_license: bool
     grant: str | None
     assume_allowed: bool
     dataset: str
@@ -68,7 +69,12 @@ def check_reading(view: View | None, keywords: ReadKeywords) -> tuple[Given, Rea
 
 def check_commit(view: View, keywords: CommitKeywords) -> Declarations:
     check_name("dataset", keywords.get("dataset", "main"))
-    said = Declarations(keywords.get("license"), keywords.get("grant"), keywords.get("assume_allowed", False))
+    said = Declarations(
+        keywords.get("license"),
+        keywords.get("grant"),
+        keywords.get("assume_allowed", False),
+        keywords.get("replace_license", False),
+    )
     said.check(view)
     return said
 

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 from cas.core import refs
 from cas.core.errors import InputError, RefusedError
 from cas.core.sets import Members, union
+from cas.core.vocabulary import UNCLAIMED, UNNEEDED
+from cas.core.wording import count
 from cas.rights import licenses, rules
 from cas.store import documents, graph
 from cas.store.transaction import Transaction
@@ -15,6 +17,7 @@ class Declarations(NamedTuple):
     license: str | None = None
     grant: str | None = None
     assume_allowed: bool = False  # the collector honoured opt-outs
+    replace_license: bool = False  # `license` may take the place of another that was declared
 
     def __str__(self) -> str:
         parts = (
@@ -25,6 +28,8 @@ class Declarations(NamedTuple):
         return ", ".join(filter(None, parts))
 
     def check(self, view: View) -> None:
+        if self.replace_license and self.license is None:
+            raise InputError("--replace-license needs the new licence: give --license too")
         if self.license is not None and licenses.normalize(self.license) is None:
             raise InputError(
                 f"{self.license!r} is not a licence that prov knows: give an SPDX id such as CC-BY-4.0,"
@@ -39,6 +44,21 @@ class Declarations(NamedTuple):
                 raise RefusedError(
                     f"what the grant {self.grant} covers was erased, and is not stored again: use a new grant"
                 )
+
+    def check_replacing(self, view: View, members: Members) -> None:
+        """Refuse to replace a licence that was declared for these stored records, unless that was asked for."""
+        if not (self.license and members) or self.replace_license:
+            return
+        license = licenses.normalize(self.license)
+        claims = view.values("claim", documents.among(view, members) - view.erased)
+        others = {name: len(of) for name, of in claims.items() if of and name not in (license, UNCLAIMED, UNNEEDED)}
+        if others:
+            held = ", ".join(f"{name} for {count(number, 'document')}" for name, number in others.items())
+            raise RefusedError(
+                f"another licence is declared already: {held}. To put {license} in its place, give --replace-license"
+                " (in Python, replace_license=True)",
+                declared=others,
+            )
 
 
 def declare_finding(

@@ -192,11 +192,12 @@ def declare_source(
     license: str | None = None,
     grant: str | None = None,
     assume_allowed: bool = False,
+    replace_license: bool = False,
     message: str | None = None,
 ) -> Declared:
     """Sign a declaration about the documents that these sources hold now, and all that was made from them."""
     names = [names] if isinstance(names, str) else list(names)
-    said = Declarations(license, grant, assume_allowed)
+    said = Declarations(license, grant, assume_allowed, replace_license)
     if not names or said == Declarations():
         raise InputError("there is nothing to declare: name a source, with --license, --grant or --assume-allowed")
     with store.transaction() as transaction:
@@ -206,6 +207,7 @@ def declare_source(
             if not held:
                 raise InputError(f"the source {name} has no documents: give these options to `prov add` instead")
         documents = union(sources.values())
+        said.check_replacing(transaction, documents)
         declare(transaction, documents, said)
         decision = decide(transaction, documents)
         head = transaction.head

@@ -100,3 +100,22 @@ def test_the_list_of_crawlers_can_be_replaced(store, prov):
     pages = [page(f"https://a.example/{path}") for path in ("old", "new")]
     prov("add", write_warc("c.warc", [robots("https://a.example", rules), *pages]))
     assert [each.tdm for each in cas.ls(store)] == ["none", "reserved"]
+
+
+@pytest.mark.parametrize("command", [["source", "declare", "s"], ["add", "rows.jsonl", "--source", "s"]])
+def test_replacing_a_declared_licence_takes_a_flag(store, prov, command):
+    rows = [{"id": number, "text": f"row {number}"} for number in range(4)]
+    for size, license in ((2, "MPL-2.0"), (3, "Apache-2.0"), (4, None)):
+        cas.add(
+            store, write_jsonl(f"{size}.jsonl", rows[size - 1 if size > 2 else 0 : size]), source="s", license=license
+        )
+    write_jsonl("rows.jsonl", rows)
+    head = store.view().head
+    refusal = prov(*command, "--license", "MIT", status=1, json=False)
+    assert "Apache-2.0 for 1 document, MPL-2.0 for 2 documents" in refusal and "--replace-license" in refusal
+    assert store.view().head == head
+    assert "give --license too" in prov(*command, "--replace-license", status=2, json=False)
+    assert prov(*command, "--license", "MIT", "--replace-license")["eligible"] == 4
+    assert cas.get_source(store, "s").licenses == ["MIT"]
+    head = store.view().head
+    assert prov(*command, "--license", "mit")["commit"] == head.hex()

@@ -123,15 +123,15 @@ def test_robots_txt_on_one_side_governs_the_others_pages(pair, meet, tmp_path):
 
 
 def test_a_claim_on_one_side_reaches_what_the_other_derived(pair, meet):
-    add(pair[0], "base", license="CC-BY-NC-4.0")
+    add(pair[0], "base", license="CC-BY-NC-4.0", replace_license=True)
     cas.run(pair[1], shout, jobs=1)
     meet()
     assert withheld(pair[0]) == {"license": 6}
 
 
 def test_of_rival_findings_the_stricter_decides(pair, meet):
-    add(pair[0], "base", license="CC-BY-NC-4.0")
-    add(pair[1], "base", license="MIT")
+    add(pair[0], "base", license="CC-BY-NC-4.0", replace_license=True)
+    add(pair[1], "base", license="MIT", replace_license=True)
     assert "6 records differ on claim" in meet()
     assert withheld(pair[0]) == {"license": 6}
 

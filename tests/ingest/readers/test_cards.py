@@ -77,7 +77,7 @@ def test_unknown_terms_withhold_until_they_are_declared(store, card, row):
     added = cas.add(store, dataset(card, row), license="MIT", assume_allowed=True)
     assert added.withheld == {"license_unknown": 1}
     assert "--license LicenseRef-NAME" in added.remedies["license_unknown"]
-    assert cas.declare_source(store, "corpus", license="LicenseRef-Acme").eligible == 1
+    assert cas.declare_source(store, "corpus", license="LicenseRef-Acme", replace_license=True).eligible == 1
 
 
 @pytest.mark.parametrize("card", ["license: cc-by-nc-4.0", "license:\n- other\n- cc-by-nc-4.0"])
