@@ -124,6 +124,15 @@ def short(identity: str | None) -> str:
     return (identity or "")[:SHORT_ID]
 
 
+def document_name(document: object) -> str:
+    """A document's URL, or else its source with its path or row. It is a result or a mapping."""
+    url, source, path, row = (
+        document.get(key) if isinstance(document, dict) else getattr(document, key)
+        for key in ("url", "source", "path", "row")
+    )
+    return url or ": ".join(filter(None, (source, path or (row and f"row {row}"))))
+
+
 def withheld_lines(withheld: Mapping[Reason, int], remedies: Mapping[Reason, str]) -> Iterator[str]:
     if withheld:
         yield f"Withheld: {sum(withheld.values()):,}"

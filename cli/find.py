@@ -110,7 +110,8 @@ def _found_lines(found: "cas.results.Found", outputs: int | None) -> Iterator[st
     known = {each.id: each for each in (*found.records, *found.related)}
     for hit in found.records:
         state = "removed" if hit.removed else f"withheld: {', '.join(hit.reasons)}" if hit.reasons else "eligible"
-        yield f"{short(hit.id)}  {hit.step['name'] if hit.step else hit.kind:8} {hit.url or hit.source}  ({state})"
+        made = hit.step["name"] if hit.step else hit.kind
+        yield f"{short(hit.id)}  {made:8} {common.document_name(hit)}  ({state})"
         for match in hit.matches:
             which = f"line {match['text'] + 1}: " if outputs else ""
             passage = f': "{match["passage"]}"' if match["passage"] else ""
@@ -118,7 +119,7 @@ def _found_lines(found: "cas.results.Found", outputs: int | None) -> Iterator[st
         if hit.derivatives:
             yield f"    derivatives: {' '.join(map(short, hit.derivatives))}"
         for copy in hit.copies[:5]:
-            yield f"    copy: {short(copy)} {known[copy].url or known[copy].source}"
+            yield f"    copy: {short(copy)} {common.document_name(known[copy])}"
         if len(hit.copies) > 5:
             yield "    and more copies, which --json lists"
     if found.total > len(found.records):

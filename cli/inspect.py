@@ -46,8 +46,12 @@ def _shown_lines(shown: "cas.results.Shown") -> Iterator[str]:
 
     details, step = dict(shown.details), shown.step
     evidence, headers, copies = (details.pop(key, ()) for key in ("evidence", "headers", "stands_for"))
+    if shown.path or shown.row:
+        details.pop("row", None)
     fields = {
         "URL": shown.url,
+        "Path": shown.path,
+        "Row": shown.row,
         "Fetched": shown.fetched_at,
         "Status": shown.status,
         "Body": shown.body and f"{shown.body} ({common.size(shown.size)}, {shown.type})",
@@ -76,7 +80,9 @@ def _shown_lines(shown: "cas.results.Shown") -> Iterator[str]:
         "Evidence": [
             f"{e['signal']} {e['value']}: {e['quote']}  [{short(e['record'])} {e['url'] or ''}]" for e in evidence
         ],
-        "Stands for": [f"{short(each['id'])} {each['url'] or ''} ({each['source']})" for each in copies],
+        "Stands for": [
+            f"{short(each['id'])} {common.document_name(each | {'source': None})} ({each['source']})" for each in copies
+        ],
         "Headers": [f"{name}: {value}" for name, value in headers],
     }
     for title, lines in sections.items():

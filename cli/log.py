@@ -31,7 +31,7 @@ def _label(shown: "cas.results.Shown") -> str:
             return f"{made}: {shown.reason}" + (f" of {short(shown.survivor)}" if shown.survivor else "")
         return f"{made}, {common.size(shown.size)}"
     facts = [
-        shown.url,
+        shown.url or shown.path or (shown.row and f"row {shown.row}"),
         shown.fetched_at,
         shown.status and f"status {shown.status}",
         f"source {shown.source}",

@@ -11,7 +11,7 @@ from . import common
 
 def record_line(shown: "cas.results.Shown") -> str:
     state = "eligible" if shown.eligible else shown.reasons[0]
-    return f"{common.short(shown.id)}  {shown.kind:6}  {state:15}  {shown.size:>9,}  {shown.url or shown.source}"
+    return f"{common.short(shown.id)}  {shown.kind:6}  {state:15}  {shown.size:>9,}  {common.document_name(shown)}"
 
 
 @common.command()

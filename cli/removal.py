@@ -46,7 +46,7 @@ def _reached_lines(removed: "cas.results.Removed", counts: Mapping[str, int], *,
         yield f"  {number:>7,}  {_WHY[why]}"
         for each in () if removed.commit else removed.examples:
             if (each["why"], each["destroyed"]) == (why, destroyed):
-                yield f"           {short(each['id'])} {each['kind']:6} {each['url'] or ''}"
+                yield f"           {short(each['id'])} {each['kind']:6} {common.document_name(each)}"
 
 
 def _removed_lines(kind: str, removed: "cas.results.Removed") -> Iterator[str]:

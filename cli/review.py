@@ -16,7 +16,7 @@ _KEYS = "[a]pprove, [r]eject, [A]pprove or [R]eject the whole domain, [s]kip, [q
 
 
 def _item_lines(item: "cas.results.Queued") -> Iterator[str]:
-    yield f"{short(item.id)}  {', '.join(item.kinds)}  {item.url or item.source}"
+    yield f"{short(item.id)}  {', '.join(item.kinds)}  {common.document_name(item)}"
     yield f"    {item.preview}"
 
 

@@ -13,9 +13,10 @@ from cas.core.sets import Members, address, by_segment, lift
 from cas.query.show import Describer
 from cas.snapshots.table import addresses_of, spread
 from cas.store.columns import FIXED, Column, read_columns, whole
+from cas.store.naming import Name, names_of
 from cas.store.view import View
 
-_TEXT = "id kind url body type source vantage collector robots tdm license commit role reason survivor".split()
+_TEXT = "id kind url path row body type source vantage collector robots tdm license commit role reason survivor".split()
 
 
 _STEP = pa.struct([(name, pa.string()) for name in ("name", "version")])
@@ -56,6 +57,11 @@ def table_of(view: View, members: Members) -> Any:
     columns["step"] = _steps(view, columns.pop("origin"))
     commits = ((view.commit_of(address(number)).hex(), lift(number, of)) for number, of in by_segment(members))
     columns["commit"] = spread(addresses, pa.string(), commits)
+    if names := names_of(view, members):
+        for key, values in zip(Name._fields, zip(*(names.get(at, Name()) for at in members), strict=True), strict=True):
+            columns[key] = pa.array(values, pa.string())
+    else:
+        columns |= dict.fromkeys(Name._fields, pa.nulls(len(members), pa.string()))
     shared = list(_shared(view, members))
     for field in SCHEMA:
         if field.name not in columns:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from cas.core import refs
@@ -19,6 +19,7 @@ from cas.rights.stand_ins import membership
 from cas.snapshots.attribution import license_of
 from cas.snapshots.snapshot import find_snapshot
 from cas.store import documents, graph
+from cas.store.naming import Name, names_of
 from cas.store.segment import Entry
 from cas.store.store import Store
 from cas.store.view import View, members_of, read_parts
@@ -31,6 +32,8 @@ class Shown:
     id: str
     kind: str
     url: str | None
+    path: str | None  # of a document without a URL that was a whole file
+    row: str | None  # the id of any other document without a URL
     fetched_at: str | None
     status: int | None
     body: str | None
@@ -86,16 +89,23 @@ class Describer:
         self._distinguishing = [of for of in sets if 0 < len(of) < len(members)]
         self._common: dict[tuple[bool, ...], Common] = {}
 
+    @cached_property
+    def _names(self) -> dict[int, Name]:
+        return names_of(self._view, self._decision.members)
+
     def __call__(self, at: int, entry: Entry) -> Shown:
         view, record = self._view, entry.record
         alike = tuple([at in of for of in self._distinguishing])
         common = self._common.get(alike) or self._common.setdefault(alike, self._common_to(at))
         step = view.object(record["origin"]) if "parents" in record else None
         reasons: list[str] = [*common.reasons, "evidence"] if "role" in record else [*common.reasons]
+        name = Name() if "url" in record else self._names.get(at, Name())
         return Shown(
             id=entry.id.hex(),
             kind=record["kind"],
             url=record.get("url"),
+            path=name.path,
+            row=name.row,
             fetched_at=iso(record["time"]) if "time" in record else None,
             status=record.get("status"),
             body=record["body"].hex() if "body" in record else None,
@@ -174,7 +184,8 @@ def show_at(view: View, at: int) -> Shown:
     details["evidence"] = list(evidence_for(view, at))
     stood_for = graph.duplicates(view, graph.with_ancestors(view, Members([at])))
     details["stands_for"] = [
-        {"id": each.id, "url": each.url, "source": each.source} for each in describe(view, stood_for)
+        {"id": each.id, "url": each.url, "path": each.path, "row": each.row, "source": each.source}
+        for each in describe(view, stood_for)
     ]
     shown.details = {key: value for key, value in details.items() if value not in (None, [], {})}
     return shown

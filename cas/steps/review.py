@@ -16,6 +16,7 @@ from cas.steps.pii import sensitive
 from cas.steps.pii import step as pii
 from cas.steps.pii.scanning import Scanner
 from cas.store import graph
+from cas.store.naming import Name, names_of
 from cas.store.segment import Entry, Segment
 from cas.store.store import Store
 from cas.store.view import View, read_parts
@@ -34,6 +35,8 @@ class Queued:
     source: str
     kinds: list[str]
     preview: str
+    path: str | None = None  # these two name a document without a URL
+    row: str | None = None
 
 
 @dataclass
@@ -95,7 +98,7 @@ def review_queue(
     private = personal(view)
     unmasked = private - been_through(view, "pii")
     sources = [(source_name(view, name), of) for name, of in view.values("source").items() if of.intersect(page)]
-    items = []
+    items, names = [], names_of(view, page)
     for at, entry, segment in read_parts(part for parts in view.parts(page) for part in parts):
         url, kinds = entry.record.get("url"), [each for each, members in pending.items() if at in members]
         text = "" if at in unmasked else _text(segment, entry)
@@ -103,7 +106,11 @@ def review_queue(
         if text and "copyright" in kinds and not copyright.reservations(text):
             preview = _notice_on_page(view, at, at in private) + preview
         source = ", ".join(name for name, of in sources if at in of)
-        items.append(Queued(entry.id.hex(), url, split_url(url)[0] if url else None, source, kinds, preview))
+        items.append(
+            Queued(
+                entry.id.hex(), url, split_url(url)[0] if url else None, source, kinds, preview, *names.get(at, Name())
+            )
+        )
     counts = {each: len(members) for each, members in pending.items()}
     return Queue(items, counts, total, items[-1].id if items and len(waiting) > limit else None)
 

@@ -18,6 +18,7 @@ from cas.rights import rules, selectors
 from cas.rights.reach import Reach, Traces, reach
 from cas.rights.selectors import Token, token_of, tokens_of
 from cas.store import documents, user_config
+from cas.store.naming import Name, names_of
 from cas.store.storage.disk import unique_name
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
@@ -113,10 +114,11 @@ def _plan(view: View, match: Match, erase: bool, erase_copies: bool) -> _Plan:
         reached={why: len(of) for why, of in whys.items() if of},
         examples=[
             {"id": entry.id.hex(), "kind": entry.record["kind"], "url": entry.record.get("url"), "why": why}
-            | {"destroyed": at in destroyed}
+            | {"destroyed": at in destroyed, **names.get(at, Name())._asdict()}
             for why, of in whys.items()
-            for some in (of & destroyed, of - destroyed)
-            for at, entry in view.records(Members(islice(some, _EXAMPLES)))
+            for some in (Members(islice(half, _EXAMPLES)) for half in (of & destroyed, of - destroyed))
+            for names in [names_of(view, some)]
+            for at, entry in view.records(some)
         ],
         values=match.results(view, settled),
         in_place=_files_in_place(view, originals),

@@ -19,14 +19,15 @@ from cas.web.roles import Right
 from cas.web.routes import Call
 
 _PLAIN_FIELDS = (
-    "id kind url fetched_at status size type source vantage collector robots tdm license step parents eligible reasons"
-    " snapshots commit role survivor findings"
+    "id kind url path row fetched_at status size type source vantage collector robots tdm license step parents"
+    " eligible reasons snapshots commit role survivor findings"
 ).split()
 # These name things of the store or its staff, or repeat what the caller asked. Links and forms need them whole.
 _HANDLES = frozenset(
     "id head key commit parents survivor about record rule rules request name names snapshot snapshots used_in old new"
     " dataset datasets run runs author decided_by q text value".split()
 )
+_NAMES = frozenset({"path", "row"})  # of a document without a URL; either may name a person, which no pattern finds
 _PREVIEW = 3000  # characters
 _MASKED_BYTES = 1 << 16  # far more than is shown, since half an identifier would not be recognised
 _QUOTE = 300
@@ -42,7 +43,8 @@ def outgoing(answer: Any, call: Call | None = None) -> Any:
 
     def copy(value: Any, key: str = "", operation: object = None) -> Any:
         if isinstance(value, dict):
-            return {name: copy(each, name, value.get("operation")) for name, each in value.items()}
+            hidden = dict.fromkeys(_NAMES) if value.keys() >= _NAMES else {}
+            return {name: copy(each, name, value.get("operation")) for name, each in value.items()} | hidden
         if isinstance(value, list | tuple):
             return [copy(each, key) for each in value]
         if not isinstance(value, str) or key in _HANDLES:
