@@ -8,6 +8,7 @@ from cas.core.errors import DamagedError as DamagedError
 from cas.core.errors import InputError as InputError
 from cas.core.errors import ProvError as ProvError
 from cas.core.errors import RefusedError as RefusedError
+from cas.delivery.blame import blame as blame
 from cas.delivery.export import export as export
 from cas.delivery.manifest import check_export as check_export
 from cas.delivery.pins import pin as pin

@@ -4,6 +4,8 @@ from cas.audit.checkpoints import Checkpoint as Checkpoint
 from cas.audit.proofs import Proven as Proven
 from cas.audit.verify import Problem as Problem
 from cas.audit.verify import Verified as Verified
+from cas.delivery.blame import Blamed as Blamed
+from cas.delivery.blame import BlamedDocument as BlamedDocument
 from cas.delivery.export import Exported as Exported
 from cas.delivery.manifest import ExportChecked as ExportChecked
 from cas.delivery.pins import Pinned as Pinned

@@ -30,7 +30,14 @@ SECTIONS = {
         "find": "find",
         "query": "query",
     },
-    "Train": {"snapshot": "training", "diff": "training", "check": "training", "pin": "training", "export": "training"},
+    "Train": {
+        "snapshot": "training",
+        "diff": "training",
+        "check": "training",
+        "pin": "training",
+        "export": "training",
+        "blame": "blame",
+    },
     "Take out": {
         "remove": "removal",
         "restore": "removal",

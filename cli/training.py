@@ -10,6 +10,11 @@ import cas
 from . import common
 from .common import count, emit, short
 
+_LEFT_OUT = {
+    "split": "each is a near copy of documents in two splits",
+    "earlier": "a refresh adds nothing; export to a new folder to have them",
+}
+
 
 def _frozen_lines(frozen: "cas.results.Frozen") -> Iterator[str]:
     tokens = count(frozen.tokens["count"], "token") + (" (estimated)" if frozen.tokens["estimated"] else "")
@@ -59,17 +64,41 @@ class _Formats(click.Choice[str]):
 
 
 def _exported_lines(done: "cas.results.Exported") -> Iterator[str]:
-    what = f"{count(done.documents, 'document')} of {done.snapshot} in {count(len(done.files), 'shard')}"
-    yield f"[{short(done.commit)}] Exported {what} to {done.folder}"
-    yield from common.withheld_lines(done.withheld, {})
+    what = f"{count(done.documents, 'document')} of {done.snapshot}"
+    shards = count(len(done.files) // (2 if done.tokens else 1), "shard")
+    if done.rewritten is None:
+        yield f"[{short(done.commit)}] Exported {what} in {shards} to {done.folder}"
+    else:
+        yield f"[{short(done.commit)}] {done.folder} is up to date, with {what} in {shards}"
+        yield f"  Rewrote {count(len(done.rewritten), 'file')}, and deleted {len(done.deleted or ()):,}"
+    if list(done.splits.values()) != [done.documents]:
+        yield "  " + ", ".join(f"{name}: {count(rows, 'row')}" for name, rows in done.splits.items())
+    if done.tokens:
+        repeated = f", and {done.tokens['repeated']:,} repeated" if done.tokens["repeated"] else ""
+        yield f"  {count(done.tokens['unique'], 'token')}{repeated}"
+    yield from common.withheld_lines(done.withheld, _LEFT_OUT)
     if done.private:
         yield "Only you can read the files, since they may hold personal data."
+
+
+def _shares(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, float] | None:
+    try:
+        return {name: float(share) for name, share in common.pairs("--split", given).items()} or None
+    except ValueError:
+        raise click.BadParameter("write a name and a fraction, such as validation=0.01") from None
 
 
 @common.command()
 @click.argument("snapshot")
 @click.option("-o", "--output", "folder", required=True, metavar="DIR", help="A new or empty folder, or s3:// prefix.")
-@click.option("--format", type=_Formats(), default="jsonl", show_default=True)
+@click.option("--format", type=_Formats(), help="[default: jsonl]")
+@click.option("--tokenizer", metavar="FILE", help="The tokenizer.json, for megatron and nanotron.")
+@click.option("--eos", metavar="TOKEN", help="The token that ends each document.")
+@click.option("--shuffle", type=int, metavar="SEED", help="Shuffle the documents of all sources together.")
+@click.option(
+    "--split", multiple=True, callback=_shares, metavar="NAME=SHARE", help="Hold out a share of the documents."
+)
+@click.option("--refresh", is_flag=True, help="Take what is now withheld out of the export in DIR.")
 @click.option("--purpose", help="Refuse unless the snapshot was made for this.")
 @click.option("--run", metavar="ID", help="The training run that will read it.")
 @click.option("--redistributable", is_flag=True, help="Only documents whose licence allows redistribution.")
@@ -82,6 +111,8 @@ def export(jobs: int | None, ray: str | None, **options: Any) -> None:
 
     \b
     prov export v1 -o shards --format parquet --run run-7
+    prov export v1 -o tokens --format megatron --tokenizer tokenizer.json --eos "</s>" --shuffle 1
+    prov export v1 -o tokens --refresh
     """
     store = cas.Store()
     with common.workers(jobs, ray) as pool, common.progress_bar("Shards") as progress:

@@ -275,21 +275,34 @@ class Tokenizer(TypedDict):
     width: Annotated[int, lambda width, _: width in (2, 4)]
 
 
+class TokenCounts(TypedDict):
+    unique: Count
+    repeated: Count
+
+
 class Order(TypedDict):
     seed: Count | None
     layers: Layers
+
+
+class Lengths(TypedDict):
+    lengths: Annotated[bytes, lambda joined, _: len(joined) % 4 == 0]
 
 
 class ShardEntry(TypedDict):
     name: str
     digest: bytes
     documents: Count
-    set: StoredSet
+    set: NotRequired[StoredSet]  # in format 1, instead of `slots`
+    slots: NotRequired[tuple[str, Count, Count]]  # a split, and a range of its order
+    beside: NotRequired[dict[str, bytes]]  # the names and digests of the files that go with it
+    lengths: NotRequired[list[tuple[ObjectId[Lengths], Count]]]  # in blocks, each with its sum
 
 
 class ExportNote(TypedDict, total=False):
     folder: str
     approved_by: str
+    tokenizer: str  # where it lay
 
 
 class Export(TypedDict):
@@ -304,6 +317,11 @@ class Export(TypedDict):
     note: NoteId[ExportNote]
     withheld: NotRequired[dict[str, Count]]
     redistributable: NotRequired[bool]
+    orders: NotRequired[dict[str, ObjectId[Order]]]  # by split
+    held_out: NotRequired[dict[str, float]]
+    tokenizer: NotRequired[Tokenizer]
+    tokens: NotRequired[TokenCounts]
+    replaces: NotRequired[str]
     rank: NotRequired[Count]
     world_size: NotRequired[Count]
     piece_size: NotRequired[Count]

@@ -1,20 +1,21 @@
-"""What goes with an export's shards for people to read: the dataset card and the attribution file."""
+"""What goes with an export's shards to describe them: the dataset card, the Croissant file and the credits."""
 
-import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from io import BufferedReader
 from typing import BinaryIO
 
-from cas.core.encoding import Object, blob_id
+from cas.core.encoding import Object
 from cas.core.sets import Members
 from cas.delivery.columns import Shape
-from cas.delivery.formats import FORMATS, Layout
+from cas.delivery.contents import Contents
+from cas.delivery.croissant import CROISSANT, croissant
+from cas.delivery.formats import loaded_as
 from cas.delivery.rows import Piece, masked
-from cas.delivery.shards import Shard, asks_for_credit, attribution_fields, credit_line, credits_in
+from cas.delivery.shards import asks_for_credit, attribution_fields, credit_line, credits_in
 from cas.rights.gate import been_through, personal, source_name
 from cas.snapshots.attribution import Attribution, merged_from
-from cas.snapshots.snapshot import Snapshot
 from cas.steps.pii.masking import mask, mask_value
 from cas.store.storage import Location, sync_file, write_new
 from cas.store.view import View
@@ -22,7 +23,14 @@ from cas.store.view import View
 CARD, ATTRIBUTION = "README.md", "ATTRIBUTION.txt"
 _FIELDS = "These documents may have been changed by cleaning. Fields: id, licence, source, URL, credits.\n\n"
 
-Shards = Mapping[str, tuple[Piece, Shard]]
+# The Hub refuses a card with a licence that is not in its list.
+_HUB_LICENSES = frozenset(
+    """afl-3.0 agpl-3.0 apache-2.0 artistic-2.0 bsd-2-clause bsd-3-clause bsl-1.0 cc0-1.0 cc-by-2.0 cc-by-2.5 cc-by-3.0
+    cc-by-4.0 cc-by-sa-3.0 cc-by-sa-4.0 cc-by-nc-2.0 cc-by-nc-3.0 cc-by-nc-4.0 cc-by-nd-4.0 cc-by-nc-nd-3.0
+    cc-by-nc-nd-4.0 cc-by-nc-sa-2.0 cc-by-nc-sa-3.0 cc-by-nc-sa-4.0 cdla-permissive-1.0 cdla-permissive-2.0
+    cdla-sharing-1.0 epl-2.0 eupl-1.2 gpl-2.0 gpl-3.0 isc lgpl-2.1 lgpl-3.0 mit mpl-2.0 odc-by odbl pddl unlicense
+    zlib""".split()
+)
 
 
 def _feature(name: str, shape: Shape) -> Object:
@@ -36,31 +44,62 @@ def _literal(text: str) -> str:
     return "".join(each if each.isalnum() or each in " .,-" else f"&#{ord(each)};" for each in text)
 
 
-def _card(
-    view: View, frozen: Snapshot, layout: Layout, shards: Shards, counts: Counter[Attribution], credited: bool
-) -> Iterator[str]:
+def _hub_license(license: str | None) -> str:
+    name = (license or "").lower().removesuffix("-only").removesuffix("-or-later")
+    known = (each for each in (name, name.removesuffix("-1.0")) if each in _HUB_LICENSES)
+    return next(known, "other" if license else "unknown")
+
+
+def _front(contents: Contents, licenses: list[str | None]) -> Object:
+    layout, splits = contents.layout, contents.splits
+    front: Object = {"pretty_name": contents.frozen.name, "tags": ["prov"]}
+    front["license"] = list(dict.fromkeys(map(_hub_license, licenses)))
+    if contents.languages:
+        front["language"] = contents.languages
+    if layout.columns:
+        format = loaded_as(layout)
+        shapes = {name: format.binary_dtype if of == "binary" else of for name, of in layout.columns.items()}
+        files = [{"split": name, "path": f"{name}-*{format.suffix}"} for name in splits]
+        # The digest changes the cache key of `datasets`, which would otherwise serve rows that are now removed.
+        front["configs"] = [{"config_name": "default", "data_files": files, "description": f"Shards {contents.digest}"}]
+        front["dataset_info"] = {"features": [_feature(name, shape) for name, shape in shapes.items()]}
+    return front
+
+
+def _order(view: View, contents: Contents) -> Iterator[str]:
+    entry = contents.entry
+    seed = view.object(next(iter(entry["orders"].values())))["seed"]
+    yield (
+        "The documents are in the store's order."
+        if seed is None
+        else f"The documents are shuffled with the seed {seed}."
+    )
+    if "tokenizer" in entry:
+        used, tokens = entry["tokenizer"], entry["tokens"]
+        yield f"The tokenizer is `{used['digest']}`. A token takes {used['width']} bytes, and token {used['eos_id']}"
+        yield f"ends each document. {tokens['unique']:,} tokens are unique, and {tokens['repeated']:,} are repeats."
+    if contents.layout.twins:
+        yield "`datasets` would change some values in the JSONL files, so it is given their Parquet twins."
+    yield "\n| Split | Documents | With repeats |\n|---|--:|--:|"
+    yield from (f"| {name} | {each.documents:,} | {each.rows:,} |" for name, each in contents.splits.items())
+    yield ""
+
+
+def _card(view: View, contents: Contents, counts: list[tuple[Attribution, int]], credited: bool) -> Iterator[str]:
     import yaml
 
-    front: Object = {"pretty_name": frozen.name, "tags": ["prov"]}
-    if layout.columns:
-        format = FORMATS[layout.format]
-        shapes = {name: format.binary_dtype if of == "binary" else of for name, of in layout.columns.items()}
-        files = [{"split": "train", "path": f"train-*{format.suffix}"}]
-        # The digest changes the cache key of `datasets`, which would otherwise serve rows that are now removed.
-        digest = blob_id(b"".join(shard.digest for _, shard in shards.values())).hex()
-        front["configs"] = [{"config_name": "default", "data_files": files, "description": f"Shards {digest}"}]
-        front["dataset_info"] = {"features": [_feature(name, shape) for name, shape in shapes.items()]}
+    frozen, front = contents.frozen, _front(contents, [each.license for each, _ in counts])
     policy = view.object(frozen.content["policy"])["name"]
     yield f"---\n{yaml.safe_dump(front, sort_keys=False)}---\n\n# {_literal(frozen.name)}\n"
-    documents = sum(len(of) for piece, _ in shards.values() for of in piece.attributions.values())
-    yield f"{documents:,} of the {len(frozen.members):,} documents of the snapshot `{frozen.id.hex()}`,"
+    yield f"{len(contents.members):,} of the {len(frozen.members):,} documents of the snapshot `{frozen.id.hex()}`,"
     yield f"admitted by the {policy} policy for {_literal(frozen.content['purpose'])}.\n"
     if frozen.is_raw(view):
         yield "**These documents were not required to pass `pii`, and may hold personal data.**\n"
-    if merged := sum(len(piece.merged) for piece, _ in shards.values()):
+    yield from _order(view, contents)
+    if merged := len(contents.whole.merged):
         yield f"Merged from several: {merged:,}. The table counts each document that went into them.\n"
     yield "| Source | Licence | Documents |\n|---|---|--:|"
-    for (source, license), count in sorted(counts.items(), key=lambda item: (-item[1], repr(item[0]))):
+    for (source, license), count in counts:
         yield f"| {_literal(source)} | {_literal(license or 'none stated')} | {count:,} |"
     yield "\nEach document keeps its own licence." + (f" {ATTRIBUTION} holds the credits." if credited else "")
     yield "To check these files against their signed manifest: `prov check --export FOLDER --trust FINGERPRINT`."
@@ -95,28 +134,31 @@ def _credit_parents(view: View, piece: Piece, file: BinaryIO | None) -> Counter[
     return counts
 
 
+def credits_kept(view: View, earlier: Location, gone: Members) -> Iterator[bytes]:
+    """The documents' lines in an earlier attribution file, less those of some records."""
+    ids = {identity.hex().encode() for identity in view.ids(gone)}
+    with earlier.open("rb") as file:
+        lines = BufferedReader(file)  # type: ignore[type-var]
+        yield from (line for line in lines if line[64:65] == b"\t" and line[:64] not in ids)
+
+
 def write_card_and_credits(
-    view: View, frozen: Snapshot, members: Members, layout: Layout, shards: Shards, folder: Location
+    view: View, contents: Contents, credits: Iterable[bytes], *, credit_parents: bool = True
 ) -> dict[str, Location]:
-    """The card and, if a licence asks for credit, the attribution file."""
-    datasets = list(_credited_datasets(view, members, frozen.is_raw(view)))
-    attributions = {attribution for piece, _ in shards.values() for attribution in piece.attributions}
-    credited, counts = (
-        bool(datasets) or any(asks_for_credit(attribution.license) for attribution in attributions),
-        Counter[Attribution](),
-    )
+    """The card, the Croissant file and, if a licence asks for credit, the attribution file with these lines."""
+    whole, folder = contents.whole, contents.layout.folder
+    datasets = list(_credited_datasets(view, contents.members, whole.raw))
+    credited = bool(datasets) or any(asks_for_credit(attribution.license) for attribution in whole.attributions)
+    counts = +Counter({attribution: len(of - whole.merged) for attribution, of in whole.attributions.items()})
     with (folder / ATTRIBUTION).open("xb") if credited else nullcontext() as file:
         if file:
             file.write("".join([*datasets, _FIELDS]).encode())
-        for piece, shard in shards.values():
-            counts += Counter({attribution: len(of - piece.merged) for attribution, of in piece.attributions.items()})
-            if file:
-                with shard.credits.open("rb") as lines:
-                    shutil.copyfileobj(lines, file)
-            if piece.merged:
-                counts += _credit_parents(view, piece, file)
+            file.writelines(credits)
+        if whole.merged:
+            counts += _credit_parents(view, whole, file if credit_parents else None)
         if file:
             sync_file(file)
-    card = _card(view, frozen, layout, shards, counts, credited)
-    write_new(folder / CARD, "".join(f"{line}\n" for line in card).encode())
-    return {name: folder / name for name in (CARD, *([ATTRIBUTION] if credited else []))}
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], repr(item[0])))
+    write_new(folder / CARD, "".join(f"{line}\n" for line in _card(view, contents, ranked, credited)).encode())
+    write_new(folder / CROISSANT, croissant(contents, [each.license for each, _ in ranked]))
+    return {name: folder / name for name in (CARD, CROISSANT, *([ATTRIBUTION] if credited else []))}

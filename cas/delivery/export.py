@@ -1,47 +1,54 @@
 """`export`: the documents of a snapshot that the gate admits today, as shards, under a signed entry."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from cas.core import refs
 from cas.core.encoding import encode, object_id
 from cas.core.errors import DamagedError, InputError, RefusedError
-from cas.core.media import CHAT
 from cas.core.names import check_name
 from cas.core.sets import Members
-from cas.core.vocabulary import Reason
-from cas.delivery.columns import columns_for, survey
-from cas.delivery.dataset_card import write_card_and_credits
+from cas.delivery.contents import Contents
+from cas.delivery.dataset_card import ATTRIBUTION, credits_kept, write_card_and_credits
+from cas.delivery.drafts import Drafts, spans_of, usual_size
 from cas.delivery.export_folder import ExportFolder
 from cas.delivery.formats import FORMATS, Layout
-from cas.delivery.manifest import write_manifest
-from cas.delivery.rows import Cut, Piece, PieceMaker, check_purpose
-from cas.delivery.shards import Shard, write_shard
-from cas.parallel.pool import Jobs, Progress, mapper_for
+from cas.delivery.manifest import SIGNED, files_of, write_manifest
+from cas.delivery.refreshing import Earlier
+from cas.delivery.request import TOKENIZER, Request
+from cas.delivery.rows import check_purpose
+from cas.delivery.shard_entries import count_tokens, enter_shards
+from cas.delivery.splits import plan_splits
+from cas.delivery.tokenizing import require_text
+from cas.parallel.pool import Jobs, Progress
 from cas.rights.advice import remedies
 from cas.rights.gate import Decision, decide
+from cas.snapshots.order import Order
 from cas.snapshots.snapshot import Snapshot, find_snapshot
-from cas.store.storage import Location, locate
+from cas.store.segment import CHUNK
+from cas.store.storage import Location, locate, write_new
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
-from cas.store.view import View, members_of
-
-SHARD_DOCUMENTS, SHARD_BYTES = 100_000, 64 << 20
+from cas.store.view import View
 
 
 @dataclass
 class Exported:
     id: str
     snapshot: str
-    documents: int
-    withheld: dict[Reason, int]
-    files: list[str]
+    documents: int  # each counted once
+    withheld: dict[str, int]  # by the gate's reasons, "split" and "earlier"
+    files: list[str]  # the shards and, of tokens, their indexes
     folder: str
     private: bool
     commit: str
+    splits: dict[str, int] = field(default_factory=dict)  # the rows of each, with repeats
+    tokens: refs.TokenCounts | None = None
+    rewritten: list[str] | None = None  # by a refresh
+    deleted: list[str] | None = None  # by a refresh, since none of their documents is left
 
 
 def new_entry(
@@ -82,48 +89,17 @@ def require_some(view: View, frozen: Snapshot, decision: Decision) -> Decision:
     return decision
 
 
-class _Drafts:
-    """Shards that are written but not yet published."""
-
-    def __init__(self, view: View, frozen: Snapshot, folder: Location, format: str, cut: Cut, jobs: Jobs) -> None:
-        self.frozen, self.cut, self.mapper = frozen, cut, mapper_for(jobs)
-        self.layout = Layout(format, {}, view.folder.commit(frozen.commit).content["time"], folder)
-        self.shards: dict[int, tuple[Piece, Shard]] = {}
-        self._raw, self._only = frozen.is_raw(view), FORMATS[format].columns
-        self._chat = self._only is None and any(cell["type"] == CHAT for cell in frozen.tallies(view)["cells"])
-
-    def update(self, view: View, admitted: Members, progress: Progress | None = None) -> None:
-        """Write each shard whose documents or attributions differ from what it holds."""
-        maker, numbers = PieceMaker(view, admitted, raw=self._raw), range(self.cut.pieces(len(self.frozen.members)))
-        wanted = ((number, self.cut.members(self.frozen.members, number) & admitted) for number in numbers)
-        pieces = {number: maker.piece(members) for number, members in wanted if members}
-        if pieces == {number: piece for number, (piece, _) in self.shards.items()}:
-            return
-        surveys = self.mapper(survey, pieces.values()) if self._chat else ()
-        columns = columns_for(surveys, binary=not self.frozen.policy(view).text_only)
-        if self._only is not None:
-            columns = {name: columns[name] for name in self._only if name in columns}
-        if columns != self.layout.columns:
-            self.layout, self.shards = self.layout._replace(columns=columns), {}
-        self.shards = {number: held for number, held in self.shards.items() if held[0] == pieces.get(number)}
-        missing = {number: piece for number, piece in pieces.items() if number not in self.shards}
-        written = self.mapper(partial(write_shard, self.layout), missing.values())
-        for (number, piece), shard in zip(missing.items(), written, strict=True):
-            self.shards[number] = piece, shard
-            if progress:
-                progress(len(self.shards), len(pieces))
-
-    def named(self) -> dict[str, tuple[Piece, Shard]]:
-        ending = f"-of-{len(self.shards):05}{FORMATS[self.layout.format].suffix}"
-        return {f"train-{index:05}{ending}": self.shards[number] for index, number in enumerate(sorted(self.shards))}
-
-
 def export(
     store: Store,
     snapshot: str,
     folder: PathLike,
     *,
-    format: str = "jsonl",
+    format: str | None = None,
+    tokenizer: PathLike | None = None,
+    eos: str | None = None,
+    shuffle: int | None = None,
+    split: Mapping[str, float] | None = None,
+    refresh: bool = False,
     purpose: str | None = None,
     run: str | None = None,
     redistributable: bool = False,
@@ -133,60 +109,172 @@ def export(
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> Exported:
-    """Write shards of `shard_size` documents to an empty folder or s3:// prefix. They appear once all is signed."""
-    if format not in FORMATS:
-        raise InputError(f"there is no format {format!r}: choose from {', '.join(FORMATS)}")
-    if shard_size is not None and shard_size < 1:
-        raise InputError(f"the shard size is {shard_size}: give 1 or more documents")
+    """Write shards of `shard_size` documents to an empty folder or s3:// prefix. They appear once all is signed.
+
+    The format is JSONL unless one is given. `shuffle` is a seed, and `split` gives the shares to hold out by name.
+    `refresh` takes what is now withheld out of the export in that folder, whose other options it keeps.
+    """
     view, target = store.writable_view(), locate(folder)
     if any(f"{target}/".startswith(f"{own}/") for own in (store.path, view.folder.packs) if own):
         raise InputError(f"{folder} is inside the store: choose another folder")
     view.folder.require_bodies()
     frozen, run = find_snapshot(view, snapshot), None if run is None else check_name("run", run)
-    purpose, policy = check_purpose(frozen, purpose), frozen.policy(view)
-    policy, private = policy._replace(redistributable=policy.redistributable or redistributable), frozen.is_raw(view)
-    cut = Cut(shard_size) if shard_size else Cut.bounded(frozen, SHARD_DOCUMENTS, SHARD_BYTES)
-
-    def gate(at: View) -> Decision:
-        return require_some(at, frozen, decide(at, frozen.members, policy, purpose))
-
-    output = ExportFolder(target, private)
+    check_purpose(frozen, purpose)
+    request = Request(format, tokenizer, eos, shuffle, split, shard_size, redistributable, run)
+    if refresh:
+        Earlier.require(target)
+    output = ExportFolder(target, frozen.is_raw(view), refresh=refresh)
     with output.claimed():
-        drafts = _Drafts(view, frozen, output.draft, format, cut, jobs)
+        view = store.view()
+        earlier = Earlier(view, frozen, target) if refresh else None
+        work = _Export(view, frozen, earlier.request(request) if earlier else request, earlier, output.draft, jobs)
         while True:
             try:
-                drafts.update(view, gate(view).admitted, progress)
+                work.update(view, progress)
+                head, view = view.head, store.view()
+                if view.head != head:  # most of what others changed meanwhile is caught up with outside the lock
+                    work.update(view)
                 break
             except DamagedError:  # try again if an erasure replaced a pack while the workers read it
                 erased, view = view.erased, store.view()
                 if view.erased == erased:
                     raise
         with store.transaction() as transaction:
-            decision = gate(transaction)
-            drafts.update(transaction, decision.admitted)
-            shards = drafts.named()
-            entries = [_entry(transaction, name, *each) for name, each in shards.items()]
+            work.update(transaction)
             note = {"folder": str(target), **({"approved_by": approved_by} if approved_by else {})}
-            entry = new_entry(transaction, frozen, decision.admitted, run, format, note)
-            entry |= {"shards": entries, "redistributable": policy.redistributable}
-            entry["withheld"] = dict(decision.withheld.items())
-            identity = record_delivery(transaction, entry, decision.admitted)
-            companions = write_card_and_credits(
-                transaction, frozen, decision.admitted, drafts.layout, shards, output.draft
-            )
-            output.require_empty()
-            said = f"Export {len(decision.admitted):,} documents of {frozen.name} as {format}"
-            commit = transaction.commit("export", message or said)
-            manifests = write_manifest(transaction, identity, companions, output.draft)
-            output.publish({name: shard.path for name, (_, shard) in shards.items()} | companions | manifests)
-    for warning in dict.fromkeys(shard.warning for _, shard in shards.values() if shard.warning):
+            identity, written = work.publish(transaction, output, note, message)
+            done = _describe(transaction, identity, target, written)
+    for warning in dict.fromkeys(shard.warning for shard in work.drafts.shards.values() if shard and shard.warning):
         warnings.warn(warning, stacklevel=2)
-    files, private = [str(target / name) for name in shards], private and isinstance(target, Path)
+    if earlier:
+        done.deleted = [str(target / name) for name in _listed(earlier.entry) if str(target / name) not in done.files]
+        if earlier.entry["format"] == "megatron" and done.rewritten:
+            warnings.warn(
+                "give Megatron a new --data-cache-path: it would reuse indexes of the old files", stacklevel=2
+            )
+    else:
+        done.rewritten = None
+    return done
+
+
+def _listed(entry: refs.Export) -> Iterator[str]:
+    format = FORMATS[entry["format"]]
+    for shard in entry["shards"]:
+        yield from (shard["name"].removesuffix(format.suffix) + each for each in [format.suffix, *format.beside][:2])
+
+
+def _describe(view: View, identity: str, target: Location, written: Mapping[str, Location]) -> Exported:
+    entry, splits = view[refs.EXPORT / identity], dict[str, int]()
+    for shard in entry["shards"]:
+        split = shard["slots"][0] if "slots" in shard else "train"
+        splits[split] = splits.get(split, 0) + shard["documents"]
     return Exported(
-        identity, frozen.name, len(decision.admitted), decision.withheld, files, str(target), private, commit.hex()
+        identity,
+        entry["snapshot"],
+        entry["documents"],
+        entry.get("withheld", {}),
+        [str(target / name) for name in _listed(entry)],
+        str(target),
+        find_snapshot(view, entry["snapshot"]).is_raw(view) and isinstance(target, Path),
+        view.commits[view.refs[refs.EXPORT / identity].commit].hex(),
+        splits,
+        entry.get("tokens"),
+        [str(target / name) for name in _listed(entry) if name in written],
     )
 
 
-def _entry(transaction: Transaction, name: str, piece: Piece, shard: Shard) -> refs.ShardEntry:
-    members = members_of(piece.parts)
-    return {"name": name, "digest": shard.digest, "documents": len(members), "set": transaction.pack(members)}
+class _Export:
+    """One export in the making: first its drafts, outside the store's lock, and then its entry."""
+
+    def __init__(
+        self, view: View, frozen: Snapshot, request: Request, earlier: Earlier | None, draft: Location, jobs: Jobs
+    ) -> None:
+        self.frozen, self.request, self.earlier = frozen, request, earlier
+        format, encoder = request.checked()
+        admitted = self._gate(view).admitted
+        if encoder:
+            require_text(view, frozen, admitted)
+        layout = Layout(format, {}, view.folder.commit(frozen.commit).content["time"], draft, encoder=encoder)
+        if earlier:
+            self.orders, self.drafts = earlier.places.stored, earlier.drafts(layout, jobs)
+        else:
+            self.orders = plan_splits(view, frozen, request.shuffle, request.split, jobs)
+            orders = {name: Order(view, stored) for name, stored in self.orders.items()}
+            layout, spans = (
+                layout._replace(tokenizer=request.tokenizer_name),
+                spans_of(orders, request.shard_size or usual_size(frozen)),
+            )
+            self.drafts = Drafts(view, frozen, layout, orders, spans, jobs)
+
+    def _gate(self, view: View) -> Decision:
+        policy = self.frozen.policy(view)
+        self.redistributable = policy.redistributable or self.request.redistributable
+        policy = policy._replace(redistributable=self.redistributable)
+        return require_some(
+            view, self.frozen, decide(view, self.frozen.members, policy, self.frozen.content["purpose"])
+        )
+
+    def update(self, view: View, progress: Progress | None = None) -> None:
+        decision = self._gate(view)
+        self.members, self.withheld = decision.admitted, dict[str, int](decision.withheld.items())
+        bounds = {"split": self.drafts.members} if self.request.split else {}
+        for reason, within in (bounds | ({"earlier": self.earlier.members} if self.earlier else {})).items():
+            if outside := self.members - within:
+                self.members, self.withheld[reason] = self.members & within, len(outside)
+        if not self.members:
+            raise RefusedError("every document of this export is withheld: delete its folder", withheld=self.withheld)
+        self.drafts.update(view, self.members, progress)
+
+    def _entry(self, transaction: Transaction, note: Mapping[str, str]) -> tuple[refs.Export, dict[str, Location]]:
+        layout, earlier = self.drafts.layout, self.earlier
+        note = {**note, "tokenizer": layout.tokenizer} if layout.encoder else note
+        entry = new_entry(transaction, self.frozen, self.members, self.request.run, layout.format, note)
+        shards, files = enter_shards(transaction, self.drafts, earlier.shards if earlier else {})
+        entry |= {"shards": shards, "redistributable": self.redistributable, "withheld": self.withheld}
+        entry["orders"] = {name: transaction.put_object(order) for name, order in self.orders.items()}
+        if self.request.split:
+            entry["held_out"] = dict(self.request.split)
+        if layout.encoder:
+            entry["tokenizer"] = layout.encoder.stored()
+            entry["tokens"] = count_tokens(transaction, self.drafts, shards)
+        if earlier:
+            entry["replaces"] = earlier.places.export
+        return entry, files
+
+    def _credits(self) -> Iterator[bytes]:
+        for shard in filter(None, map(self.drafts.shards.get, self.drafts.spans)):
+            with shard.credits.open("rb") as lines:
+                yield from iter(partial(lines.read, CHUNK), b"")
+
+    def publish(
+        self, transaction: Transaction, output: ExportFolder, note: Mapping[str, str], message: str | None
+    ) -> tuple[str, dict[str, Location]]:
+        """Commit, and move the files into place. Returns the entry's id, and the shards' new files."""
+        earlier, layout = self.earlier, self.drafts.layout
+        if earlier and earlier.is_current(self.members, self.drafts, self.request.run):
+            return earlier.places.export, {}
+        entry, written = self._entry(transaction, note)
+        identity, contents = (
+            record_delivery(transaction, entry, self.members),
+            Contents.of(transaction, self.drafts, entry, self.members),
+        )
+        credits = (
+            credits_kept(transaction, earlier.checked(ATTRIBUTION), earlier.members - self.members)
+            if earlier and ATTRIBUTION in earlier.digests
+            else self._credits()
+        )
+        companions = write_card_and_credits(transaction, contents, credits, credit_parents=not earlier)
+        if layout.encoder:
+            write_new(companions.setdefault(TOKENIZER, output.draft / TOKENIZER), layout.encoder.file.definition)
+        output.require_empty()
+        said = f"{len(self.members):,} documents of {self.frozen.name} as {layout.format}"
+        said = f"Refresh export {earlier.places.export}: {said}" if earlier else f"Export {said}"
+        transaction.commit("export", message or said)
+        files = written | companions | write_manifest(transaction, identity, contents, companions)
+        if earlier:
+            held = {*files, *(name for shard in entry["shards"] for name in files_of(shard))}
+            indexes = [name for shard in entry["shards"] for name in shard.get("beside", ()) if name in written]
+            output.replace(files, [SIGNED, *indexes, *(name for name in earlier.digests if name not in held)])
+        else:
+            output.publish(files)
+        return identity, written

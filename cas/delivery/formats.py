@@ -3,20 +3,26 @@
 `export`, its `--format` option, the shards' names and the dataset card all follow that table.
 """
 
-from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator
+from array import array
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from gzip import GzipFile
+from io import BufferedReader
 from tempfile import SpooledTemporaryFile
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote
 from uuid import UUID
 
+import cbor2
 import orjson
 
 from cas.core.media import CHAT
 from cas.core.times import iso
+from cas.delivery import token_files
 from cas.delivery.columns import Columns, Shape
 from cas.delivery.rows import BYTES, Piece, Row, attributed_entries
+from cas.delivery.tokenizing import Encoder
 from cas.ingest.bodies import chunks_of
 from cas.snapshots.attribution import Attribution
 from cas.steps.pii.masking import catch_up
@@ -38,12 +44,34 @@ class Layout(NamedTuple):
     columns: Columns
     time: int  # the snapshot's, for records that have no fetch time
     folder: Location  # where shards and temporary files are written
+    twins: bool = False  # whether each JSONL shard has a Parquet twin, since `datasets` would misread it
+    encoder: Encoder | None = None
+    tokenizer: str = ""  # its name for nanotron
+
+
+class Filled(NamedTuple):
+    path: Location
+    lengths: "array[int]"  # each document's tokens
+
+
+def _as_rows(_layout: Layout, _piece: Piece, rows: Iterator[Row]) -> Iterator[Any]:
+    return rows
 
 
 class Format(NamedTuple):
+    """A document becomes an *item*, by default its row. Items wait on disk if they are shuffled, and fill shards."""
+
     suffix: str
-    # Fills one shard, always with the same bytes for the same piece, and leaves the file open. It may return a warning.
-    write: Callable[[BinaryIO, Layout, Piece, Iterator[Row]], str | None]
+    # Fills one shard, always with the same bytes for the same items, and leaves the file open. It may return a warning.
+    write: Callable[[BinaryIO, Layout, Iterator[Any]], str | None]
+    items: Callable[[Layout, Piece, Iterator[Row]], Iterator[Any]] = _as_rows
+    pack: Callable[[Any], bytes] = cbor2.dumps
+    unpack: Callable[[bytes], Any] = cbor2.loads
+    media_type: str = "application/octet-stream"
+    tokens: bool = False  # whether an item is an array of tokens
+    # By suffix, what writes each file that goes with a filled shard. The first is its index.
+    beside: Mapping[str, Callable[[BinaryIO, Layout, Filled], None]] = {}
+    split_folders: bool = False  # whether its loader takes a whole folder, so that each split needs its own
     columns: tuple[str, ...] | None = None  # those that it writes and the card declares, of `rows.py`'s; None for all
     reads_rows: bool = True  # if not, it reads the piece's records itself
     binary_dtype: str = "binary"  # the type that the dataset card gives for a column of bytes
@@ -54,8 +82,8 @@ def json_line(row: Row) -> bytes:
     return orjson.dumps(row, lambda body: b64encode(body).decode(), orjson.OPT_APPEND_NEWLINE)
 
 
-def _write_jsonl(file: BinaryIO, _layout: Layout, _: Piece, rows: Iterator[Row]) -> str | None:
-    if max(map(file.write, map(json_line, rows))) > _ARROW_LONGEST_LINE:
+def _write_jsonl(file: BinaryIO, _layout: Layout, lines: Iterator[bytes]) -> str | None:
+    if max(map(file.write, lines)) > _ARROW_LONGEST_LINE:
         return "some rows are over 1 MB, which `datasets` may not read as JSONL: use Parquet there"
     return None
 
@@ -72,7 +100,7 @@ def _row_groups(rows: Iterable[Row]) -> Iterator[list[Row]]:
         yield group
 
 
-def _write_parquet(file: BinaryIO, layout: Layout, _: Piece, rows: Iterator[Row]) -> None:
+def _write_parquet(file: BinaryIO, layout: Layout, rows: Iterator[Row]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -96,6 +124,12 @@ def _write_parquet(file: BinaryIO, layout: Layout, _: Piece, rows: Iterator[Row]
             writer.write_table(pa.table({name: values(group, name) for name in columns}, schema=schema))
 
 
+def _write_twin(file: BinaryIO, layout: Layout, shard: Filled) -> None:
+    with shard.path.open("rb") as lines:
+        rows = map(orjson.loads, BufferedReader(lines))  # type: ignore[type-var]
+        _write_parquet(file, layout, (row | {BYTES: b64decode(row[BYTES])} if BYTES in row else row for row in rows))
+
+
 def _one_line(text: str) -> str:
     return quote(text, _PRINTABLE + " ", errors="replace")
 
@@ -112,11 +146,12 @@ def _warc_headers(attribution: Attribution, entry: Entry, url: str | None, time:
     return headers | ({"Prov-License": _one_line(attribution.license)} if attribution.license else {})
 
 
-def _write_warc(file: BinaryIO, layout: Layout, piece: Piece, _rows: Iterator[Row]) -> None:
-    """A fetch is a response, a step's output a conversion, and an import a resource."""
+def _warc_records(layout: Layout, piece: Piece, _rows: Iterator[Row]) -> Iterator[Iterable[bytes]]:
+    """Each in chunks. A fetch is a response, a step's output a conversion, and an import a resource."""
     from warcio.statusandheaders import StatusAndHeaders
     from warcio.warcwriter import WARCWriter
 
+    spool = partial(SpooledTemporaryFile, CHUNK, dir=disk_for(layout.folder))
     for at, attribution, entry, segment in attributed_entries(piece):
         record, headers = entry.record, _warc_headers(attribution, entry, piece.url(entry.record), layout.time)
         kind, http, content_type = "conversion" if "parents" in record else "resource", None, _one_line(record["type"])
@@ -129,7 +164,7 @@ def _write_warc(file: BinaryIO, layout: Layout, piece: Piece, _rows: Iterator[Ro
             kept = kept if piece.raw else [pair for pair in kept if pair[0].lower() in _OF_CONTENT]
             http = StatusAndHeaders(f"{record['status']} OK", [*kept, ("Content-Length", str(size))])
             kind, http.protocol, content_type = "response", "HTTP/1.1", ""
-        with SpooledTemporaryFile(CHUNK, dir=disk_for(layout.folder)) as payload:
+        with spool() as payload, spool() as file:
             for chunk in chunks:
                 payload.write(chunk)
             payload.seek(0)
@@ -140,10 +175,74 @@ def _write_warc(file: BinaryIO, layout: Layout, piece: Piece, _rows: Iterator[Ro
                 writer.write_record(
                     writer.create_warc_record(uri, kind, payload, size, content_type, headers, http_headers=http)
                 )
+            file.seek(0)
+            yield iter(partial(file.read, CHUNK), b"")
+
+
+def _write_warc(file: BinaryIO, _layout: Layout, records: Iterator[Iterable[bytes]]) -> None:
+    for chunks in records:
+        file.writelines(chunks)
+
+
+def _encoder(layout: Layout) -> Encoder:
+    assert layout.encoder
+    return layout.encoder
+
+
+def _tokens(layout: Layout, _piece: Piece, rows: Iterator[Row]) -> Iterator[bytes]:
+    encode = _encoder(layout).encode
+    return (encode(row["text"]).tobytes() for row in rows)
+
+
+def _token_format(suffix: str, beside: Mapping[str, Callable[["array[int]", int, str], bytes]]) -> Format:
+    def write(make: Callable[["array[int]", int, str], bytes], file: BinaryIO, layout: Layout, shard: Filled) -> None:
+        file.write(make(shard.lengths, _encoder(layout).width, layout.tokenizer))
+
+    writers = {ending: partial(write, make) for ending, make in beside.items()}
+    return Format(
+        suffix,
+        lambda file, _, items: file.writelines(items),
+        _tokens,
+        bytes,
+        bytes,
+        tokens=True,
+        beside=writers,
+        columns=(),
+    )
 
 
 FORMATS = {
-    "jsonl": Format(".jsonl", _write_jsonl, binary_dtype="string"),
-    "parquet": Format(".parquet", _write_parquet),
-    "warc": Format(".warc.gz", _write_warc, columns=(), reads_rows=False),
+    "jsonl": Format(
+        ".jsonl",
+        _write_jsonl,
+        lambda _layout, _piece, rows: map(json_line, rows),
+        bytes,
+        bytes,
+        "application/jsonlines",
+        binary_dtype="string",
+    ),
+    "parquet": Format(".parquet", _write_parquet, media_type="application/x-parquet"),
+    "warc": Format(
+        ".warc.gz",
+        _write_warc,
+        _warc_records,
+        b"".join,
+        lambda data: [data],
+        "application/warc",
+        columns=(),
+        reads_rows=False,
+    ),
+    "megatron": _token_format(".bin", {".idx": token_files.megatron_index}),
+    "nanotron": _token_format(
+        ".ds", {".ds.index": token_files.datatrove_index, ".ds.metadata": token_files.datatrove_metadata}
+    )._replace(split_folders=True),
 }
+
+
+def beside(layout: Layout) -> Mapping[str, Callable[[BinaryIO, Layout, Filled], None]]:
+    return {".parquet": _write_twin} if layout.twins else FORMATS[layout.format].beside
+
+
+def loaded_as(layout: Layout) -> Format:
+    """The format of the files that the card and the Croissant file give to loaders."""
+    return FORMATS["parquet" if layout.twins else layout.format]

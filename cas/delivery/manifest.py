@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from cas.core import refs
 from cas.core.encoding import Object, blob_id
 from cas.core.errors import DamagedError
-from cas.delivery.shards import digest_of
+from cas.delivery.contents import Contents
+from cas.delivery.export_folder import is_half_refreshed
 from cas.parallel.pool import Jobs, mapper_for
 from cas.rights.forms import read_limited
 from cas.snapshots.snapshot import find_snapshot
 from cas.store.keys.statements import open_statement, sign_statement
-from cas.store.storage import Location, locate, write_new
+from cas.store.storage import Location, digest_of, listing, locate, write_new
 from cas.store.store import PathLike
 from cas.store.view import View
 
@@ -20,20 +21,37 @@ MANIFEST, SIGNED = "manifest.json", "manifest.cose"
 _LARGEST = 256 << 20
 
 
+def files_of(shard: refs.ShardEntry) -> dict[str, bytes]:
+    """The names and digests of a shard and the files that go with it."""
+    return {shard["name"]: shard["digest"], **shard.get("beside", {})}
+
+
+def _listed(shard: refs.ShardEntry) -> Object:
+    listed: Object = {"name": shard["name"], "documents": shard["documents"], "slots": shard["slots"]}
+    if blocks := shard.get("lengths"):
+        return listed | {"tokens": sum(tokens for _, tokens in blocks), "lengths": [each.hex() for each, _ in blocks]}
+    return listed
+
+
 def write_manifest(
-    view: View, export: str, companions: Mapping[str, Location], folder: Location
+    view: View, export: str, contents: Contents, companions: Mapping[str, Location]
 ) -> dict[str, Location]:
     """Write and sign the manifest of an export, which the head commit must have recorded."""
-    entry = view[refs.EXPORT / export]
+    entry, folder = view[refs.EXPORT / export], contents.layout.folder
     stated = ("snapshot", "purpose", "run", "policy", "format", "documents", "withheld", "redistributable")
-    manifest = {
+    manifest: Object = {
         "export": export,
         "store": view.commits[0].hex(),
         "commit": view.head.hex(),
         "snapshot_id": find_snapshot(view, entry["snapshot"]).id.hex(),
         **{key: entry.get(key) for key in stated},
-        "shards": [{"name": each["name"], "documents": each["documents"]} for each in entry["shards"]],
-        "blake3": {each["name"]: each["digest"].hex() for each in entry["shards"]}
+        **{key: entry.get(key) for key in ("held_out", "tokenizer", "tokens", "replaces") if key in entry},
+        "orders": {
+            name: {"id": each.hex(), "seed": view.object(each)["seed"]} for name, each in entry["orders"].items()
+        },
+        "columns": contents.layout.columns,
+        "shards": list(map(_listed, entry["shards"])),
+        "blake3": {name: digest.hex() for each in entry["shards"] for name, digest in files_of(each).items()}
         | {name: digest_of(path).hex() for name, path in companions.items()},
     }
     write_new(folder / MANIFEST, _as_json(manifest))
@@ -53,16 +71,24 @@ class ExportChecked:
     problems: list[str]
 
 
-def check_export(folder: PathLike, *, trust: str | None = None, jobs: Jobs = None) -> ExportChecked:
-    """Check a folder against its signed manifest, with no store. Without `trust`, the user's trusted roots count."""
-    root = locate(folder)
+def read_manifest(root: Location, trust: str | None) -> tuple[str, Object, dict[str, str]]:
+    """The signer, the manifest, and the digests of the files."""
     statement = open_statement("manifest", read_limited(root / SIGNED, _LARGEST, "the manifest"), trust, "writer")
     try:
         manifest = json.loads(statement.content["manifest"])
         digests = {**manifest["blake3"], MANIFEST: blob_id(statement.content["manifest"]).hex()}
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise DamagedError(f"{root / SIGNED} does not hold a manifest: get it again from the exporter") from error
-    present = {each.name for each in root.iterdir()} - {SIGNED}
+    return statement.name, manifest, digests
+
+
+def check_export(folder: PathLike, *, trust: str | None = None, jobs: Jobs = None) -> ExportChecked:
+    """Check a folder against its signed manifest, with no store. Without `trust`, the user's trusted roots count."""
+    root = locate(folder)
+    if is_half_refreshed(root):
+        raise DamagedError(f"a refresh of {root} was cut short: run `prov export --refresh` there again")
+    signer, manifest, digests = read_manifest(root, trust)
+    present = {name for name, _ in listing(root)} - {SIGNED}
     # Only names that the folder lists are opened, so a manifest cannot point outside it.
     listed = sorted(name for name in present if name in digests and (root / name).is_file())
     actual = dict(zip(listed, mapper_for(jobs)(digest_of, [root / name for name in listed]), strict=True))
@@ -71,4 +97,4 @@ def check_export(folder: PathLike, *, trust: str | None = None, jobs: Jobs = Non
         *(f"{name} has changed" for name, digest in actual.items() if digest.hex() != digests[name]),
         *(f"{name} is not in the manifest" for name in sorted(present - digests.keys()) if not name.startswith(".")),
     ]
-    return ExportChecked(not problems, statement.name, manifest, problems)
+    return ExportChecked(not problems, signer, manifest, problems)

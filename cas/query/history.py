@@ -10,10 +10,11 @@ from cas.core.commits import Commit, ListedKey
 from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.names import PIN_FIELDS
-from cas.core.sets import Members, by_segment, union
+from cas.core.sets import Members, union
 from cas.core.signing import fingerprint
 from cas.core.times import iso
 from cas.core.vocabulary import Reason
+from cas.query.places import Places
 from cas.query.show import Shown, describe
 from cas.rights.gate import source_name
 from cas.rights.selectors import UrlRules
@@ -159,10 +160,7 @@ def delivery(view: View, name: str) -> Delivered:
 
 
 def shards_holding(view: View, export: str, members: Members) -> dict[str, Members]:
-    shards = view[refs.EXPORT / export]["shards"]
-    roots = {view.roots[number] for number, _ in by_segment(members)}
-    near = (shard for shard in shards if not roots.isdisjoint(root for root, _ in shard["set"]))
-    return {shard["name"]: held for shard in near if (held := view.unpack(shard["set"]) & members)}
+    return Places(view, export).holding(members)
 
 
 def exports_of(view: View, members: Members) -> list[LineageExport]:

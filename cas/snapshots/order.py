@@ -7,7 +7,7 @@
 
 Slots count the snapshot's frozen members, so a document that is withheld or erased keeps its slot, which the caller
 skips. The shuffle is a permutation that is computed for one slot at a time, in either direction: it needs no memory,
-and is the same everywhere. `cas.delivery.splits.held_out` gives the `held_out` sets.
+and is the same everywhere. `cas.delivery.splits.plan_splits` is `plan` for shares held out.
 """
 
 from bisect import bisect_right
@@ -114,8 +114,12 @@ class Order:
         return self._starts[-1]
 
     @property
+    def shuffled(self) -> bool:
+        return self._shuffle is not None
+
+    @property
     def members(self) -> Members:
-        return union(lift(*row) for layer in self._layers[:1] for row in layer.rows)
+        return union(lift(*row) for layer in self._layers for row in layer.rows)
 
     def copies(self, members: Members) -> int:
         """How many slots these records have."""
@@ -127,12 +131,16 @@ class Order:
             if number in segments
         )
 
+    def unshuffled(self, slots: Sequence[int]) -> Sequence[int]:
+        """The slots that these would be without a seed. Repeats come after all first copies there."""
+        return self._shuffle(slots, back=True) if self._shuffle else slots
+
     def records(self, slots: Sequence[int]) -> list[int]:
         """The address in each of these slots."""
         if slots and not 0 <= min(slots) <= max(slots) < len(self):
             raise IndexError("no such slot")
         found = []
-        for index in self._shuffle(slots, back=True) if self._shuffle else slots:
+        for index in self.unshuffled(slots):
             rows, starts, _ = self._layers[layer := bisect_right(self._starts, index) - 1]
             rank = (index - self._starts[layer]) % starts[-1]
             number, positions = rows[row := bisect_right(starts, rank) - 1]
@@ -140,7 +148,7 @@ class Order:
         return found
 
     def slots(self, members: Members) -> tuple[list[int], list[int]]:
-        """Two lists of one length: an address and a slot for each place of these records, in no stated order."""
+        """An address and a slot for each place of these records, in two lists. A repeat follows its first copy."""
         segments, addresses, indexes = dict(by_segment(members)), list[int](), list[int]()
         for first, (rows, starts, times) in zip(self._starts, self._layers, strict=False):
             for start, (number, positions) in zip(starts, rows, strict=False):

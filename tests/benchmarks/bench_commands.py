@@ -25,6 +25,7 @@ import cas
 sys.path.append(str(Path(__file__).parents[1]))
 from loopback_site import serve
 from samples import page, prose, robots, write_jsonl, write_warc
+from tokenizer_samples import EOS, byte_tokenizer
 
 CALL = """
 import collections, sys, time
@@ -60,9 +61,15 @@ class Names:
         raw = shape.policy == "raw"  # media files, which fit no row
         self.raw_options = "--format warc --approved-by Counsel" * raw
         self.raw_arguments = 'format="warc", approved_by="Counsel"' * raw
+        self.token_options = f"--format megatron --tokenizer {byte_tokenizer('bytes.json')} --eos {EOS}"
+        self.token_arguments = f'format="megatron", tokenizer="bytes.json", eos="{EOS}"'
 
     def __getitem__(self, name):
         return getattr(self, name)
+
+    @property
+    def token_file(self):
+        return min(Path("tokens").glob("*.bin"))
 
     @property
     def record(self):

@@ -39,6 +39,8 @@ EVERY_COMMAND = """
   pin v1 --run r1                                 | pin(store, "v1", run="r1")
   export v1 -o out --run r1 {raw_options}         | export(store, "v1", "out", run="r1", {raw_arguments})
   check --export out                              | check_export("out")
+  export {rows} -o tokens {token_options}         | export(store, "{rows}", "tokens", {token_arguments})
+= blame {token_file} --tokens 0:100               | blame(store, "{token_file}", (0, 100))
   -                                               | Reader(store, "{rows}")
   link people.csv                                 | link(store, "people.csv")
 = status                                          | status(store)

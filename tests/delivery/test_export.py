@@ -44,7 +44,7 @@ def given(store):
 
 
 def test_one_entry_in_the_table_adds_a_format(store, given, prov, monkeypatch):
-    def write_urls(file, layout, piece, rows):
+    def write_urls(file, layout, rows):
         file.writelines(f"{row['url']}\n".encode() for row in rows)
 
     monkeypatch.setitem(formats.FORMATS, "urls", formats.Format(".txt", write_urls))
@@ -77,7 +77,7 @@ def test_rows_hold_the_text_and_its_provenance(store, given, prov):
 def test_bytes_do_not_depend_on_jobs(store, given, format):
     for jobs in (1, 3):
         cas.export(store, "v1", f"out{jobs}", format=format, shard_size=8, jobs=jobs)
-    assert contents("out1") == contents("out3") and len(contents("out1")) == 6
+    assert contents("out1") == contents("out3") and len(contents("out1")) == 7
 
 
 @pytest.mark.parametrize("erase", [False, True])
@@ -116,7 +116,7 @@ def test_refusals_leave_nothing(store, given, prov):
 
 def test_a_failure_publishes_nothing_and_a_retry_works(store, given, monkeypatch):
     with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
-        patched.setattr(exporting, "write_card_and_credits", lambda *_: 1 / 0)
+        patched.setattr(exporting, "write_card_and_credits", lambda *_, **__: 1 / 0)
         cas.export(store, "v1", "out")
     assert not Path("out").exists() and not store.view().ref_names(refs.EXPORT)
     Path("out/.unfinished/killed").mkdir(parents=True)

@@ -12,6 +12,7 @@ import click
 import pytest
 from markdown_it import MarkdownIt
 from samples import write_jsonl
+from tokenizer_samples import byte_tokenizer
 
 import cas
 from cas.rights.gate import REASONS
@@ -131,6 +132,7 @@ grant draft press; grant add grant.toml; grant list; grant show press; grant doc
 purpose; purpose add teaching; crawlers; run extract pii; review; review --approve --kind sample; link people.csv
 import-step rows.jsonl --name mine --version 1 --field parents=from; run pii
 snapshot v1; diff v1 v1; check v1; pin v1 --run r; export v1 -o shards; check --export shards
+export v1 -o tokens --format megatron --tokenizer bytes.json --eos <|end|>; blame tokens/train-00000-of-00001.bin
 query 'SELECT id FROM documents'; query 'FROM documents' -o answer.parquet
 log; log https://harbour.example/knots; log --run r; show {record}; ls -o all.parquet; find --domain harbour.example
 remove --domain harbour.example --reason asked; rules; receipt {rule}; restore {rule}
@@ -166,6 +168,7 @@ def silent_site():
 def test_json_keys_are_listed(prov, silent_site, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("grant.toml").write_text(GRANT)
+    byte_tokenizer("bytes.json")
     Path("people.csv").write_text("dob,zip\n1980-03-04,94107\n")
     latest, seen = {"site": silent_site}, set()
     for line in re.split(r"; |\n", TOUR.strip()):

@@ -2,9 +2,11 @@ import base64
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
-from samples import page, prose, robots, write_jsonl, write_warc
+import yaml
+from samples import page, prose, robots, texts, write_jsonl, write_warc
 
 import cas
 
@@ -95,3 +97,49 @@ def test_the_cache_does_not_bring_back_an_erased_row(datasets, store, format, tm
     assert loaded() == [row["url"] for row in given]
     cas.remove(store, "url", given[0]["url"], reason="asked", erase=True)
     assert loaded() == [row["url"] for row in given[1:]]
+
+
+@pytest.mark.parametrize("format", ["jsonl", "parquet"])
+@pytest.mark.parametrize(
+    "answers",
+    [[4, "Oslo", "007", "12", "true", '"a"'], ["1999-04-01", "2004-10-31"], ["1999-04-01T10:00:00Z"], ["007", "8"]],
+)
+def test_values_load_as_they_went_in(store, datasets, format, answers):
+    given = [{"question": f"Question {n}?", "answer": answer} for n, answer in enumerate(answers)]
+    cas.add(store, write_jsonl("a.jsonl", given), license="CC0-1.0")
+    cas.snapshot(store, "v1", policy="raw")
+    done = cas.export(store, "v1", "out", format=format)
+    assert list(datasets.load_dataset("out", split="train", cache_dir="cache")["answer"]) == answers
+    if format == "jsonl":
+        assert [json.loads(line)["answer"] for line in Path(done.files[0]).read_text().splitlines()] == answers
+        assert bool([*Path("out").glob("*.parquet")]) == (answers != ["007", "8"]) and cas.check_export("out").ok
+
+
+@pytest.mark.parametrize("format", ["jsonl", "parquet"])
+def test_the_card_and_the_croissant_file_describe_the_splits(store, datasets, format):
+    mlcroissant = pytest.importorskip("mlcroissant")
+    cas.add(store, write_jsonl("a.jsonl", texts(30)), license="CC-BY-4.0")
+    cas.add(store, write_jsonl("b.jsonl", texts(10, "other")), license="ODC-By-1.0")
+    cas.run(store, ["quality"], jobs=1)
+    cas.snapshot(store, "v1", policy="raw")
+    done = cas.export(store, "v1", "out", format=format, split={"validation": 0.25}, shuffle=1, shard_size=12)
+    loaded, described = datasets.load_dataset("out", cache_dir="cache"), mlcroissant.Dataset("out/croissant.json")
+    assert {name: len(rows) for name, rows in loaded.items()} == done.splits and len(done.splits) == 2
+    assert not described.metadata.issues.errors
+    for name, rows in loaded.items():
+        records = [(each[f"{name}/id"].decode(), each[f"{name}/text"].decode()) for each in described.records(name)]
+        assert sorted(records) == sorted(zip(rows["id"], rows["text"], strict=True))
+    assert (
+        len(datasets.load_dataset("out", data_files=Path(done.files[0]).name, split="train", cache_dir="cache")) == 12
+    )
+    front = next(yaml.safe_load_all(Path("out/README.md").read_text()))
+    assert (front["license"], front["language"][0]) == (["cc-by-4.0", "odc-by"], "en")
+
+
+def test_the_croissant_file_of_an_archive_is_valid(store):
+    mlcroissant = pytest.importorskip("mlcroissant")
+    cas.add(store, write_jsonl("a.jsonl", texts(3)), license="MIT")
+    cas.snapshot(store, "v1", policy="raw")
+    cas.export(store, "v1", "out", format="warc")
+    (files,) = mlcroissant.Dataset("out/croissant.json").metadata.file_sets
+    assert files.includes == ["train-*.warc.gz"]

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from blake3 import blake3
+
 from cas.store.storage import disk
 from cas.store.storage.disk import unique_name
 from cas.store.storage.s3 import Download, S3Path, Status, Upload
@@ -73,6 +75,14 @@ def write_new(path: Location, data: bytes, mode: int = 0o666) -> None:
         path.put_if(data, None)
     else:
         disk.write_new(path, data, mode)
+
+
+def digest_of(path: Location) -> bytes:
+    hasher = blake3()
+    with path.open("rb") as file:
+        while chunk := file.read(4 << 20):
+            hasher.update(chunk)
+    return hasher.digest()
 
 
 def copy_file(source: Location, target: Location) -> None:

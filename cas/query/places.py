@@ -1,0 +1,141 @@
+"""Where documents lie in an export: in which shard and, in a file of tokens, in which range. It is all arithmetic.
+
+    places = Places(view, export_id)
+    places.within(shard, 1000, 2000)     # the documents that these tokens of a shard's file belong to
+    places.documents(shard)              # all of them in turn, so that item N is sequence N of Megatron's index
+    places.of(members)                   # where these records lie
+    token_ranges(view, members)          # the same over every export, as `find` and `remove` print it
+
+Records that were erased after the export keep their places.
+"""
+
+import sys
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from itertools import accumulate
+from typing import NamedTuple, TypedDict
+
+from cas.core import refs
+from cas.core.ids import ObjectId
+from cas.core.sets import Members
+from cas.snapshots.order import TRAIN, Order
+from cas.store.graph import ranked
+from cas.store.view import View
+
+BLOCK = 1 << 16  # the slots of one object of lengths
+_AT_ONCE = 1 << 20
+
+
+class Place(NamedTuple):
+    at: int  # the record's address
+    file: str  # the shard's name
+    start: int  # in tokens
+    end: int
+
+
+class TokenRange(TypedDict):
+    file: str
+    start: int
+    end: int
+    export: str
+
+
+def little_endian(lengths: "array[int]") -> "array[int]":
+    """To or from the stored byte order, in place."""
+    if sys.byteorder == "big":
+        lengths.byteswap()
+    return lengths
+
+
+def tokens_in(shard: refs.ShardEntry) -> int:
+    return sum(tokens for _, tokens in shard.get("lengths", ()))
+
+
+class Places:
+    """`shards` are the entry's, by name. Those of format 1 are given the slots that their sets imply."""
+
+    def __init__(self, view: View, export: str) -> None:
+        self._view, self.export, self.entry = view, export, view[refs.EXPORT / export]
+        self.shards: dict[str, refs.ShardEntry] = {}
+        start = 0
+        for shard in self.entry["shards"]:
+            self.shards[shard["name"]] = {"slots": (TRAIN, start, start := start + shard["documents"]), **shard}
+            self.shards[shard["name"]].pop("set", None)
+        self._starts = lru_cache(maxsize=4)(self._block_starts)
+
+    @cached_property
+    def stored(self) -> dict[str, refs.Order]:
+        if "orders" not in self.entry:
+            return {TRAIN: {"seed": None, "layers": [(shard["set"], 1) for shard in self.entry["shards"]]}}
+        names = sorted(self.entry["orders"], key=lambda name: (name != TRAIN, name))
+        return {name: self._view.object(self.entry["orders"][name]) for name in names}
+
+    @cached_property
+    def orders(self) -> dict[str, Order]:
+        return {split: Order(self._view, stored) for split, stored in self.stored.items()}
+
+    def lengths(self, block: ObjectId[refs.Lengths]) -> "array[int]":
+        """The tokens in each slot of a block; 0 where a document was withheld."""
+        return little_endian(array("I", self._view.folder.object(block)["lengths"]))
+
+    def _block_starts(self, name: str, block: int) -> list[int]:
+        """The first token of each slot in a block of a shard, and then the block's end."""
+        blocks = self.shards[name]["lengths"]
+        return list(accumulate(self.lengths(blocks[block][0]), initial=sum(tokens for _, tokens in blocks[:block])))
+
+    def within(self, name: str, start: int, end: int) -> Iterator[Place]:
+        """The documents that have any token from `start` up to `end`, in order, each with its whole range."""
+        (split, first, _), passed = self.shards[name]["slots"], 0
+        for block, (_, tokens) in enumerate(self.shards[name]["lengths"]):
+            if max(start, passed) < min(end, passed + tokens):
+                starts = self._starts(name, block)
+                touched = range(max(bisect_right(starts, start) - 1, 0), min(bisect_left(starts, end), len(starts) - 1))
+                held = [each for each in touched if starts[each] < starts[each + 1]]
+                addresses = self.orders[split].records([first + block * BLOCK + each for each in held])
+                for at, each in zip(addresses, held, strict=True):
+                    yield Place(at, name, starts[each], starts[each + 1])
+            passed += tokens
+
+    def documents(self, name: str) -> Iterator[Place]:
+        return self.within(name, 0, tokens_in(self.shards[name]))
+
+    def _slots(self, members: Members) -> Iterator[tuple[int, str, int]]:
+        """Each place of these records, as the address, the shard's name and the offset in its slots."""
+        members = members & self._view.members("export", self.export)
+        for split, order in self.orders.items() if members and self.shards else ():
+            firsts = sorted((each["slots"][1], name) for name, each in self.shards.items() if each["slots"][0] == split)
+            bounds = [first for first, _ in firsts]
+            for start in range(0, len(members), _AT_ONCE):
+                addresses, slots = order.slots(ranked(members, start, start + _AT_ONCE))
+                for slot, at in sorted(zip(slots, addresses, strict=True)):
+                    first, name = firsts[bisect_right(bounds, slot) - 1]
+                    yield at, name, slot - first
+
+    def holding(self, members: Members) -> dict[str, Members]:
+        """The shards that hold any of these records, with those that each holds."""
+        found: dict[str, list[int]] = {name: [] for name in self.shards}
+        for at, name, _ in self._slots(members):
+            found[name].append(at)
+        return {name: Members(held) for name, held in found.items() if held}
+
+    def of(self, members: Members) -> Iterator[Place]:
+        """Each range of tokens that these records have; none unless the export is of tokens."""
+        for at, name, offset in self._slots(members) if "tokenizer" in self.entry and self.shards else ():
+            starts = self._starts(name, offset // BLOCK)
+            yield Place(at, name, starts[offset % BLOCK], starts[offset % BLOCK + 1])
+
+
+def token_ranges(view: View, members: Members) -> list[TokenRange]:
+    """Where these records lie in token files. An export that was refreshed counts as its files are now."""
+    entries, found = dict(view.refs_of(refs.EXPORT)), list[TokenRange]()
+    replaced = {entry.get("replaces") for entry in entries.values()}
+    for name, entry in entries.items():
+        if "tokenizer" in entry and name not in replaced:
+            folder = view.note(entry["note"]).get("folder")
+            for _, file, start, end in Places(view, name).of(members):
+                found.append(
+                    {"file": f"{folder}/{file}" if folder else file, "start": start, "end": end, "export": name}
+                )
+    return found

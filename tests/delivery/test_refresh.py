@@ -1,0 +1,129 @@
+import os
+import signal
+from itertools import count
+from pathlib import Path
+
+import pytest
+from samples import prose, write_jsonl
+from tokenizer_samples import byte_tokenizer
+
+import cas
+from cas.delivery import export_folder
+from cas.delivery.formats import FORMATS
+
+pytestmark = pytest.mark.filterwarnings("ignore:give Megatron")
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and ".unfinished" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files if not path.name.startswith("manifest")}
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("more", [{}, {"shuffle": 5, "split": {"validation": 0.2}}])
+def test_only_the_shard_that_was_hit_is_rewritten(store, corpus, options, format, more):
+    given = options(format) | more | {"shard_size": 15}
+    first = cas.export(store, "v1", "out", run="r1", **given)
+    nodes = {name: os.stat(name).st_ino for name in [*first.files, "out"]}
+    assert (same := cas.export(store, "v1", "out", refresh=True)).id == first.id and same.rewritten == []
+    cas.remove(store, "url", corpus[20]["url"], reason="asked")
+    done = cas.export(store, "v1", "out", refresh=True, jobs=1)
+    assert done.rewritten == [name for name, node in nodes.items() if os.stat(name).st_ino != node]
+    assert len(done.rewritten) == (2 if first.tokens else 1) and done.withheld == {"removed": 1}
+    cas.export(store, "v1", "anew", **given)
+    assert contents("out") == contents("anew")
+    checked = cas.check_export("out")
+    assert checked.ok and [checked.manifest[key] for key in ("export", "replaces", "run")] == [done.id, first.id, "r1"]
+    assert not [name for name in [*os.listdir(), *os.listdir("out")] if name.startswith(".") and name != ".prov"]
+
+
+def test_emptied_shards_and_credits_go_and_nothing_returns(store, corpus, options, prov):
+    first = cas.export(store, "v1", "out", shard_size=20, **options("megatron"))
+    Path("out/mine.txt").write_text("kept")
+    cas.remove(store, "source", "books", reason="ended")
+    done = prov("export", "v1", "-o", "out", "--refresh")
+    assert (done["files"], done["rewritten"], done["deleted"]) == (first.files[4:], [], first.files[:4])
+    assert cas.check_export("out").problems == ["mine.txt is not in the manifest"]
+    assert not Path("out/ATTRIBUTION.txt").exists() and cas.blame(store, first.files[4]).export == done["id"]
+    prov("restore", "--source", "books")
+    cas.remove(store, "url", corpus[50]["url"], reason="asked", erase=True)
+    os.remove(first.files[5])
+    done = cas.export(store, "v1", "out", refresh=True)
+    assert (done.documents, done.withheld["earlier"], done.rewritten) == (19, 40, first.files[4:])
+    assert cas.verify(store).ok
+
+
+def test_a_refresh_changes_no_option(store, corpus, options, prov):
+    cas.export(store, "v1", "out", shuffle=0, **options("megatron"))
+    cas.snapshot(store, "v2", policy="raw")
+    for arguments in (["--shuffle", 1], ["--format", "jsonl"], ["--split", "a=0.1"], ["--redistributable"]):
+        assert "cannot change" in prov("export", "v1", "-o", "out", "--refresh", *arguments, status=2)["error"]
+    prov("export", "v1", "-o", "out", "--refresh", "--tokenizer", byte_tokenizer("other.json", 300), status=2)
+    assert "an export of v1" in prov("export", "v2", "-o", "out", "--refresh", status=2)["error"]
+    assert "no export to refresh" in prov("export", "v1", "-o", "absent", "--refresh", status=2)["error"]
+    assert cas.export(store, "v1", "out", refresh=True, shuffle=0, **options("megatron")).rewritten == []
+    Path("out/tokenizer.json").write_text("{}")
+    assert "has changed" in prov("export", "v1", "-o", "out", "--refresh", status=1)["error"]
+
+
+def test_all_shards_keep_one_schema(store):
+    rows = [
+        {"url": f"https://a.example/{n}", "instruction": prose(n), "output": "Yes." if n else [1]} for n in range(4)
+    ]
+    cas.add(store, write_jsonl("a.jsonl", rows), license="MIT")
+    cas.snapshot(store, "v1", policy="raw")
+    cas.export(store, "v1", "out", format="parquet", shard_size=2)
+    cas.remove(store, "url", rows[0]["url"], reason="asked")
+    cas.export(store, "v1", "out", refresh=True)
+    cas.export(store, "v1", "anew", format="parquet", shard_size=2)
+    assert contents("out") == contents("anew")
+
+
+def killed_at(step, work):
+    """Run `work` in a child that is killed before its nth change to a folder. Says whether it got that far."""
+    if (child := os.fork()) == 0:
+        steps = count()
+
+        def counted(function):
+            return lambda *a, **k: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == step else function(*a, **k)
+
+        for name in ("move", "_exchange", "remove_tree", "sync_folder"):
+            setattr(export_folder, name, counted(getattr(export_folder, name)))
+        try:
+            work()
+        finally:
+            os._exit(0)
+    return os.WIFSIGNALED(os.waitpid(child, 0)[1])
+
+
+@pytest.mark.parametrize("exchanges", [True, False])
+def test_a_crash_leaves_the_old_or_the_new(store, corpus, options, monkeypatch, exchanges):
+    def cannot(*_):
+        raise OSError("Invalid argument")
+
+    if not exchanges:
+        monkeypatch.setattr(export_folder, "_exchange", cannot)
+    given, seen = options("megatron") | {"shard_size": 30, "shuffle": 1}, set()
+    cas.export(store, "v1", "out", **given)
+    for step in count():
+        old = contents("out")
+        cas.remove(store, "url", corpus[step]["url"], reason="asked")
+        cas.export(store, "v1", f"new{step}", **given)
+        new = contents(f"new{step}")
+        if not killed_at(step, lambda: cas.export(cas.Store(), "v1", "out", refresh=True, jobs=1)):
+            break
+        left = contents("out")
+        if export_folder.is_half_refreshed(Path("out")):
+            seen.add("half")
+            with pytest.raises(cas.DamagedError, match="cut short"):
+                cas.check_export("out")
+            for index in (name for name in left if name.endswith(".idx")):
+                assert any(
+                    (left[index], left[index[:-3] + "bin"]) == (of[index], of[index[:-3] + "bin"]) for of in (old, new)
+                )
+        else:
+            assert left in (old, new) and cas.check_export("out").ok
+            seen.add("old" if left == old else "new")
+        cas.export(store, "v1", "out", refresh=True, jobs=1)
+        assert contents("out") == new and cas.check_export("out").ok and not Path(".out.prov-refresh").exists()
+    assert seen == ({"old", "new"} if exchanges else {"old", "half", "new"})
