@@ -96,9 +96,15 @@ def is_distinctive(record: Record) -> bool:
         return "erased_text" in record
     if any(signal[0] == "challenge" for signal in record.get("signals", ())):
         return False
-    if record["kind"] == "fetch" or not record["type"].startswith("text/") or "url" not in record:
-        return True
-    return not (re.search(_MEDIA_URL, record["url"]) or re.search(_MEDIA_COLUMN, record.get("meta", "")))
+    return record["kind"] == "fetch" or not record["type"].startswith("text/") or not is_caption(record)
+
+
+def is_caption(record: Record) -> bool:
+    """Whether a row's URL is that of an image, a sound or a video, which its text describes."""
+    if "url" not in record:
+        return False
+    meta = record.get("meta", "")
+    return bool(re.search(_MEDIA_URL, record["url"]) or ('idth":' in meta.lower() and re.search(_MEDIA_COLUMN, meta)))
 
 
 def _owner_keys(view: View, record: Record) -> list[bytes]:

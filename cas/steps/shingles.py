@@ -21,6 +21,7 @@ _RANGES = (
     (_LETTER, 0xFF21, 0xFF3A),
     (_LETTER, 0xFF41, 0xFF5A),
     (_LETTER, 0x10000, 0x1EFFF),
+    (_GAP, 0x1360, 0x1368),  # Ethiopic parts its words with a sign
     (_WORD, 0x0E00, 0x109F),  # Thai, Lao, Tibetan, Myanmar
     (_WORD, 0x1780, 0x17FF),  # Khmer
     (_WORD, 0x3040, 0x9FFF),  # kana, Han
@@ -29,28 +30,31 @@ _RANGES = (
     (_WORD, 0xFF66, 0xFF9F),
     (_WORD, 0x20000, 0x20000),  # stands for every later code point: the rarer Han
 )
+OPERATORS = "+-*/%<>=!&|^~×÷−±≤≥≠"
 _BASE = 0x9E3779B97F4A7C15
 _PIECE = 1 << 16  # characters hashed at a time, which bounds the temporary arrays
 
 
 @cache
-def _tables() -> tuple[NDArray[np.uint8], NDArray[np.uint64], NDArray[np.uint64]]:
+def _tables(operators: bool) -> tuple[NDArray[np.uint8], NDArray[np.uint64], NDArray[np.uint64]]:
     kinds = np.zeros(0x20001, np.uint8)
     for kind, first, last in _RANGES:
         kinds[first : last + 1] = kind
+    kinds[list(map(ord, OPERATORS))] = _WORD if operators else _GAP
     powers, inverses = (np.full(_PIECE, base, np.uint64).cumprod() for base in (_BASE, pow(_BASE, -1, 1 << 64)))
     return kinds, powers, inverses
 
 
-def shingles(text: str) -> tuple[NDArray[np.uint64], int, int]:
+def shingles(text: str, operators: bool = False) -> tuple[NDArray[np.uint64], int, int]:
     """A hash of each run of WIDTH words, the number of words, and the number of characters in them.
 
-    In scripts without spaces each character counts as a word. Punctuation and spacing are ignored.
+    In scripts without spaces each character counts as a word. Punctuation and spacing are ignored, but with
+    `operators` each of those is a word too.
     """
     hashes, words, letters = [], 0, 0
     position = 0
     while True:
-        piece_hashes, starts, piece_letters = _hash_piece(text[position : position + _PIECE])
+        piece_hashes, starts, piece_letters = _hash_piece(text[position : position + _PIECE], operators)
         hashes.append(piece_hashes)
         if position + _PIECE >= len(text):
             return np.concatenate(hashes), words + len(starts), letters + piece_letters
@@ -58,14 +62,14 @@ def shingles(text: str) -> tuple[NDArray[np.uint64], int, int]:
         if len(starts) > WIDTH and (resume := int(starts[-WIDTH])) > _PIECE // 2:
             hashes[-1] = piece_hashes[:-1]
             words += len(starts) - WIDTH
-            letters += piece_letters - _hash_piece(text[position + resume : position + _PIECE])[2]
+            letters += piece_letters - _hash_piece(text[position + resume : position + _PIECE], operators)[2]
             position += resume
         else:
             words, letters, position = words + len(starts), letters + piece_letters, position + _PIECE
 
 
-def _hash_piece(text: str) -> tuple[NDArray[np.uint64], NDArray[np.intp], int]:
-    table, powers, inverses = _tables()
+def _hash_piece(text: str, operators: bool) -> tuple[NDArray[np.uint64], NDArray[np.intp], int]:
+    table, powers, inverses = _tables(operators)
     points = np.frombuffer((" " + text).encode("utf-32-le", "surrogatepass"), "<u4")
     kinds = table.take(points, mode="clip")
     places = (kinds[1:] != _GAP).nonzero()[0]

@@ -69,7 +69,8 @@ def _plan(file: Input, options: ReadOptions, divide: bool, seekable: bool = True
         yield from csv_json.plan(file, format, options)
     elif format == "file":
         html = head.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html"))
-        yield DocumentSplit(file, Origin(dataset=file.dataset), size, "text/html" if html else None, bool(codec))
+        packed = bool(codec) and not (as_it_is and uncompressed_name(file.name) == file.name)
+        yield DocumentSplit(file, Origin(dataset=file.dataset), size, "text/html" if html else None, packed)
     elif codec:
         raise Unreadable(f"a {format} file cannot be read through {codec}; decompress it first")
     elif format == "parquet":

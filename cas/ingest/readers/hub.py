@@ -89,6 +89,8 @@ def _parts(files: Sequence[Input]) -> Iterator[list[_Part]]:
 
 def choose(files: Sequence[Input], splits: Sequence[str], configs: Sequence[str]) -> tuple[list[Input], list[str]]:
     """The files to add, each with its config and split, and notices of those that were left out."""
+    if not (splits or configs or any(file.dataset or _is_table(file) for file in files)):
+        return list(files), []
     by_dataset: defaultdict[str | None, list[Input]] = defaultdict(list)
     for file in files:
         by_dataset[file.dataset["name"] if file.dataset else None].append(file)

@@ -1,7 +1,6 @@
 """Folders of code: each file's repository and revision, and the nearest licence file above it."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -63,7 +62,17 @@ class _Terms(NamedTuple):
 class _Survey:
     def __init__(self) -> None:
         self.checkout, self.terms, self._read = cache(self._checkout), cache(self._terms), cache(read_license_file)
+        self.license_files, self.may_be_code = cache(_license_files), cache(self._may_be_code)
         self.unrecognised: dict[str, None] = {}
+
+    def _may_be_code(self, folder: str, top: str | None) -> bool:
+        """Whether there is a checkout or a licence file above a folder, without reading either."""
+        if not folder or folder.startswith(("http://", "https://")):
+            return False
+        within = top is not None and len(folder) >= len(top)
+        if (within and self.license_files(folder)) or (not is_url(folder) and os.path.lexists(f"{folder}/.git")):
+            return True
+        return (within or not is_url(folder)) and self.may_be_code(folder.rpartition("/")[0], top)
 
     def _checkout(self, folder: str) -> _Checkout | None:
         if is_url(folder) or folder == "/":
@@ -72,13 +81,7 @@ class _Survey:
 
     def _terms(self, folder: str) -> _Terms | None:
         """What the licence files in a folder state. All of them bind."""
-        if is_url(folder):
-            system, path = file_system(folder)
-            entries = system.ls(path, detail=True)
-            names = sorted(os.path.basename(each["name"]) for each in entries if each["type"] == "file")
-        else:
-            names = sorted(entry.name for entry in os.scandir(folder) if entry.is_file())
-        if not (files := tuple(f"{folder}/{name}" for name in names if is_license_file(name))):
+        if not (files := self.license_files(folder)):
             return None
         texts = {file: _text_of(file) for file in files}
         stated = {file: self._read(text) for file, text in texts.items()}
@@ -114,6 +117,15 @@ class _Survey:
         return Code(printable(name), path, revision, blob, nearest.license or UNREAD + named, named, nearest.holders)
 
 
+def _license_files(folder: str) -> tuple[str, ...]:
+    if is_url(folder):
+        system, path = file_system(folder)
+        names = [os.path.basename(each["name"]) for each in system.ls(path, detail=True) if each["type"] == "file"]
+    else:
+        names = [entry.name for entry in os.scandir(folder) if entry.is_file()]
+    return tuple(f"{folder}/{name}" for name in sorted(filter(is_license_file, names)))
+
+
 def _text_of(path: str) -> str:
     if is_url(path):
         system, inside = file_system(path)
@@ -124,22 +136,25 @@ def _text_of(path: str) -> str:
 
 def describe(files: Sequence[Input]) -> tuple[list[Input], Iterator[str]]:
     """The files, with `code` for those of a repository, and notices of licence files that were not recognised."""
-    survey, described = _Survey(), []
-    names = {
-        file.path: uncompressed_name(os.path.basename(file.path)).lower()
-        for file in files
-        if file.dataset is None and file.size is not None and not re.search("^https?://|::", file.path)
-    }
-    wanted = {path for path, name in names.items() if not name.endswith((*_COLLECTIONS, *_TABLES))}
-    # Beside source code, a JSON or CSV file may hold settings. Beside only a README, it is data.
-    if any("." in names[path] and not names[path].endswith(_PROSE) for path in wanted):
-        wanted |= {path for path, name in names.items() if name.endswith(_TABLES)}
-    for file in files:
-        try:
-            described.append(file._replace(code=survey.code(file)) if file.path in wanted else file)
-        except OSError as error:
-            name = printable(str(error.filename or file.label))
-            raise InputError(f"cannot read the licence files for {name}: {error.strerror}; check the path") from error
+    survey, described = _Survey(), list(files)
+    try:
+        names = {
+            number: uncompressed_name(os.path.basename(file.path)).lower()
+            for number, file in enumerate(files)
+            if file.dataset is None
+            and file.size is not None
+            and "::" not in file.path
+            and survey.may_be_code(file.path.rpartition("/")[0], file.top)
+            and not uncompressed_name(file.name).lower().endswith(_COLLECTIONS)
+        }
+        # Beside source code, a JSON or CSV file may hold settings. Beside only a README, it is data.
+        has_source = any("." in name and not name.endswith((*_PROSE, *_TABLES)) for name in names.values())
+        for number, name in names.items():
+            if has_source or not name.endswith(_TABLES):
+                described[number] = files[number]._replace(code=survey.code(files[number]))
+    except OSError as error:
+        name = printable(str(error.filename or "a folder"))
+        raise InputError(f"cannot read {name} for its licence: {error.strerror}; check the path") from error
     return described, _notices([Input(path, 0).label for path in survey.unrecognised])
 
 

@@ -50,7 +50,7 @@ _DENYING = (
 )
 _PREAMBLE = r"(?s)CREATIVE COMMONS CORPORATION IS NOT A LAW FIRM.{0,600}HEREUNDER\."
 _RUN = 3  # words that are compared at a time
-_PRESENT = 0.85  # the share of a licence's runs that a file must have
+_PRESENT = 0.75  # the share of a licence's runs that a file must have
 _MOST_OTHER = 120  # words beside the licences
 
 
@@ -61,7 +61,7 @@ class Stated(NamedTuple):
 
 def is_license_file(name: str) -> bool:
     """LICENSE.APACHE2 and mit-license.txt are; license.py and license-plate.jpg are not."""
-    if not (found := _NAME(name)) or _SOURCE(name):
+    if not ("icen" in (lower := name.lower()) or "copying" in lower) or not (found := _NAME(name)) or _SOURCE(name):
         return False
     return found[2].isupper() or all(map(licenses.normalize, filter(None, found.group(1, 3))))
 

@@ -14,6 +14,7 @@ from cas.parallel.pool import mapper_for
 from cas.rights.gate import been_through
 from cas.steps.dedup import minhash
 from cas.steps.dedup.clusters import find_duplicates
+from cas.steps.dedup.sample import sample_of
 from cas.steps.engine.base import Drop
 from cas.steps.engine.outputs import ComparingStep, Outputs, OutputWriter, step_id
 from cas.steps.engine.tasks import Pass
@@ -27,7 +28,7 @@ _Copies = tuple[list[Part], list[tuple[RecordId, float]]]  # duplicates, and eac
 
 class Dedup(ComparingStep):
     name = "dedup"
-    version = "1"
+    version = "2"
 
     @property
     def parameters(self) -> Mapping[str, Any]:
@@ -66,7 +67,8 @@ def _write_signatures(folder: Location, parts: list[Part]) -> Location:
     path = folder / unique_name()
     with path.open("xb") as file:
         for _, entry, segment in read_parts(parts):
-            file.write(minhash.signature(body_of(segment, entry).decode(errors="replace")))
+            text = body_of(segment, entry).decode(errors="replace")
+            file.write(minhash.signature(text, sample_of(text, entry.record)))
     return path
 
 

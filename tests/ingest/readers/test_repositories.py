@@ -100,8 +100,9 @@ def test_settings_and_fixtures_are_files_and_tables_of_texts_stay_tables(store):
     odd = {"package.json": json.dumps({"name": "x", "content": "y"}), "t/bad.json": "{", "t/a.csv": "x,y\n1,2\n"}
     write({f"tool/{name}": text for name, text in {**odd, "LICENSE": MIT, "a.js": "let a;", "t/a.zip": "PK"}.items()})
     write_jsonl("tool/rows.jsonl", [{"text": prose(n)} for n in range(2)])
+    Path("tool/t/pack").write_bytes(b"\x1f\x8b\x08 is how gzip starts")
     added = cas.add(store, "tool")
-    assert (added.eligible, added.withheld) == (6, {"license_unknown": 2})
+    assert (added.eligible, added.withheld) == (7, {"license_unknown": 2})
 
 
 def test_a_table_beside_only_a_licence_still_needs_its_text_column(store):

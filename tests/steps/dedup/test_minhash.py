@@ -19,7 +19,7 @@ def jaccard(first, second):
 def test_a_signature_is_fixed():
     text = " ".join(WORDS[:100]) + " 河水上涨"
     assert signature(text)[:DIGEST_SIZE] == blake3(text.encode()).digest(16)
-    assert blake3(signature(text)).hexdigest(8) == "1996d39f7cc68853"
+    assert blake3(signature(text)).hexdigest(8) == "39057d59bff57b37"
 
 
 @pytest.mark.parametrize("text", ["", "a", "\ud800", "!" * 500, "x" * 200_000, "好" * 200_000], ids=len)
