@@ -18,9 +18,13 @@ _LEFT_OUT = {
 
 def _frozen_lines(frozen: "cas.results.Frozen") -> Iterator[str]:
     tokens = count(frozen.tokens["count"], "token") + (" (estimated)" if frozen.tokens["estimated"] else "")
+    if repeated := frozen.tokens.get("repeated"):
+        tokens += f", and {repeated:,} repeated"
     what = f"{count(frozen.documents, 'document')}, {common.size(frozen.bytes)}, {tokens}"
     yield f"[{short(frozen.commit)}] Snapshot {frozen.name}: {what}" if frozen.id else f"Would freeze {what}"
-    yield from (f"  {part.name}: {part.amount:,} of {part.available:,} {frozen.unit}" for part in frozen.parts)
+    for part in frozen.parts:
+        again = f", and {part.repeated:,} repeated" if part.repeated else ""
+        yield f"  {part.name}: {part.amount:,} of {part.available:,} {frozen.unit}{again}"
     yield from common.withheld_lines(frozen.withheld, frozen.remedies)
     if frozen.id:
         yield f"Next: run `prov export {frozen.name} -o DIR`"

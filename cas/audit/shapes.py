@@ -1,5 +1,6 @@
 """Checks that the refs, notes and origins which commits bring have their declared types, and agree with each other."""
 
+from array import array
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
@@ -10,8 +11,10 @@ from cas.core.records import Origin, SourceId, SourceOrigin, StepOrigin
 from cas.core.schema import MisfitError, check
 from cas.core.times import from_iso
 from cas.core.vocabulary import Group, Signal
+from cas.query.places import BLOCK, little_endian
 from cas.rights.policy import parse_policy
 from cas.rights.reach import BY_ORIGIN
+from cas.snapshots.order import Order
 from cas.snapshots.stored_tallies import Tally
 from cas.store.view import View
 
@@ -46,6 +49,28 @@ def _adds_up(frozen: refs.SnapshotContent, view: View) -> bool:
     return True
 
 
+def _is_in_order(entry: refs.Export, view: View) -> bool:
+    """Each shard has its own slots, of an order of the snapshot's members."""
+    if "orders" not in entry:
+        return all("set" in each for each in entry["shards"])
+    frozen = view.members("snapshot", entry["snapshot"])
+    orders = {split: Order(view, view.object(order)) for split, order in entry["orders"].items()}
+    ends = dict.fromkeys(orders, 0)
+    for shard in entry["shards"]:
+        split, start, stop = shard["slots"]
+        if not ends[split] <= start < stop <= len(orders[split]):
+            raise MisfitError(f"gives {shard['name'][:60]} slots that its order does not have")
+        ends[split] = stop
+        if "tokenizer" in entry:
+            blocks = [little_endian(array("I", view.folder.object(block)["lengths"])) for block, _ in shard["lengths"]]
+            sizes = [min(BLOCK, stop - first) for first in range(start, stop, BLOCK)]
+            if [(len(each), sum(each)) for each in blocks] != [
+                (size, tokens) for size, (_, tokens) in zip(sizes, shard["lengths"], strict=True)
+            ] or stop - start - sum(each.count(0) for each in blocks) != shard["documents"]:
+                raise MisfitError(f"gives {shard['name'][:60]} lengths that do not add up")
+    return all(order.members <= frozen for order in orders.values())
+
+
 def _is_origin(origin: Origin, view: View) -> bool:
     check(origin, StepOrigin if "step" in origin else SourceOrigin, view)
     return True
@@ -58,6 +83,7 @@ _DECLARED: dict[str, Any] = refs.DECLARED | {
     "hold": Annotated[refs.Hold, _selects],
     "grant": Annotated[refs.Grant, lambda grant, _: _has(grant, "authorises", "purposes")],
     "snapshot": Annotated[refs.SnapshotContent, _adds_up],
+    "export": Annotated[refs.Export, _is_in_order],
     "access": Annotated[refs.Access, lambda entry, _: _has(entry, *_EVENT_FIELDS.get(entry["event"], ()))],
 }
 _FINDINGS: dict[Signal, Any] = {

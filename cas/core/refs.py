@@ -205,6 +205,7 @@ class Tokens(TypedDict):
     count: Count
     estimated: bool
     tokenizer: str | None
+    repeated: NotRequired[Count]  # what a mix's epochs add to `count`
 
 
 class TrieShape(TypedDict):

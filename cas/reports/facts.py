@@ -206,6 +206,13 @@ class Facts:
 
     @cached_property
     def tokens(self) -> refs.Tokens:
+        """Repeats are those of the snapshots' mixes, in proportion if only some of their documents are counted."""
+        unique, counts = self._unique_tokens(), [each.content["tokens"] for each in self.snapshots]
+        if repeated := sum(each.get("repeated", 0) for each in counts):
+            unique["repeated"] = repeated * unique["count"] // (sum(each["count"] for each in counts) or 1)
+        return unique
+
+    def _unique_tokens(self) -> refs.Tokens:
         """If all the snapshots were counted by one tokenizer, its tokens per byte give the estimate."""
         readable = self.cells.where(lambda cell: has_tokens(cell.type)).bytes
         counts = [each.content["tokens"] for each in self.snapshots]

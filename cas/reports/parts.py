@@ -64,12 +64,15 @@ def figures(facts: Facts) -> list[tuple[str, str]]:
         ("Documents", f"{facts.cells.documents:,}"),
         ("Size", size(facts.cells.bytes)),
         ("Tokens, estimated" if facts.tokens["estimated"] else "Tokens", f"{facts.tokens['count']:,}"),
+        *([("Tokens repeated", f"{facts.tokens['repeated']:,}")] if "repeated" in facts.tokens else []),
         ("Sources", f"{len(facts.cells.sources):,}"),
     ]
 
 
 def tokens(facts: Facts) -> str:
     number, tokenizer = count(facts.tokens["count"], "token"), facts.tokens["tokenizer"]
+    if repeated := facts.tokens.get("repeated"):
+        number = f"{count(facts.tokens['count'], 'unique token')} and {repeated:,} repeated"
     if not facts.tokens["estimated"]:
         return f"{number}, counted with {tokenizer}"
     return f"{number}, estimated " + (

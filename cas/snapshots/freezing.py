@@ -15,12 +15,11 @@ from cas.core.sets import Members
 from cas.core.urls import NORMALISATION_VERSION
 from cas.core.vocabulary import Reason, Signal
 from cas.parallel.pool import Jobs, mapper_for
-from cas.rights.advice import remedies
-from cas.rights.gate import Decision, decide
+from cas.rights.gate import Decision
 from cas.rights.policy import BUILT_IN, parse_policy, read_policy
 from cas.rights.settings import DEFAULT_PURPOSE
-from cas.rights.stand_ins import Membership, membership
-from cas.snapshots.mix import Drawn, Mixed, choose, put_mix, read_mix
+from cas.snapshots.mix import Drawn, Mixed, choose, datasets_of, put_mix, read_mix
+from cas.snapshots.pooling import Pool
 from cas.snapshots.roster import put_roster
 from cas.snapshots.sampling import BYTES_PER_TOKEN, Sampler, Tokenizer, has_tokens, load_tokenizer
 from cas.snapshots.tally import Counts, count_records, covered_by
@@ -48,12 +47,13 @@ class Frozen:
 
 
 class _Selection(NamedTuple):
-    candidates: Membership
+    candidates: Pool
     members: Members
     withheld: dict[str, Members]  # by first reason; what `where` and the mix left out is under those words
     advice: dict[Reason, str]
     mixed: Mixed | None
     tokens: int | None  # by the user's tokenizer
+    repeated: int  # tokens that the mix's epochs add
 
 
 def snapshot(
@@ -87,13 +87,12 @@ def snapshot(
                 f"the snapshot {name} exists, complete with {made['documents']:,} documents, and a snapshot never"
                 " moves: use it, even if the command that made it was cut short, or choose another name"
             )
-        candidates = membership(view, dataset, purpose, rules)
-        decision = decide(view, candidates.members, rules, purpose)
-        advice = remedies(view, decision, rules, dataset)
+        candidates = Pool(view, dataset, datasets_of(recipe, dataset), purpose, rules)
+        decision, advice = candidates.decision, candidates.advice
         if not decision.admitted:
-            raise _empty(dataset, decision, advice)
+            raise _empty(" and ".join(candidates.datasets), decision, advice)
         selected = decision.admitted if where is None else _selected(view, decision, where, jobs)
-        mixed = choose(view, recipe, selected, sampler, purpose) if recipe else None
+        mixed = choose(candidates, recipe, selected, sampler) if recipe else None
         members, withheld = (mixed.members if mixed else selected), dict[str, Members]()
         withheld.update(decision.by_first_reason().items())
         if unselected := decision.admitted - selected:
@@ -101,16 +100,20 @@ def snapshot(
         if undrawn := selected - members:
             withheld["mix"] = undrawn
         tokens = int(sampler.total(view, members, "tokens")) if count_tokens else None
-        return _Selection(candidates, members, withheld, advice, mixed, tokens)
+        repeated = sum(int(sampler.total(view, of, "tokens") * times) for of, times in (mixed.repeats if mixed else ()))
+        return _Selection(candidates, members, withheld, advice, mixed, tokens, repeated)
 
     def describe(chosen: _Selection, counts: Counts) -> Frozen:
         tokens = _estimate_tokens(counts) if chosen.tokens is None else chosen.tokens
+        counted: refs.Tokens = {"count": tokens, "estimated": chosen.tokens is None, "tokenizer": tokenizer_name}
+        if chosen.repeated:
+            counted["repeated"] = chosen.repeated
         return Frozen(
             id=None,
             name=name,
             documents=len(chosen.members),
             bytes=sum(counts.bytes.values()),
-            tokens={"count": tokens, "estimated": chosen.tokens is None, "tokenizer": tokenizer_name},
+            tokens=counted,
             withheld=_sizes(chosen.withheld),
             remedies=dict(chosen.advice.items()),
             unit=recipe["unit"] if recipe else None,
