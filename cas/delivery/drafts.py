@@ -20,6 +20,7 @@ from cas.store.graph import ranked
 from cas.store.view import View
 
 SHARD_DOCUMENTS, SHARD_BYTES = 100_000, 64 << 20
+_FEW = 2  # one span in this many
 
 
 class Span(NamedTuple):
@@ -30,16 +31,15 @@ class Span(NamedTuple):
     stop: int
 
 
-def usual_size(frozen: Snapshot) -> int:
+def _usual_size(frozen: Snapshot) -> int:
     return Cut.bounded(frozen, SHARD_DOCUMENTS, SHARD_BYTES).size
 
 
-def spans_of(orders: Mapping[str, Order], size: int) -> list[Span]:
-    return [
-        Span(split, start, min(start + size, len(order)))
-        for split, order in orders.items()
-        for start in range(0, len(order), size)
-    ]
+def spans_of(frozen: Snapshot, orders: Mapping[str, Order], shard_size: int | None) -> Iterator[Span]:
+    """Without a size, the shards of a split are even."""
+    for split, slots in ((split, len(order)) for split, order in orders.items() if len(order)):
+        size = shard_size or -(-slots // -(-slots // _usual_size(frozen)))
+        yield from (Span(split, start, min(start + size, slots)) for start in range(0, slots, size))
 
 
 def _in_portions(members: Members, size: int) -> Iterator[Members]:
@@ -63,7 +63,7 @@ class Drafts:
         self.members = union(order.members for order in orders.values())
         self.shards: dict[Span, Shard | None] = {}
         self.whole = Piece([], {}, frozen.is_raw(view), Members(), Members())  # all that the shards hold
-        self._mapper, self._size, self._roots = mapper_for(jobs), usual_size(frozen), list(view.roots)
+        self._mapper, self._size, self._roots = mapper_for(jobs), _usual_size(frozen), list(view.roots)
         self._only = FORMATS[layout.format].columns
         self._chat = self._only is None and any(cell["type"] == CHAT for cell in frozen.tallies(view)["cells"])
         self._gaps: dict[str, Members] = {}  # by split, the slots of what is withheld
@@ -142,6 +142,10 @@ class Drafts:
         bases = dict(zip(self.orders, accumulate(map(len, self.orders.values()), initial=0), strict=False))
         ranges = [range(bases[split] + start, bases[split] + stop, self._size) for split, start, stop in spans]
         edges = np.array([edge for each in ranges for edge in (each.start, each.stop)], np.uint64)
+
+        if len(spans) < len(self.spans) // _FEW:  # look up who is in them, instead of where everyone is
+            held = (self.orders[split].records(range(start, stop)) for split, start, stop in spans)
+            admitted = admitted & union(map(Members, held))
 
         def tasks() -> Iterator[shuffling.Placed]:
             copies = -(-sum(map(len, self.orders.values())) // len(self.members))

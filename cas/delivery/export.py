@@ -13,7 +13,7 @@ from cas.core.names import check_name
 from cas.core.sets import Members
 from cas.delivery.contents import Contents
 from cas.delivery.dataset_card import ATTRIBUTION, credits_kept, write_card_and_credits
-from cas.delivery.drafts import Drafts, spans_of, usual_size
+from cas.delivery.drafts import Drafts, spans_of
 from cas.delivery.export_folder import ExportFolder
 from cas.delivery.formats import FORMATS, Layout
 from cas.delivery.manifest import SIGNED, files_of, write_manifest
@@ -200,11 +200,8 @@ class _Export:
         else:
             self.orders = plan_splits(view, frozen, request.shuffle, request.split, jobs)
             orders = {name: Order(view, stored) for name, stored in self.orders.items()}
-            layout, spans = (
-                layout._replace(tokenizer=request.tokenizer_name),
-                spans_of(orders, request.shard_size or usual_size(frozen)),
-            )
-            self.drafts = Drafts(view, frozen, layout, orders, spans, jobs)
+            spans = list(spans_of(frozen, orders, request.shard_size))
+            self.drafts = Drafts(view, frozen, layout._replace(tokenizer=request.tokenizer_name), orders, spans, jobs)
 
     def _gate(self, view: View) -> Decision:
         policy = self.frozen.policy(view)

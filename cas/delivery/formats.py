@@ -216,7 +216,7 @@ FORMATS = {
         ".jsonl",
         _write_jsonl,
         lambda _layout, _piece, rows: map(json_line, rows),
-        bytes,
+        lambda line: memoryview(line).tobytes(),  # orjson's own result keeps a buffer of 4 KiB
         bytes,
         "application/jsonlines",
         binary_dtype="string",

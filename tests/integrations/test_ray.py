@@ -19,6 +19,7 @@ from pathlib import Path
 import pytest
 import ray_cluster
 from samples import page, prose, robots, texts, write_jsonl, write_warc
+from tokenizer_samples import EOS, byte_tokenizer
 
 import cas
 from cas.ingest.readers.splits import Sizes
@@ -119,8 +120,11 @@ def test_the_pipeline_equals_a_local_run_and_moves_neither_bodies_nor_keys(addre
         assert ran.steps[-1].dropped == {"duplicate": 20}
         assert cas.snapshot(store, "v1", jobs=jobs).documents == 290
         files = cas.export(store, "v1", folder, shard_size=100, jobs=jobs).files
+        tokens = {"format": "megatron", "tokenizer": byte_tokenizer("bytes.json"), "eos": EOS, "shard_size": 100}
+        done = cas.export(store, "v1", f"{folder}-tokens", shuffle=1, split={"test": 0.1}, jobs=jobs, **tokens)
         assert cas.verify(store, jobs=jobs).ok
-        return [json.loads(line) for file in files for line in Path(file).read_text().splitlines()]
+        rows = [json.loads(line) for file in files for line in Path(file).read_text().splitlines()]
+        return rows, [Path(file).read_bytes() for file in done.files]
 
     expected = pipeline(twin, 1, "local")
     Path("kill-a-worker").touch()
