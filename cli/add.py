@@ -57,15 +57,25 @@ part_options = common.all_of(
 )
 
 
-commit_options = common.all_of(common.dataset_option, common.message_option, common.jobs_options)
+commit_options = common.all_of(
+    click.option(
+        "--replace-rows", is_flag=True, help="Take rows with an earlier row's id for corrections, even in doubt."
+    ),
+    common.dataset_option,
+    common.message_option,
+    common.jobs_options,
+)
 add_options = common.all_of(origin_options, declaration_options, reading_options, commit_options)
 
 
 def added_lines(added: "cas.results.Added") -> Iterator[str]:
     parts = [f"{count(added.added, 'record')} added" + (f" ({added.evidence:,} as evidence)" if added.evidence else "")]
     parts += [f"{added.skipped:,} already there"] if added.skipped else []
+    parts += [f"{added.replaced:,} replaced"] if added.replaced else []
     parts += [f"{added.failed:,} failed"] if added.failed else []
     yield f"[{short(added.commit)}] {', '.join(parts)}"
+    if added.moved:
+        yield f"  {count(added.moved, 'document')} in place: now read from these files, which must stay where they are"
     for reason, number in added.refused.items():
         yield f"  {count(number, 'document')} refused: {reason}"
     for each in added.damaged[:_SHOWN_RANGES]:

@@ -217,7 +217,11 @@ def _check_segments(
 ) -> tuple[int, list[bytes], set[ObjectId[Any]]]:
     work = partial(_check_segment, folder.secret(state), salt, folder.has_bodies())
     key_sum, parents, origins, total = 0, [], set[ObjectId[Any]](), sum(state.counts)
-    for checked, part_sum in mapper_for(jobs)(work, tasks_for(folder, state)):
+    tasks = (
+        task._replace(file=task.file._replace(places=folder.places(state, task.file.root)))
+        for task in tasks_for(folder, state)
+    )
+    for checked, part_sum in mapper_for(jobs)(work, tasks):
         result.records += checked.records
         result.blobs += checked.blobs
         key_sum += part_sum

@@ -65,6 +65,9 @@ class IndexKeys:
         """Half keyed, so that nobody can craft a body that shares another's key."""
         return digest[:PLAIN_PREFIX] + self._fresh().update(digest).digest(KEY_SIZE - PLAIN_PREFIX)
 
+    def identity(self, record: Record) -> bytes:
+        return self._fresh().update(identity(record)).digest(KEY_SIZE)
+
     def referral(self, url: str) -> bytes:
         """Finds the captures that point to an opt-out file at this URL."""
         return self.key("refers", split_url(url)[1])

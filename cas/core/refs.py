@@ -134,6 +134,19 @@ KnownSegment = Annotated[SegmentRoot, lambda root, links: not links or root in l
 LinkRows = list[tuple[KnownSegment, KnownSegment, Annotated[bytes, lambda pairs, _: len(pairs) % 4 == 0]]]
 
 
+class PlacesNote(TypedDict, total=False):
+    places: list[dict[str, Any]]
+    segment: str
+
+
+class Places(TypedDict):
+    note: NoteId[PlacesNote]
+
+
+class InputFiles(TypedDict):
+    files: list[tuple[KnownSegment, Annotated[bytes, lambda runs, _: len(runs) % 12 == 0]]]
+
+
 class ErasedLinks(TypedDict):
     links: LinkRows
     survivors: NotRequired[LinkRows]  # earlier versions did not write it
@@ -370,5 +383,6 @@ SOURCE, GRANT, SUBJECT = RefKind("source", Source), RefKind("grant", Grant), Ref
 RULE, TOMBSTONE, HOLD = RefKind("rule", Rule), RefKind("tombstone", Tombstone), RefKind("hold", Hold)
 ERASED, PASS, LINKAGE = RefKind("erased", ErasureLog), RefKind("pass", Pass), RefKind("linkage", Linkage)
 SNAPSHOT, PIN, EXPORT = RefKind("snapshot", SnapshotContent), RefKind("pin", Pin), RefKind("export", Export)
+PLACE, INPUT = RefKind("place", Places), RefKind("input", InputFiles)
 ACCESS = RefKind("access", Access)
 PURPOSES, CRAWLERS = _single("settings/purposes", dict[str, bool]), _single("settings/crawlers", Crawlers)

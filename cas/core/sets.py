@@ -6,6 +6,7 @@ Numbers follow the order of one history, so stored sets name segments by root in
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
+from itertools import groupby
 from operator import or_
 from typing import Any
 
@@ -28,6 +29,12 @@ def span(segment: int, count: int) -> Members:
     members = Members()
     members.add_range(address(segment), address(segment) + count)
     return members
+
+
+def runs_in(numbers: Iterable[int]) -> Iterator[tuple[int, int]]:
+    """Each stretch of consecutive numbers, as its first and its length. They must come in order."""
+    for _, stretch in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
+        yield next(stretch)[1], 1 + sum(1 for _ in stretch)  # noqa: B031
 
 
 def union(sets: Iterable[Members]) -> Members:

@@ -11,7 +11,7 @@ from typing import Unpack
 from cas.core.encoding import Object
 from cas.core.sets import Members
 from cas.core.vocabulary import Reason
-from cas.ingest import subjects
+from cas.ingest import corrections, file_rows, moves, subjects
 from cas.ingest.keywords import AddKeywords, CommitKeywords, check_commit, check_reading, refuse_parents, refuse_unknown
 from cas.ingest.losses import Loss, losses
 from cas.ingest.notices import notices
@@ -25,7 +25,7 @@ from cas.rights import licenses
 from cas.rights.advice import next_step, remedies
 from cas.rights.declarations import Declarations, declare
 from cas.rights.gate import decide
-from cas.store import user_config
+from cas.store import graph, user_config
 from cas.store.staging import Workspace
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
@@ -39,6 +39,8 @@ class Added:
     commit: str  # the head, if there was nothing to commit
     added: int  # new records, evidence included
     skipped: int  # already there
+    replaced: int  # documents that left the dataset for their corrected versions
+    moved: int  # documents in place that are now read from another place
     failed: int  # documents over a size limit, plus damaged ranges
     evidence: int
     eligible: int  # of the documents in the input
@@ -95,7 +97,8 @@ def stage_inputs(
     remembered = subjects.Remembered(workspace.secret, given, subject_columns) if subject_columns else None
     options = options._replace(relay=options.relay and not callable(jobs), remembered=remembered)
     for report, recorded in read_batches(in_turn(), options, partial(record_batch, workspace, given), mapper_for(jobs)):
-        staging.batches.append(recorded._replace(source={**recorded.source, **report.tables}))
+        files = file_rows.describe(workspace.secret, recorded.origin, report.starts)
+        staging.batches.append(recorded._replace(source={**recorded.source, **report.tables}, files=files))
         staging.files += (name for name in report.files if name not in report.passed_over)
         staging.passed_over += report.passed_over
         staging.damaged += (each._asdict() for each in report.skipped)
@@ -112,10 +115,12 @@ def commit_staged(
     said: Declarations,
     keywords: CommitKeywords,
     operation: str = "add",
+    reread: moves.Reread | None = None,
 ) -> Added:
     """The driver's half of `add`: take in the staged segments, put their documents in the dataset, and commit."""
     dataset = keywords.get("dataset", "main")
-    arrived = take_in(transaction, staging.batches, keywords.get("jobs"))
+    arrived = take_in(transaction, staging.batches, keywords.get("jobs"), reread)
+    corrected = corrections.superseded(transaction, arrived, dataset, force=keywords.get("replace_rows", False))
     evidence = arrived.new & transaction.found("role")
     documents = (arrived.new | arrived.known) - transaction.found("role")
     said.check_replacing(transaction, arrived.known)
@@ -126,6 +131,10 @@ def commit_staged(
     # `intake` holds all that the dataset ever took in, so that a repeated add does not bring back what a step replaced.
     transaction.change_set("dataset", dataset, add=documents - transaction.members("intake", dataset, documents))
     transaction.change_set("intake", dataset, add=documents)
+    if corrected.replaced:
+        transaction.change_set("intake", dataset, remove=corrected.replaced)
+        transaction.change_set("dataset", dataset, remove=graph.with_descendants(transaction, corrected.replaced))
+    file_rows.remember(transaction, staging.batches, arrived.runs, arrived.earlier)
     decision = decide(transaction, documents)
     withheld = Counter(decision.withheld) + Counter[Reason]({"removed": arrived.refused})
     lost, snapshots = losses(transaction, arrived.rejudged)
@@ -139,6 +148,8 @@ def commit_staged(
         commit=head.hex(),
         added=len(arrived.new),
         skipped=arrived.repeated,
+        replaced=len(corrected.replaced),
+        moved=arrived.moved,
         failed=sum(staging.refused.values()) + len(staging.damaged),
         evidence=len(evidence),
         eligible=len(decision.admitted),
@@ -150,7 +161,11 @@ def commit_staged(
         passed_over=staging.passed_over,
         lost=lost,
         snapshots=snapshots,
-        notices=[*staging.notices, *notices(transaction, staging.batches, staging.files, decision)],
+        notices=[
+            *staging.notices,
+            *corrected.notices(transaction),
+            *notices(transaction, staging.batches, staging.files, decision),
+        ],
     )
 
 
@@ -177,12 +192,28 @@ def add(
                 workspace = Workspace(store.folder.for_workers(folder), view.secret)
                 prepare = partial(_prepare_commit, view)
                 staging = stage_inputs(workspace, inputs, given, options, jobs, progress, prepare, columns)
+                reread = (
+                    None if options.in_place else partial(_in_place, workspace, inputs, given, options, jobs, columns)
+                )
                 with store.transaction() as transaction:
-                    return commit_staged(transaction, replace(staging, notices=notes), said, keywords)
+                    return commit_staged(transaction, replace(staging, notices=notes), said, keywords, reread=reread)
         except subjects.SubjectsNotReadError as error:  # read again, with the column that the commit found
             if error.source in columns or any(each.size is None for each in inputs):
                 raise
             columns[error.source] = error.column
+
+
+def _in_place(
+    workspace: Workspace,
+    inputs: Sequence[Input],
+    given: Given,
+    options: ReadOptions,
+    jobs: Jobs,
+    columns: Mapping[str, str],
+) -> list[Recorded]:
+    """Read the files again for their places, which the documents that were added in place before may need."""
+    files, options = [each for each in inputs if each.size is not None], options._replace(in_place=True)
+    return stage_inputs(workspace, files, given, options, jobs, subject_columns=columns).batches
 
 
 def _prepare_commit(view: View) -> None:

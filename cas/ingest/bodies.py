@@ -12,10 +12,10 @@ from cas.store.segment import CHUNK, MAX_BLOCK, Entry, Segment
 _LARGEST_READ_WHOLE = MAX_BLOCK // 4
 
 
-def _changed(entry: Entry, why: object = "has changed") -> DamagedError:
+def _changed(segment: Segment, entry: Entry, why: object = "has changed") -> DamagedError:
     return DamagedError(
-        f"{entry.record['place']['file']} {why} since record {entry.id.hex()[:12]} was added in place from it:"
-        " restore the file, or remove the record"
+        f"{segment.present_place(entry)['file']} {why} since record {entry.id.hex()[:12]} was added in place from it:"
+        " add the file again to the same --source from where it is now, or restore it, or erase the record"
     )
 
 
@@ -31,9 +31,9 @@ def body_of(segment: Segment, entry: Entry) -> bytes:
     try:
         body = read_body(segment.place_of(entry))
     except (OSError, InputError) as error:
-        raise _changed(entry, f"has changed or gone ({error})") from error
+        raise _changed(segment, entry, f"has changed or gone ({error})") from error
     if blob_id(body) != entry.record["body"]:
-        raise _changed(entry)
+        raise _changed(segment, entry)
     return body
 
 
@@ -55,6 +55,6 @@ def chunks_of(segment: Segment, entry: Entry) -> Iterator[bytes]:
                     hasher.update(chunk)
                     yield chunk
         except (OSError, Unreadable) as error:
-            raise _changed(entry, f"has changed or gone ({error})") from error
+            raise _changed(segment, entry, f"has changed or gone ({error})") from error
         if hasher.digest() != entry.record["body"]:
-            raise _changed(entry)
+            raise _changed(segment, entry)

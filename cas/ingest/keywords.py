@@ -33,6 +33,7 @@ class CommitKeywords(TypedDict, total=False):
     replace_license: bool
     grant: str | None
     assume_allowed: bool
+    replace_rows: bool
     dataset: str
     message: str | None
     jobs: Jobs

@@ -1,6 +1,6 @@
 """The worker of `add`: one batch of items becomes one segment, with the findings that a record alone settles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice
 from typing import NamedTuple, cast
@@ -29,6 +29,7 @@ from cas.store.segment import CHUNK
 from cas.store.staging import Staged, Stager, Workspace
 
 _IN_A_ROW = 64
+_SAMPLED = 8
 _NO_SITES = sites.Sites((), None, ())
 
 
@@ -50,10 +51,20 @@ class SourceFacts(TableFacts):
     web: bool
 
 
+class Files(NamedTuple):
+    """A batch's files, as keyed digests of paths."""
+
+    starts: Sequence[tuple[bytes, int]] = ()  # each with its first position; empty for a pipe or a web archive
+    shared: Sequence[bytes] = ()  # the way down to the deepest path that holds them all
+    folders: Sequence[bytes] = ()  # every folder above any of them
+
+
 class Recorded(NamedTuple):
     staged: Staged | None
     origin: records.SourceOrigin
     source: SourceFacts
+    sample: Sequence[bytes] = ()  # of a few records, the index keys of the identity and the body
+    files: Files = Files()
 
 
 class _Context(NamedTuple):
@@ -70,12 +81,16 @@ def record_batch(workspace: Workspace, given: Given, batch: Batch) -> Recorded:
         identity = object_id(encode(origin))
         findings: list[Finding] = [("source", origin["source"], "declared"), ("origin", identity.hex(), "declared")]
         context = _Context(identity, origin.get("agent"), source["web"], given.evidence, tuple(findings))
+        ends: list[Record] = []
         # Store many bodies, then encode their records: alternating would keep evicting the CPU's caches.
         while built := [_build_record(stager, context, item) for item in islice(batch.items, _IN_A_ROW)]:
             for record, plain, observed in built:
                 data = encode(record) if "place" in record else cbor2.dumps(record)
                 stager.add(record, data, plain if observed is None else _findings(record, observed, plain))
-        return Recorded(stager.stage(), origin, source)
+            ends += (built[0][0], built[-1][0])
+        chosen, keys = (*ends[:: len(ends) // _SAMPLED + 1], *ends[-1:]), stager.index_keys
+        sample = [keys.identity(record) + keys.body(record["body"]) for record in chosen if "body" in record]
+        return Recorded(stager.stage(), origin, source, sample)
 
 
 def source_of(given: Given, found: Origin) -> tuple[str, SourceKind]:

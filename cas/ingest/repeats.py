@@ -12,6 +12,7 @@ from cas.ingest.readers.metadata import UNREAD
 from cas.parallel.pool import Jobs, mapper_for
 from cas.store import graph
 from cas.store.index.sorted_arrays import as_numbers, sort_keys
+from cas.store.naming import path_of
 from cas.store.staging import Staged
 from cas.store.transaction import Transaction
 from cas.store.view import Part, View, read_parts
@@ -26,6 +27,7 @@ class _Row(NamedTuple):
     name: str | int | None
     subject: bytes | None
     license: str | None
+    rest: int  # a hash of a table's other columns
 
 
 def _equal_records(view: View, keys: Iterable[int]) -> Iterator[list[tuple[int, _Row]]]:
@@ -37,7 +39,8 @@ def _equal_records(view: View, keys: Iterable[int]) -> Iterator[list[tuple[int, 
         for at, entry in view.records(found):
             record, origin = entry.record, view.object(entry.record["origin"])
             subject = record["subject"][:SUBJECT_SIZE] if "subject" in record else None  # the part every format has
-            row = _Row(record.get("row"), subject, record.get("license"))
+            rest = 0 if path_of(record) else hash((record.get("meta"), record.get("time")))
+            row = _Row(record.get("row"), subject, record.get("license"), rest)
             groups[identity(record), origin.get("source"), origin.get("vantage")].append((at, row))
         yield from (group for group in groups.values() if len(group) > 1)
 
@@ -49,21 +52,23 @@ def _refuse(row: object, how: str) -> NoReturn:
     )
 
 
-def among(transaction: Transaction, batch: list[Staged], numbers: range) -> tuple[Members, Members]:
-    """The repeats in the batch that was added last, and the earlier records that they repeat."""
+def among(transaction: Transaction, batch: list[Staged], numbers: range) -> tuple[Members, Members, Members]:
+    """The repeats in the batch that was added last, the records that they repeat, and those whose metadata differs."""
     keys = as_numbers(b"".join(staged.keys()[1] for staged in batch))
     distinct = sort_keys(keys)
     shared = {key for key, _ in transaction.matches(distinct, skip_last=True)}
     if len(distinct) < len(keys):
         shared.update(key for key, count in Counter(keys).items() if count > 1)
-    again, originals = Members(), Members()
+    again, originals, outdated = Members(), Members(), Members()
     for (earlier, held), *later in _equal_records(transaction, shared):
         for at, row in later:
             if at >= address(numbers.start):
                 _check_same_terms(held, row)
                 again.add(at)
                 originals.add(earlier)
-    return again, originals
+                if row.rest != held.rest and earlier < address(numbers.start):
+                    outdated.add(earlier)
+    return again, originals, outdated
 
 
 def _check_same_terms(held: _Row, row: _Row) -> None:

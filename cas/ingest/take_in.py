@@ -13,7 +13,7 @@ from cas.core import refs
 from cas.core.sets import Members, address, by_segment, lift, span, union
 from cas.core.times import iso
 from cas.core.vocabulary import Finding
-from cas.ingest import opt_outs, repeats, subjects
+from cas.ingest import file_rows, moves, opt_outs, repeats, shifts, subjects
 from cas.ingest.readers import cards
 from cas.ingest.recording import Recorded, SourceFacts
 from cas.parallel.pool import Jobs, mapper_for
@@ -34,6 +34,10 @@ class TakenIn(NamedTuple):
     refused: int  # covered by an erasing rule, and so not stored
     rejudged: Members  # older records whose opt-out findings the new ones changed
     twins: list[list[int]]  # known records that the store has more than once, since both sides of a join added them
+    outdated: Members  # known records that the input repeats with other metadata
+    moved: int  # stored records whose bodies are now read from another place
+    runs: list[file_rows.Run]  # the records that each file holds now
+    earlier: file_rows.ByFile  # and those that its path held in earlier adds
 
 
 class _Card(NamedTuple):
@@ -41,15 +45,23 @@ class _Card(NamedTuple):
     covers_rows: bool  # are they also each document's own licence?
 
 
-def take_in(transaction: Transaction, batches: Sequence[Recorded], jobs: Jobs) -> TakenIn:
+def take_in(
+    transaction: Transaction, batches: Sequence[Recorded], jobs: Jobs, reread: moves.Reread | None = None
+) -> TakenIn:
     """Add the segments, with their sources and findings, and apply the standing rules."""
     without_subjects = subjects.check(transaction, batches, jobs)
     batches = [batch for batch in batches if batch.staged]
+    read, earlier = batches, file_rows.earlier_rows(transaction, batches)
+    moved, holds = moves.follow(transaction, batches, reread)
+    before = earlier | {file: of | earlier.get(file, Members()) for file, of in holds.items()}
+    batches, shifted = shifts.without_shifted(transaction, batches, before, jobs)
     origins = {transaction.put_object(batch.origin): batch for batch in batches}
-    new, known, repeated, refused, twins = Members(), Members(), 0, 0, list[list[int]]()
+    new, outdated, known = Members(), Members(), union(file_rows.by_file(shifted).values())
+    repeated, refused, twins = len(known), 0, list[list[int]]()
     for card, pairs in groupby(zip(_cards(batches), batches, strict=True), itemgetter(0)):
         staged = [batch.staged for _, batch in pairs if batch.staged]
-        brought, held, times, covered = _add_segments(transaction, staged, jobs)
+        brought, held, times, covered, differing = _add_segments(transaction, staged, jobs)
+        outdated |= differing
         if held and transaction.joined:
             twins += (found := list(repeats.twins(transaction, staged)))
             held.update(chain.from_iterable(found))
@@ -66,7 +78,9 @@ def take_in(transaction: Transaction, batches: Sequence[Recorded], jobs: Jobs) -
     repeats.refuse_late_urls(transaction, new, jobs)
     rejudged = opt_outs.judge_arrivals(transaction, new, jobs) - new
     rules.enforce(transaction, new)
-    return TakenIn(new, known, repeated, refused, rejudged, twins)
+    arrived = new | known
+    runs = [*shifted, *(run for batch in read for run in file_rows.stored_runs(transaction, batch, arrived))]
+    return TakenIn(new, known, repeated, refused, rejudged, twins, outdated - new, moved, runs, earlier)
 
 
 def _register_source(
@@ -126,9 +140,11 @@ def _apply_card(transaction: Transaction, card: _Card, members: Members) -> None
         declare_finding(transaction, "claim", licenses.all_of(card.licenses), unclaimed)
 
 
-def _add_segments(transaction: Transaction, staged: list[Staged], jobs: Jobs) -> tuple[Members, Members, int, int]:
-    """Add the segments and their findings, without repeats. Returns the first four fields of `TakenIn`."""
-    new, known, repeated, refused = Members(), Members(), 0, 0
+def _add_segments(
+    transaction: Transaction, staged: list[Staged], jobs: Jobs
+) -> tuple[Members, Members, int, int, Members]:
+    """Add the segments and their findings, without repeats. Returns `TakenIn`'s first four fields and `outdated`."""
+    new, known, outdated, repeated, refused = Members(), Members(), Members(), 0, 0
     findings: defaultdict[Finding, Members] = defaultdict(Members)
     first = len(transaction.roots)
     for batch in in_batches(staged, (each.file.length for each in staged)):
@@ -150,7 +166,8 @@ def _add_segments(transaction: Transaction, staged: list[Staged], jobs: Jobs) ->
         batch = list(fresh.values())
         numbers = transaction.add_segments(batch)
         brought = union(span(number, transaction.counts[number]) for number in numbers)
-        again, originals = repeats.among(transaction, batch, numbers)
+        again, originals, differing = repeats.among(transaction, batch, numbers)
+        outdated |= differing
         covered = rules.never_stored(transaction, brought, _findings_of(batch, numbers))
         known |= originals
         repeated, refused = repeated + len(again - covered), refused + len(covered)
@@ -165,7 +182,7 @@ def _add_segments(transaction: Transaction, staged: list[Staged], jobs: Jobs) ->
     for signal in sorted({finding[0] for finding in findings}):
         verdicts = {finding[1:]: members for finding, members in findings.items() if finding[0] == signal}
         transaction.record_finding(signal, verdicts, evaluator=signals.VERSION)
-    return new, known, repeated, refused
+    return new, known, repeated, refused, outdated
 
 
 def _restage_erased(transaction: Transaction, staged: Staged) -> Staged | None:

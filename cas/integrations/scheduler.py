@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from blake3 import blake3
 from pyroaring import BitMap
@@ -39,7 +39,7 @@ from cas.ingest.keywords import (
 )
 from cas.ingest.readers.choice import Names, choose
 from cas.ingest.readers.reading import Input
-from cas.ingest.recording import Given, Recorded, SourceFacts
+from cas.ingest.recording import Files, Given, Recorded, SourceFacts
 from cas.ingest.subjects import SubjectsNotReadError, remembered_in_history
 from cas.parallel.pool import Progress, mapper_for
 from cas.store.folder import MAX_FILE
@@ -65,6 +65,8 @@ class _Batch(TypedDict):
     labels: list[tuple[Signal, str, Basis, bytes]]  # each finding, with a bitmap of its positions
     origin: SourceOrigin
     source: SourceFacts
+    sample: list[bytes]
+    files: list[Any]  # the fields of `Files`
 
 
 class _Manifest(TypedDict):
@@ -168,6 +170,8 @@ def _describe(job: Object, task: int, staging: Staging) -> Object:
             "labels": [[*finding, positions.serialize()] for finding, positions in batch.staged.findings.items()],
             "origin": batch.origin,
             "source": batch.source,
+            "sample": batch.sample,
+            "files": list(batch.files),
         }
         for batch in staging.batches
         if batch.staged
@@ -272,7 +276,7 @@ def _take(workspace: Workspace, task: tuple[Path, _Batch]) -> Recorded:
         _check(staged, object_id(encode(batch["origin"])), workspace.secret)
     except DamagedError as error:
         raise DamagedError(f"{spooled} is not what its manifest says ({error}): {_redo(folder)}") from error
-    return Recorded(staged, batch["origin"], batch["source"])
+    return Recorded(staged, batch["origin"], batch["source"], batch["sample"], Files(*batch["files"]))
 
 
 def _check(staged: Staged, origin: bytes, secret: bytes) -> None:

@@ -10,7 +10,7 @@ from cas.core import refs
 from cas.core.encoding import Object
 from cas.core.ids import ObjectId
 from cas.core.records import Origin
-from cas.core.sets import Members
+from cas.core.sets import POSITION_BITS, Members
 from cas.core.times import iso
 from cas.core.vocabulary import Reason, Signal
 from cas.rights.gate import decide, source_name
@@ -179,6 +179,9 @@ def show_at(view: View, at: int) -> Shown:
     }
     for origin in (name for name, of in view.values("origin", Members([at])).items() if at in of):
         details |= {key: view.object(ObjectId[Origin].fromhex(origin)).get(key) for key in ("config", "split")}
+    if "place" in record:
+        with view.segment(at >> POSITION_BITS).open() as segment:
+            details["place"] = segment.present_place(entry)
     details |= record.get("details", {})
     details["metadata"] = json.loads(record["meta"]) if "meta" in record else None
     details["evidence"] = list(evidence_for(view, at))

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Final, cast
 
 from cas.core.commits import NO_AUTHORITY, Authority, Commit, parse_commit
-from cas.core.encoding import Object, blob_id, commit_id, decode, object_id, secret_id
+from cas.core.encoding import MALFORMED, Object, blob_id, commit_id, decode, object_id, secret_id
 from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.ids import CommitId, ObjectId, SegmentRoot
-from cas.core.refs import Content
+from cas.core.refs import PLACE, Content
 from cas.store import user_config
 from cas.store.fold import apply
 from cas.store.segment import SegmentFile
@@ -136,6 +136,16 @@ class Folder:
 
     def segment(self, root: SegmentRoot, count: int) -> SegmentFile:
         return SegmentFile(self.at(f"segments/{root.hex()}"), root, count, self.reads_in_place)
+
+    def places(self, state: State, root: SegmentRoot) -> bytes:
+        """A segment's note of moves, if it has one. Damage shows only when a body needs the note."""
+        if (ref := state.refs.get(PLACE / root.hex())) is None:
+            return b""
+        try:
+            note = state.last_copy(self.object(ref.object)["note"])
+            return self.read("blobs", note) if note else b""
+        except (DamagedError, *MALFORMED):
+            return b"damaged"
 
     def require_bodies(self) -> None:
         if not self.has_bodies():

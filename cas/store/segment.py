@@ -9,7 +9,7 @@ import struct
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, NamedTuple, Self, cast
 
@@ -21,6 +21,7 @@ from cas.core.encoding import Object, blob_id, decode, encode, record_id
 from cas.core.errors import DamagedError, RefusedError
 from cas.core.ids import BlobId, RecordId, SegmentRoot
 from cas.core.records import Record
+from cas.store.places import Move, read_moves
 from cas.store.storage import Location, open_ranges, sync_file, write_ahead
 from cas.store.storage.disk import unique_name
 
@@ -201,8 +202,8 @@ def _is_extent(value: Any, last: type) -> bool:
 class Segment:
     """Reads one segment file. Not for sharing between threads."""
 
-    def __init__(self, path: Location, root: bytes, count: int, in_place: bool = False) -> None:
-        self.root, self.count, self.in_place = root, count, in_place
+    def __init__(self, path: Location, root: bytes, count: int, in_place: bool = False, places: bytes = b"") -> None:
+        self.root, self.count, self.in_place, self._places = root, count, in_place, places
         self._group: tuple[int, list[bytes], list[Any]] = -1, [], []
         self._block: tuple[int, bytes] = -1, b""
         try:
@@ -388,8 +389,16 @@ class Segment:
                 "some bodies lie outside the store, at paths or URLs that its records name, and you have not allowed"
                 " reading them: if you rely on all who write to this store, run `prov trust --in-place`"
             )
-        place: Object = entry.record["place"]
-        return place
+        return self.present_place(entry)
+
+    @cached_property
+    def _moves(self) -> dict[int, Move]:
+        return read_moves(self._places)
+
+    def present_place(self, entry: Entry) -> Object:
+        """The record's place, or the one that it has moved to. This is for naming it; `place_of` is for reading."""
+        move = self._moves.get(entry.position)
+        return move.applied(entry.record["place"]) if move else entry.record["place"]
 
     def _wrong_body(self, entry: Entry) -> DamagedError:
         return self._damage(f"has a body for record {entry.id.hex()[:12]} that does not match its digest")
@@ -436,6 +445,7 @@ class SegmentFile(NamedTuple):
     root: SegmentRoot
     length: int  # in records
     in_place: bool = False  # whether the files and URLs that its records name may be read
+    places: bytes = b""  # the note of where its bodies have moved to
 
     def open(self) -> Segment:
         return Segment(*self)

@@ -166,7 +166,8 @@ class Transaction(View):
             fold.erase(self, draft.erased, draft.replaced)
             mark_erasing(folder, commit.id, self.scratch)
         fold.close(self, commit, authority)
-        if draft.segments:  # this user may read bodies in place from now on, since the new records may name some
+        # This user may read bodies in place from now on, since the commit may name some.
+        if draft.segments or any(name.startswith("place/") for name in draft.refs):
             with suppress(OSError):
                 folder.allow_in_place()
         draft.move_into(folder)

@@ -65,6 +65,7 @@ class View(State):
         super().__init__()
         self.folder, self.index = folder, index
         self._objects: dict[bytes, Any] = {}
+        self._places: dict[bytes, bytes] = {}
         index.load(self)
 
     @cached_property
@@ -119,7 +120,10 @@ class View(State):
     def segment(self, number: int) -> SegmentFile:
         if number >= len(self.roots):
             raise DamagedError(f"index/ names a segment that does not exist: {REBUILD}")
-        return self.folder.segment(self.roots[number], self.counts[number])
+        root = self.roots[number]
+        if root not in self._places:
+            self._places[root] = self.folder.places(self, root)
+        return self.folder.segment(root, self.counts[number])._replace(places=self._places[root])
 
     def parts(self, members: Members, size: int | None = None) -> Iterator[list[Part]]:
         """Cut a set into tasks for workers, of `size` records each; by default, enough tasks to share out."""

@@ -3,6 +3,7 @@
 Words are tested against the rules' keyed digests, so a note can be cleaned long after the values were typed.
 """
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -11,12 +12,13 @@ from typing import Any, cast
 
 from cas.core import refs
 from cas.core.encoding import Object
-from cas.core.ids import BlobId, NoteId
+from cas.core.ids import BlobId, NoteId, SegmentRoot
 from cas.core.index_keys import KEY_SIZE, split_keys
-from cas.core.sets import POSITION_BITS, Members
+from cas.core.sets import POSITION_BITS, Members, address
 from cas.core.urls import split_url
 from cas.rights.selectors import UrlRules
 from cas.store.index.sorted_arrays import as_numbers, sort_keys
+from cas.store.places import note_of, read_moves
 from cas.store.storage.disk import open_plain
 from cas.store.transaction import Transaction
 from cas.store.view import View
@@ -68,6 +70,14 @@ class Redactor:
     def _remains(self, kind: str, value: str) -> bool:
         """Whether a record that stays has this URL or domain."""
         return not self._view.lookup([self._keys.key(kind, value)]) <= self._doomed
+
+    def without_places(self, note: Object) -> Object:
+        """A note of moves loses only the erased records. Like records, it must keep the paths of those that stay."""
+        root = SegmentRoot(bytes.fromhex(note["segment"]))
+        first, moves = address(self._view.numbers[root]), read_moves(json.dumps(note).encode())
+        gone = self._doomed | self._view.erased
+        kept = {position: move for position, move in moves.items() if first + position not in gone}
+        return note if len(kept) == len(moves) else note_of(root, kept)
 
     def emptied_hosts(self, hosts: Iterable[str]) -> set[str]:
         """The hosts that will have no record left after the erasure."""
@@ -205,11 +215,12 @@ def _reason_notes(view: View, redactor: Redactor) -> Iterable[BlobId | None]:
 
 
 def _rows_by_note(view: View, rows: dict[int, set[str]]) -> dict[BlobId | None, set[str]]:
-    """The rows of each segment, by the note of the commit that added it. That may be on the joined side of a join."""
+    """The rows of each segment, by the note of each commit that added it or found its files again."""
     found: dict[BlobId | None, set[str]] = {}
-    for commit in {*(view.commits[view.segment_commits[number]] for number in rows), *(view.joined if rows else ())}:
+    for commit in (*view.commits, *view.joined) if rows else ():
         content = view.folder.commit(commit).content
-        for root, _ in content.get("segments", ()):
+        inputs = (view.object(of) for name, of in content.get("refs", {}).items() if name.startswith(refs.INPUT / ""))
+        for root, _ in chain(content.get("segments", ()), *(each["files"] for each in inputs)):
             if (number := view.numbers.get(root, -1)) in rows:
                 found.setdefault(view.last_copy(content.get("note")), set()).update(rows[number])
     return found
@@ -233,6 +244,8 @@ def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bo
         if start[1] == b"hosts":
             more = redactor.emptied_hosts(chain.from_iterable(note["hosts"].values()) if every_host else ())
             clean = {"hosts": _without_hosts(note["hosts"], gone | more)}
+        elif start[1] == b"places":
+            clean = redactor.without_places(note)
         else:
             clean = _without_paths(note, paths[blob]) if blob in paths else note
             clean = redactor.value(clean, blob in reasons)

@@ -141,7 +141,7 @@ def _files_in_place(view: View, originals: Members) -> list[str]:
             entries = takewhile(
                 lambda entry: "place" in entry.record or "body" not in entry.record, segment.entries(positions)
             )
-            files.update(entry.record["place"]["file"] for entry in entries if "place" in entry.record)
+            files.update(segment.present_place(entry)["file"] for entry in entries if "place" in entry.record)
     return sorted(files)
 
 

@@ -42,7 +42,8 @@ def read_body(place: dict[str, Any]) -> bytes:
         return _body(place, _entry(place))
     except (Unreadable, PastLimit, OSError) as error:
         raise DamagedError(
-            f"{Input(path, 0).label} was added in place and has since changed or gone: {error}. Put the original back",
+            f"{Input(path, 0).label} was added in place and has since changed or gone: {error}. Add it again"
+            " to the same --source from where it is now, or put the original back",
             file=path,
         ) from error
 

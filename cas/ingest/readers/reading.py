@@ -114,6 +114,7 @@ class _Cutter:
         self._stream = self._flatten(parts)
         self._next = next(self._stream, None)
         self._origin, self._label = Origin(), ""
+        self._path: str | None = None
 
     def _flatten(self, parts: Iterable[Split]) -> Iterator[Split | Item]:
         for split in parts:
@@ -131,6 +132,7 @@ class _Cutter:
                 self._origin = self._next.origin
             else:
                 report.files.append(self._label)
+                report.starts.append((self._path, 0))
             items = self._batch(report)
             result = work(Batch(self._origin, items))
             if next(items, None) is not None:
@@ -155,4 +157,7 @@ class _Cutter:
                     return
                 self._label = entry.file.label
                 report.files.append(self._label)
+                is_passing = entry.file.size is None or entry.file.alias or isinstance(entry, RangedSplit)
+                self._path = None if is_passing else entry.file.path
+                report.starts.append((self._path, count))
                 report.consumed += entry.size

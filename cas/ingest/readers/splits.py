@@ -80,6 +80,8 @@ class TableFacts(TypedDict, total=False):
 @dataclass(eq=False, repr=False)
 class Report:
     files: list[str] = field(default_factory=list)
+    # Where each file's items start in the batch. The path is None for a pipe or a web archive.
+    starts: list[tuple[str | None, int]] = field(default_factory=list)
     consumed: int = 0
     refused: dict[str, int] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)

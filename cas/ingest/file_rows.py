@@ -1,0 +1,132 @@
+"""Which records each input file held, so that adding a file again finds its earlier rows without a search.
+
+Each add of tables or whole files leaves a ref that is named after the deepest path which holds them all. So only the
+refs of a file's own path and of the folders above it can list that file. Paths are keyed digests.
+"""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import AnyStr, NamedTuple
+
+from cas.core import refs
+from cas.core.index_keys import IndexKeys
+from cas.core.records import SourceOrigin
+from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, runs_in, span
+from cas.ingest.recording import Files, Recorded
+from cas.store.index.sorted_arrays import as_numbers, sort_keys
+from cas.store.transaction import Transaction
+from cas.store.view import View
+
+_RUN = struct.Struct(">8sHH")  # a file's key, and its first and last position
+
+ByFile = dict[bytes, Members]
+
+
+class Run(NamedTuple):
+    """Stored records that lie in a row and came from one file."""
+
+    file: bytes
+    first: int
+    size: int
+
+
+def _common_start(ways: Sequence[Sequence[AnyStr]]) -> list[AnyStr]:
+    return [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*ways, strict=False))]
+
+
+def describe(secret: bytes, origin: SourceOrigin, starts: Sequence[tuple[str | None, int]]) -> Files:
+    """The keys of a batch's files. The same path in another source or from another vantage is another file."""
+    keys, scope = IndexKeys(secret), f"file {origin['source']} {origin.get('vantage')}"
+
+    def key(path: str) -> bytes:
+        return keys.key(scope, ascii(path))
+
+    def down_to(parts: Sequence[str]) -> list[str]:
+        return ["/".join(parts[: depth + 1]) for depth in range(len(parts))]
+
+    paths = [path for path, _ in starts if path]
+    folders = {each for folder in {path.rpartition("/")[0] for path in paths} for each in down_to(folder.split("/"))}
+    shared = down_to(_common_start([path.split("/") for path in paths]))
+    return Files(
+        [(key(path) if path else b"", start) for path, start in starts],
+        [keys.key(scope, ""), *map(key, shared)],
+        sorted(map(key, folders)),
+    )
+
+
+def spans(batch: Recorded) -> Iterator[tuple[bytes, range]]:
+    """Each file of a batch, with the positions of its rows."""
+    starts = batch.files.starts if batch.staged else ()
+    ends = [*(start for _, start in starts[1:]), batch.staged.file.length if batch.staged else 0]
+    return ((file, range(start, end)) for (file, start), end in zip(starts, ends, strict=False) if file and start < end)
+
+
+def by_file(runs: Iterable[Run]) -> ByFile:
+    found: ByFile = defaultdict(Members)
+    for file, first, size in runs:
+        found[file].add_range(first, first + size)
+    return dict(found)
+
+
+def earlier_rows(view: View, batches: Sequence[Recorded]) -> ByFile:
+    """The records that earlier adds found at the paths of these batches' files."""
+    files = {file for batch in batches for file, _ in batch.files.starts if file}
+    paths = {key.hex() for batch in batches for key in (*batch.files.shared, *batch.files.folders)}
+    paths.update(map(bytes.hex, files))
+    names = (name for name in view.ref_names(refs.INPUT) if name.partition("/")[0] in paths) if files else ()
+    return by_file(
+        Run(file, address(view.numbers[root], first), last - first + 1)
+        for name in names
+        for root, runs in view[refs.INPUT / name]["files"]
+        for file, first, last in _RUN.iter_unpack(runs)
+        if file in files
+    )
+
+
+def equals_of(view: View, batch: Recorded, among: Members) -> list[list[int]]:
+    """For each record of a batch, those of `among` that have its identity."""
+    assert batch.staged
+    keys, found = as_numbers(batch.staged.keys()[1]), defaultdict[int, list[int]](list)
+    for key, addresses in view.matches(sort_keys(keys)):
+        found[key] += filter(among.__contains__, addresses)
+    return [found.get(key, []) for key in keys]
+
+
+def stored_runs(view: View, batch: Recorded, arrived: Members) -> Iterator[Run]:
+    """Where the rows of a batch's files are, now that it has been taken in."""
+    if not (batch.staged and (files := list(spans(batch)))):
+        return
+    number = view.numbers.get(batch.staged.file.root)
+    if number is not None and span(number, batch.staged.file.length) <= arrived:
+        yield from (Run(file, address(number, rows.start), len(rows)) for file, rows in files)
+        return
+    equals = equals_of(view, batch, view.found("source", batch.origin["source"], among=arrived))
+    for file, rows in files:
+        yield from (Run(file, *run) for run in runs_in(sorted({at for row in rows for at in equals[row]})))
+
+
+def remember(transaction: Transaction, batches: Sequence[Recorded], runs: Sequence[Run], earlier: ByFile) -> None:
+    """Record what each file holds, unless the add changes nothing else and all of that is known."""
+
+    def is_known(run: Run) -> bool:
+        return run.file in earlier and earlier[run.file].contains_range(run.first, run.first + run.size)
+
+    if transaction.is_empty and all(map(is_known, runs)):
+        return
+    tops: defaultdict[bytes, list[Recorded]] = defaultdict(list)
+    for batch in batches:
+        if batch.files.shared[1:] or batch.files.folders:
+            tops[batch.files.shared[0]].append(batch)
+    for alike in tops.values():
+        files = {file for batch in alike for file, _ in batch.files.starts}
+        packed: defaultdict[int, bytearray] = defaultdict(bytearray)
+        for file, first, size in runs:
+            if file in files:
+                position = first & POSITION_MASK
+                packed[first >> POSITION_BITS] += _RUN.pack(file, position, position + size - 1)
+        if packed:
+            held = refs.InputFiles(files=[(transaction.roots[number], bytes(each)) for number, each in packed.items()])
+            top = _common_start([batch.files.shared for batch in alike])[-1]
+            transaction.set_ref(refs.INPUT / f"{top.hex()}/{transaction.put_object(held).hex()[:16]}", held)
