@@ -9,28 +9,27 @@ from cas.core.errors import InputError, import_extra
 from cas.core.media import HTML
 from cas.steps.engine.base import Document, Drop, Keep, Step
 
-ENGINES = ("resiliparse", "trafilatura")
-# On the web these labels mean the wider encoding (WHATWG Encoding, section 4.2); Python's codecs are literal.
-_WIDER = {"gbk": "gb18030", "big5": "big5hkscs", "shift_jis": "cp932", "euc_kr": "cp949"}
+ENGINES = ("rules", "trafilatura")
+_FORMER_NAMES = {"resiliparse": "rules"}
 
 
 class Extract(Step):
     name = "extract"
-    version = "1"
+    version = "2"
     reads = ("text", "markup")
 
-    def __init__(self, engine: str = "resiliparse") -> None:
-        if engine not in ENGINES:
+    def __init__(self, engine: str = "rules") -> None:
+        self.engine = _FORMER_NAMES.get(engine, engine)
+        if self.engine not in ENGINES:
             raise InputError(f"extract has no engine {engine!r}: choose {' or '.join(ENGINES)}")
-        self.engine = engine
 
     @property
     def parameters(self) -> Mapping[str, Any]:
         return {"engine": self.engine}
 
     def prepare(self) -> None:
-        import_module("cas.steps.extract.main_text")
-        import_module("cas.steps.extract.nesting")
+        for module in ("cas.steps.extract.main_text", "cas.steps.extract.nesting", "w3lib.encoding"):
+            import_module(module)
         if self.engine == "trafilatura":
             import_extra("trafilatura", "trafilatura")
 
@@ -46,8 +45,7 @@ class Extract(Step):
         from cas.steps.extract.main_text import main_text  # both load native libraries
         from cas.steps.extract.nesting import too_deep
 
-        encoding = _encoding(document)
-        html = decode(document, encoding)
+        encoding, html = _decoded(document)
         as_it_came = encoding == "utf-8" and "\ufffd" not in html  # as most are, and encoding again is slow
         utf8 = document.body.removeprefix(BOM_UTF8) if as_it_came else html.encode(errors="replace")
         if too_deep(html, utf8):
@@ -55,22 +53,17 @@ class Extract(Step):
         if self.engine == "trafilatura":
             text = import_extra("trafilatura", "trafilatura").extract(html, include_comments=False)
         else:
-            text = main_text(html, utf8)
+            text = main_text(utf8, document.url)
         return Keep(text=text) if text else Drop("no_text")
 
 
-def _encoding(document: Document) -> str:
-    from resiliparse.parse.encoding import detect_encoding, map_encoding_to_html5
-
-    label: str = (
-        map_encoding_to_html5(document.charset or "", fallback_utf8=False)
-        or detect_encoding(document.body, from_html_meta=document.media_type in HTML)
-        or "utf-8"
-    )
-    return _WIDER.get(label, label)
+def decode(document: Document) -> str:
+    """As a browser does: by a byte order mark, the header, a <meta> tag, or else a guess from the bytes."""
+    return _decoded(document)[1]
 
 
-def decode(document: Document, encoding: str | None = None) -> str:
-    from resiliparse.parse.encoding import bytes_to_str
+def _decoded(document: Document) -> tuple[str, str]:
+    from w3lib.encoding import html_to_unicode
 
-    return bytes_to_str(document.body, encoding or _encoding(document), errors="replace", fallback_encodings=["utf-8"])
+    header = document.charset and f"{document.media_type}; charset={document.charset}"
+    return html_to_unicode(header, document.body, url=document.url)

@@ -37,7 +37,7 @@ def test_content_survives_a_wrapper_named_like_furniture(wrapper):
         ("<p>Hello.</p>", "Hello."),
         ("bare words", "bare words"),
         ("<p>One <b>bo</b>ld\n <a href=/x>link</a> in a line.<p>Two &lt;", "One bold link in a line.\nTwo <"),
-        ("<table><tr><td>a<td>b<tr><td>c<td>d</table>", "a b\nc d"),
+        ("<table><tr><td>a<td>b<tr><td>c<td>d</table>", "| a | b |\n| c | d |"),
         ("<p>Run:<pre>if x:\n    y()  <span class=comment># why</span></pre>", "Run:\nif x:\n    y()  # why"),
     ],
 )
@@ -71,6 +71,23 @@ def test_an_undeclared_encoding_is_detected(label):
     assert extract(f"<p>{CHINESE * 3}".encode("gbk"), charset=label).text == CHINESE * 3
 
 
+@pytest.mark.parametrize(
+    ("body", "label"),
+    [
+        ('<meta charset="utf-16"><p>Größe €'.encode(), None),  # a tag that can be read is not in UTF-16
+        ('<meta charset="x-user-defined"><p>Größe €'.encode("cp1252"), None),
+        ("<p>Größe €".encode("utf-16"), "iso-8859-1"),  # a byte order mark outranks the header
+        ("<p>Größe €".encode("utf-8-sig"), "windows-1251"),
+        ('<meta charset="koi8-r"><p>Größe €'.encode(), "UTF8"),  # and the header a tag
+        ('<!-- <meta charset="koi8-r"> --><meta charset=latin1><p>Größe €'.encode("cp1252"), None),
+        ('<?xml version="1.0" encoding="iso-8859-15"?><p>Größe €'.encode("iso-8859-15"), None),
+        ("<p>Größe €".encode("cp1252"), '"us-ascii"'),
+    ],
+)
+def test_the_encoding_is_the_one_that_a_browser_takes(body, label):
+    assert extract(body, charset=label).text == "Größe €"
+
+
 def test_one_bad_byte_does_not_garble_the_page():
     assert extract("<p>Größe ".encode() + b"\xff", charset="utf-8").text == "Größe \ufffd"
 
@@ -98,8 +115,9 @@ def test_length_is_not_depth():
 
 
 def test_engines():
-    with pytest.raises(InputError, match="resiliparse or trafilatura"):
+    with pytest.raises(InputError, match="rules or trafilatura"):
         Extract("other")
     assert pickle.loads(pickle.dumps(Extract("trafilatura"))).parameters == {"engine": "trafilatura"}
+    assert Extract("resiliparse").parameters == Extract().parameters == {"engine": "rules"}
     pytest.importorskip("trafilatura")
     assert PROSE[3] in extract(f"<html><body><article>{ARTICLE}</article></body></html>", engine="trafilatura").text
