@@ -9,10 +9,13 @@ from cas.core.errors import InputError as InputError
 from cas.core.errors import ProvError as ProvError
 from cas.core.errors import RefusedError as RefusedError
 from cas.delivery.blame import blame as blame
+from cas.delivery.blame_steps import blame_step as blame_step
 from cas.delivery.export import export as export
 from cas.delivery.manifest import check_export as check_export
 from cas.delivery.pins import pin as pin
+from cas.delivery.plans import plan as plan
 from cas.delivery.reader import Reader as Reader
+from cas.delivery.run_reader import RunReader as RunReader
 from cas.ingest.add import add as add
 from cas.ingest.demo import demo as demo
 from cas.ingest.fetch import fetch as fetch

@@ -7,6 +7,7 @@ from typing import Any, TextIO
 import click
 
 import cas
+from cas.core.wording import exposure_line, token_lines
 
 from . import common
 from .common import count, emit, short
@@ -86,6 +87,8 @@ def use_lines(result: "cas.results.Found | cas.results.Removed") -> Iterator[str
         more = f" and {len(each['shards']) - 5:,} more" if len(each["shards"]) > 5 else ""
         shards = f": {', '.join(each['shards'][:5])}{more}" if each["shards"] else ""
         yield f"Exported: {count(each['documents'], 'document')} of {each['snapshot']}{place}{shards}"
+    yield from token_lines(result.tokens, result.tokens_left_out)
+    yield from map(exposure_line, result.exposure)
 
 
 def _outputs(file: TextIO, field: str) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import click
 
 import cas
+from cas.core.wording import exposure_line, token_lines
 
 from . import common
 from .common import count, emit, short
@@ -52,7 +53,18 @@ def _delivery(export: Mapping[str, Any]) -> str:
     shards = export["shards"][0] if len(export["shards"]) == 1 else count(len(export["shards"]), "shard")
     where = f": {shards} in {export['folder'] or '[erased]'}" if export["shards"] else ""
     run = f" for run {export['run']}" if export["run"] else ""
+    if export["world_size"]:
+        ranks = count(export["world_size"], "rank")
+        where = f": {ranks}" if export["rank"] is None else f": rank {export['rank']} of {export['world_size']}"
+        where += f", {count(export['rows_read'], 'row')} read" if export["rows_read"] else ""
     return f"{what}{run}, {export['time']}, {export['author']}{where}"
+
+
+def _step_nodes(data: "cas.results.RunData") -> Iterator[_Node]:
+    if plan := data.plan:
+        steps = f"steps {plan['first_step']:,} to {plan['last_step']:,}, batch size {plan['batch_size']:,}"
+        yield _Node(f"{plan['loader']} plan: {steps}" + (f", resumes {plan['resumes']}" if plan["resumes"] else ""), [])
+    yield from (_Node(f"step {each['step']:,}: {each['weights'] or 'no weights'}", []) for each in data.steps)
 
 
 def _run_lines(data: "cas.results.RunData") -> Iterator[str]:
@@ -62,11 +74,18 @@ def _run_lines(data: "cas.results.RunData") -> Iterator[str]:
         exports = [_Node(_delivery(export), []) for export in data.exports if export["snapshot"] == each["name"]]
         label = f"snapshot {each['name']}, {count(each['documents'], 'document')} for {each['purpose']}"
         nodes.append(_Node(label if each["pinned"] else f"{label} (not pinned)", exports))
+    nodes += _step_nodes(data)
     yield from _draw(
         [*nodes, *(_Node(f"source {name}, {count(n, 'document')}", []) for name, n in data.sources.items())]
     )
     yield f"Delivered: {count(data.delivered, 'document')}"
     yield from (f"  {number:,} of them would be withheld today: {reason}" for reason, number in data.withheld.items())
+    if data.read is not None:
+        yield f"Read: up to step {data.read:,}"
+    if rows := sum(each["rows_read"] or 0 for each in data.exports):
+        yield f"Read: {count(rows, 'row')}"
+    if data.exposure:
+        yield f"Of what is withheld today: {exposure_line(data.exposure)}"
 
 
 def _lineage_lines(lineage: "cas.results.Lineage") -> Iterator[str]:
@@ -87,6 +106,8 @@ def _lineage_lines(lineage: "cas.results.Lineage") -> Iterator[str]:
             yield nodes[shown.id].label
             yield from _draw([*nodes[shown.id].children, *(_Node(_removal(each), []) for each in removals)])
     yield from (_removal(each) for each in lineage.removals if each["rule"] not in drawn)
+    yield from token_lines(lineage.tokens)
+    yield from map(exposure_line, lineage.exposure)
 
 
 def _commit_lines(commits: list["cas.results.Logged"], oneline: bool) -> Iterator[str]:

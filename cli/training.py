@@ -92,6 +92,11 @@ def _shares(_context: click.Context, _option: click.Parameter, given: tuple[str,
         raise click.BadParameter("write a name and a fraction, such as validation=0.01") from None
 
 
+split_option = click.option(
+    "--split", multiple=True, callback=_shares, metavar="NAME=SHARE", help="Hold out a share of the documents."
+)
+
+
 @common.command()
 @click.argument("snapshot")
 @click.option("-o", "--output", "folder", required=True, metavar="DIR", help="A new or empty folder, or s3:// prefix.")
@@ -99,9 +104,7 @@ def _shares(_context: click.Context, _option: click.Parameter, given: tuple[str,
 @click.option("--tokenizer", metavar="FILE", help="The tokenizer.json, for megatron and nanotron.")
 @click.option("--eos", metavar="TOKEN", help="The token that ends each document.")
 @click.option("--shuffle", type=int, metavar="SEED", help="Shuffle the documents of all sources together.")
-@click.option(
-    "--split", multiple=True, callback=_shares, metavar="NAME=SHARE", help="Hold out a share of the documents."
-)
+@split_option
 @click.option("--refresh", is_flag=True, help="Take what is now withheld out of the export in DIR.")
 @click.option("--purpose", help="Refuse unless the snapshot was made for this.")
 @click.option("--run", metavar="ID", help="The training run that will read it.")
@@ -121,34 +124,6 @@ def export(jobs: int | None, ray: str | None, **options: Any) -> None:
     store = cas.Store()
     with common.workers(jobs, ray) as pool, common.progress_bar("Shards") as progress:
         emit(cas.export(store, jobs=pool, progress=progress, **options), _exported_lines)
-
-
-def _pinned_lines(pinned: "cas.results.Pinned") -> Iterator[str]:
-    state = "is" if pinned.changed else "was already"
-    yield f"[{short(pinned.commit)}] Run {pinned.run} {state} pinned to {pinned.snapshot}"
-    yield from (f"  {field:16} {value}" for field, value in pinned.fields.items() if value)
-    yield from common.withheld_lines(pinned.withheld, {})
-
-
-@common.command()
-@click.argument("snapshot")
-@click.option("--run", required=True, metavar="ID", help="The training run.")
-@click.option("--model", metavar="NAME", help="The model that it trains.")
-@click.option("--model-version", metavar="VERSION", help="That model's version.")
-@click.option("--code", metavar="COMMIT", help="The commit of the training code.")
-@click.option("--tokenizer", metavar="NAME", help="The tokenizer.")
-@click.option("--weights", metavar="PATH|DIGEST", help="A file or folder to hash, sha256:HEX or blake3:HEX.")
-@click.option("--weights-license", metavar="NAME", help="The weights' licence, which is not the data's.")
-@click.option("--amend", is_flag=True, help="Correct a field. The history keeps the earlier value.")
-@common.message_option
-def pin(**options: Any) -> None:
-    """Record which snapshot a training run used.
-
-    \b
-    prov pin v1 --run run-7 --model small --code 4f2a91c
-    prov pin v1 --run run-7 --weights checkpoints/final
-    """
-    emit(cas.pin(cas.Store(), **options), _pinned_lines)
 
 
 def _difference_lines(found: "cas.results.Difference") -> Iterator[str]:

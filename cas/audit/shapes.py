@@ -12,6 +12,7 @@ from cas.core.schema import MisfitError, check
 from cas.core.times import from_iso
 from cas.core.vocabulary import Group, Signal
 from cas.query.places import BLOCK, little_endian
+from cas.query.schedule import adds_up
 from cas.rights.policy import parse_policy
 from cas.rights.reach import BY_ORIGIN
 from cas.snapshots.order import Order
@@ -84,6 +85,7 @@ _DECLARED: dict[str, Any] = refs.DECLARED | {
     "grant": Annotated[refs.Grant, lambda grant, _: _has(grant, "authorises", "purposes")],
     "snapshot": Annotated[refs.SnapshotContent, _adds_up],
     "export": Annotated[refs.Export, _is_in_order],
+    "plan": Annotated[refs.Plan, adds_up],
     "access": Annotated[refs.Access, lambda entry, _: _has(entry, *_EVENT_FIELDS.get(entry["event"], ()))],
 }
 _FINDINGS: dict[Signal, Any] = {

@@ -14,6 +14,8 @@ StoredSet = Annotated[list[list[bytes]], lambda value, links: not links or links
 JoinedKeys = Annotated[bytes, lambda value, _: len(value) % 8 == 0]
 GrantId = Annotated[str, lambda name, links: not links or f"grant/{name}" in links.refs]
 SnapshotName = Annotated[str, lambda name, links: not links or f"snapshot/{name}" in links.refs]
+ExportId = Annotated[str, lambda name, links: not links or f"export/{name}" in links.refs]
+Positive = Annotated[int, lambda value, _: 0 < value < 2**63]
 OriginInHex = Annotated[str, lambda name, links: check(bytes.fromhex(name), ObjectId[SourceOrigin], links) is None]
 Layers = list[tuple[StoredSet, Count]]  # sets, each with how many times it is taken
 RuleKind = Literal["url", "prefix", "domain", "record", "hash", "subject", "source", "grant"]
@@ -341,6 +343,57 @@ class Export(TypedDict):
     piece_size: NotRequired[Count]
 
 
+class Stretch(TypedDict):
+    """Entries of a stream, as 32-bit integers: each one's number among the plan's documents, and its length."""
+
+    documents: bytes
+    lengths: bytes
+
+
+class Stream(TypedDict):
+    """Tokens in the order of training. An entry is a document or, for Megatron, its part of one sequence."""
+
+    steps: Count
+    skip: Count  # tokens of the first entry that lie before the first step
+    stretches: list[tuple[ObjectId[Stretch], Count]]  # each with its tokens
+
+
+class Bytes(TypedDict):
+    data: bytes
+
+
+class Plan(TypedDict):
+    """What each step of a training run is given."""
+
+    loader: Literal["reader", "megatron"]
+    exports: Annotated[list[ExportId], lambda some, _: some]
+    documents: StoredSet  # numbered in this order; for Megatron, the slots of `files` are numbered instead
+    files: NotRequired[list[tuple[ExportId, str]]]
+    batch_size: Positive
+    sequence_length: Positive  # 1 if the run reads rows
+    streams: Annotated[dict[str, Stream], lambda streams, _: "train" in streams]
+    start: Count  # the steps before its first, which the run that it resumes took
+    resumes: NotRequired[str]
+    consumed: NotRequired[Count]  # the samples of Megatron's index that lie before its first step
+    settings: dict[str, Any]  # the rest of what was asked for
+    tokenizer: NotRequired[Tokenizer]
+    tokenizer_file: NotRequired[ObjectId[Bytes]]
+
+
+class RunStep(TypedDict):
+    """A run has taken a step. Sets are bitmaps of numbers among its plan's documents."""
+
+    run: str
+    step: Count
+    weights: NotRequired[str]
+    spans: list[tuple[Count, Count, ObjectId[Bytes]]]  # ranges of sequences that readers noted, and what they left out
+    withheld: NotRequired[ObjectId[Bytes]]  # by the gate, when this was signed
+
+
+class Read(TypedDict):
+    rows: Count
+
+
 class AccessDetails(TypedDict, total=False):
     snapshot: SnapshotName
     record: str
@@ -384,5 +437,6 @@ RULE, TOMBSTONE, HOLD = RefKind("rule", Rule), RefKind("tombstone", Tombstone), 
 ERASED, PASS, LINKAGE = RefKind("erased", ErasureLog), RefKind("pass", Pass), RefKind("linkage", Linkage)
 SNAPSHOT, PIN, EXPORT = RefKind("snapshot", SnapshotContent), RefKind("pin", Pin), RefKind("export", Export)
 PLACE, INPUT = RefKind("place", Places), RefKind("input", InputFiles)
+PLAN, PROGRESS, READ = RefKind("plan", Plan), RefKind("progress", RunStep), RefKind("read", Read)
 ACCESS = RefKind("access", Access)
 PURPOSES, CRAWLERS = _single("settings/purposes", dict[str, bool]), _single("settings/crawlers", Crawlers)

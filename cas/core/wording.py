@@ -1,6 +1,8 @@
 """Numbers and users' text as people read them."""
 
 import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 # Control characters and direction overrides could make a page or a terminal show other words than it holds.
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -24,3 +26,29 @@ def size(number: float) -> str:
             return f"{number:.0f} bytes" if unit == "bytes" else f"{number:.1f} {unit}"
         number /= 1000
     return f"{number:,.1f} TB"
+
+
+def exposure_line(found: Mapping[str, Any]) -> str:
+    """One run's `Exposure` in words, for commands, receipts, reports and pages."""
+    first, clean, read = found["first_step"], found["last_clean_step"], found["read"]
+    if found["state"] == "unknown":
+        return (
+            f"Run {found['run']} read in an order that is not on record, so none of its weights are known to be clean."
+        )
+    if found["state"] == "unseen":
+        saw = "was not given it" + ("" if read is None else f" up to step {read:,}, the last on record")
+    else:
+        saw = f"first saw it at step {first:,}" if found["state"] == "seen" else f"may have seen it from step {first:,}"
+    weights = "No clean weights are on record." if clean is None else f"The last clean weights are of step {clean:,}."
+    if erased := found["erased_step"]:
+        weights += (
+            f" But from step {erased:,} they saw documents that were erased earlier, which this might also cover."
+        )
+    return f"Run {found['run']} {saw}. {weights}"
+
+
+def token_lines(ranges: Sequence[Mapping[str, Any]], left_out: int = 0, most: int = 10) -> list[str]:
+    lines = [f"Tokens {each['start']}:{each['end']} of {each['file']}" for each in ranges[:most]]
+    if len(ranges) > most or left_out:
+        lines.append(f"... and {'over ' * bool(left_out)}{count(max(0, len(ranges) - most), 'more range')} of tokens")
+    return lines

@@ -117,6 +117,14 @@ def structure_of(text: str) -> Row:
     return {name: value for name, value in orjson.loads(text).items() if name not in (*COLUMNS, BYTES)}
 
 
+def texts_of(parts: list[Part], outdated: Members) -> Iterator[tuple[int, str]]:
+    """Only the address and `text` of rows that are plain text, at half the cost of the rows."""
+    old = frozenset(outdated)
+    for at, entry, segment in read_parts(parts):
+        text = body_of(segment, entry).decode()
+        yield at, catch_up(text, encoded=False) if at in old else text
+
+
 def rows_of(piece: Piece) -> Iterator[Row]:
     outdated = frozenset(piece.outdated)
     for at, (source, license), entry, segment in attributed_entries(piece):

@@ -8,19 +8,18 @@ from cas.core.errors import import_extra
 from cas.delivery.reader import PieceReader
 from cas.delivery.rows import Row
 
-_MOST_SHARDS = 64
 
-
-def _rows(reader: PieceReader, shards: list[range]) -> Iterator[Row]:
-    for numbers in shards:
-        for _, _, row in reader.read(numbers):
+def _rows(reader: PieceReader, pieces: list[int]) -> Iterator[Row]:
+    """`datasets` resumes by counting a shard's rows, so an empty row stands in for each that is withheld."""
+    for piece in pieces:
+        given = 0
+        for _, place, row in reader.read(range(piece, piece + 1)):
+            yield from ({} for _ in range(place - given - 1))
+            given = place
             yield row
 
 
 def as_dataset(reader: PieceReader) -> Any:
     """It streams, so no copy is left in the `datasets` cache, where a removal could not reach it."""
-    numbers = reader.numbers
-    step = -(-len(numbers) // _MOST_SHARDS)
-    shards = [numbers[start : start + step] for start in range(0, len(numbers), step)]
     stream = import_extra("datasets", "huggingface").IterableDataset
-    return stream.from_generator(partial(_rows, reader), gen_kwargs={"shards": shards})
+    return stream.from_generator(partial(_rows, reader), gen_kwargs={"pieces": list(reader.numbers)}).filter(bool)

@@ -9,8 +9,10 @@ from typing import TypedDict
 from cas.core.errors import InputError, RefusedError
 from cas.core.sets import Members, union
 from cas.parallel.pool import Jobs, Progress
+from cas.query.exposure import Exposure
 from cas.query.history import runs_using, shards_holding
 from cas.query.matching import Match, Matched, clean_values, match_values, rules_given
+from cas.query.places import TokenRange
 from cas.query.show import Shown, describe
 from cas.query.uses import ExportUse, uses_of
 from cas.rights import rules
@@ -49,10 +51,13 @@ class Found:
     records: list[Hit]
     total: int  # hits, of which `records` may be only the first
     related: list[Shown]  # the derivatives and copies of `records`
-    snapshots: list[str]  # this and the next three cover every hit, with its derivatives and copies
+    snapshots: list[str]  # this and the next six cover every hit, with its derivatives and copies
     runs: list[str]
     models: list[str]
     exports: list[ExportUse]
+    exposure: list[Exposure]
+    tokens: list[TokenRange]
+    tokens_left_out: int  # records whose ranges `tokens` does not list
     rules: list[str]  # the standing rules that withhold any of it, or cover the value sought
     repeating: list[int] = field(default_factory=list)  # the indexes of the texts that were found
     values: list[Matched] = field(default_factory=list)
@@ -105,7 +110,8 @@ def _found(
 ) -> Found:
     reached = reach(view, "url", hits).members
     near = reached if len(listed) == len(hits) else reach(view, "url", Members(listed)).members
-    uses, relatives = uses_of(view, reached, *(match[:2] if match else ())), _Relatives(view, near - view.erased)
+    uses = uses_of(view, reached, *match[:2]) if match else uses_of(view, reached, "text")
+    relatives = _Relatives(view, near - view.erased)
     shards = {
         f"{each['export']}/{name}": held
         for each in uses.exports

@@ -14,9 +14,12 @@ from cas.core.sets import Members, union
 from cas.core.signing import fingerprint
 from cas.core.times import iso
 from cas.core.vocabulary import Reason
-from cas.query.places import Places
+from cas.query.exposure import Exposure, erased_for, exposure, some_ranges
+from cas.query.places import Places, TokenRange
+from cas.query.progress import Progress, rows_read
 from cas.query.show import Shown, describe
 from cas.rights.gate import source_name
+from cas.rights.reach import reach
 from cas.rights.selectors import UrlRules
 from cas.snapshots.snapshot import find_snapshot, snapshots_holding
 from cas.store import documents, graph
@@ -50,6 +53,9 @@ class Delivered(Made):
     documents: int
     folder: str | None
     shards: list[str]
+    rank: int | None  # of a reader that was opened for one rank alone
+    world_size: int | None
+    rows_read: int | None  # by a `Reader`, counting every pass
 
 
 class Removal(Made):
@@ -85,6 +91,8 @@ class Lineage:
     runs: list[RunUse]
     removals: list[LineageRemoval]
     exports: list[LineageExport]
+    exposure: list[Exposure]  # this and `tokens` count its copies too
+    tokens: list[TokenRange]
 
 
 @dataclass
@@ -96,6 +104,10 @@ class RunData:
     delivered: int  # distinct documents
     withheld: dict[Reason, int]  # of the delivered, what the gate would withhold today
     sources: dict[str, int]  # of the delivered or, if there are none, of the pinned
+    plan: Object | None  # `loader`, `first_step`, `last_step`, `batch_size`, `resumes` and the `settings` asked for
+    read: int | None  # the last step that is known to have been handed out
+    steps: list[Object]  # those that are pinned, each with `step` and `weights`
+    exposure: Exposure | None  # to the documents that are withheld today, and their copies
 
 
 def logged(view: View, commit: Commit) -> Logged:
@@ -138,10 +150,17 @@ def runs_using(view: View, members: Members) -> list[RunUse]:
     for _, pin in view.refs_of(refs.PIN) if holding else ():
         if pin["snapshot"] in holding:
             note(pin["run"], pin["snapshot"], delivered=False)
-    for name, delivered in view.sets("export"):
-        if delivered.intersect(members) and (export := view.ref(refs.EXPORT / name)) and export["run"]:
-            note(export["run"], export["snapshot"], delivered=True)
+    for run, name in deliveries_to_runs(view):
+        if view.members("export", name).intersect(members):
+            note(run, view[refs.EXPORT / name]["snapshot"], delivered=True)
     return list(runs.values())
+
+
+def deliveries_to_runs(view: View) -> list[tuple[str, str]]:
+    """Each run with each delivery that was made for it, or that its plan reads."""
+    named = [(export["run"], name) for name, export in view.refs_of(refs.EXPORT) if export["run"]]
+    planned = [(run, name) for run, plan in view.refs_of(refs.PLAN) for name in plan["exports"]]
+    return list(dict.fromkeys(named + planned))
 
 
 def delivery(view: View, name: str) -> Delivered:
@@ -155,6 +174,9 @@ def delivery(view: View, name: str) -> Delivered:
         "documents": entry["documents"],
         "folder": view.note(entry["note"]).get("folder"),
         "shards": [shard["name"] for shard in entry["shards"]],
+        "rank": entry.get("rank"),
+        "world_size": entry.get("world_size"),
+        "rows_read": rows_read(view, name) if "piece_size" in entry else None,
         **_made(view, refs.EXPORT / name),
     }
 
@@ -184,10 +206,11 @@ def run_data(store: Store, run: str) -> RunData:
     """What a training run was pinned to, and what it was given."""
     view = store.view()
     pins = {each["snapshot"]: each for each in pins_of(view, run)}
-    exports = [delivery(view, name) for name, export in view.refs_of(refs.EXPORT) if export["run"] == run]
+    exports = [delivery(view, name) for each, name in deliveries_to_runs(view) if each == run]
     if not pins and not exports:
         raise InputError(f"there is no run {run!r}: `prov pin SNAPSHOT --run ID` records one")
     snapshots, pinned, delivered, withheld = [], Members(), Members(), dict[Reason, Members]()
+    barred, progress = Members(), Progress(view, run)
     for name in dict.fromkeys([*pins, *(each["snapshot"] for each in exports)]):
         frozen = find_snapshot(view, name)
         given = union(view.members("export", each["id"]) for each in exports if each["snapshot"] == name)
@@ -196,6 +219,7 @@ def run_data(store: Store, run: str) -> RunData:
         for reason, members in decision.by_first_reason().items():
             withheld[reason] = withheld.get(reason, Members()) | (members & given)
         pinned, delivered = pinned | frozen.members, delivered | given
+        barred |= frozen.members - decision.admitted
     sources = {source: of & (delivered or pinned) for source, of in view.values("source").items()}
     return RunData(
         run=run,
@@ -205,7 +229,18 @@ def run_data(store: Store, run: str) -> RunData:
         delivered=len(delivered),
         withheld={reason: len(of) for reason, of in withheld.items() if of},
         sources={source_name(view, source): len(of) for source, of in sources.items() if of},
+        plan=_plan(progress),
+        read=progress.read,
+        steps=[{"step": each["step"], "weights": each.get("weights")} for each in progress.steps],
+        exposure=exposure(view, [run], barred)[0] if barred else None,
     )
+
+
+def _plan(progress: Progress) -> Object | None:
+    if not (plan := progress.plan):
+        return None
+    steps = {"first_step": progress.schedule.steps.start, "last_step": progress.schedule.steps.stop - 1}
+    return {key: plan.get(key) for key in ("loader", "batch_size", "resumes", "settings")} | steps
 
 
 def removal(view: View, name: str) -> Removal:
@@ -243,7 +278,17 @@ def lineage_of(view: View, target: str) -> Lineage:
             removals.append({**removal(view, name), "records": [identity.hex() for identity in view.ids(hit)]})
     if not members and not removals:
         raise InputError(f"no record has the URL {target}: `prov find --domain DOMAIN` lists a site's", records=[])
-    return Lineage(list(describe(view, members)), runs_using(view, used), removals, exports_of(view, used))
+    copies = reach(view, "url", start).members
+    reached = (
+        used
+        | copies
+        | WholeGraph(view).erased_heirs(copies)
+        | erased_for(view, "url", [] if is_hex_id(target) else [target])
+    )
+    doubtful = union(view.members("rule", each["rule"]) & view.erased for each in removals)
+    seen = exposure(view, [each["run"] for each in runs_using(view, reached | doubtful)], reached, doubtful)
+    uses = runs_using(view, used), removals, exports_of(view, used)
+    return Lineage(list(describe(view, members)), *uses, seen, some_ranges(view, reached)[0])
 
 
 def lineage(store: Store, target: str) -> Lineage:

@@ -101,7 +101,14 @@ class Places:
     def documents(self, name: str) -> Iterator[Place]:
         return self.within(name, 0, tokens_in(self.shards[name]))
 
-    def _slots(self, members: Members) -> Iterator[tuple[int, str, int]]:
+    def at(self, name: str, offset: int) -> Place:
+        """The document at an offset in a shard's slots."""
+        (split, first, _), starts = self.shards[name]["slots"], self._starts(name, offset // BLOCK)
+        return Place(
+            self.orders[split].records([first + offset])[0], name, *starts[offset % BLOCK : offset % BLOCK + 2]
+        )
+
+    def offsets(self, members: Members) -> Iterator[tuple[int, str, int]]:
         """Each place of these records, as the address, the shard's name and the offset in its slots."""
         members = members & self._view.members("export", self.export)
         for split, order in self.orders.items() if members and self.shards else ():
@@ -116,13 +123,13 @@ class Places:
     def holding(self, members: Members) -> dict[str, Members]:
         """The shards that hold any of these records, with those that each holds."""
         found: dict[str, list[int]] = {name: [] for name in self.shards}
-        for at, name, _ in self._slots(members):
+        for at, name, _ in self.offsets(members):
             found[name].append(at)
         return {name: Members(held) for name, held in found.items() if held}
 
     def of(self, members: Members) -> Iterator[Place]:
         """Each range of tokens that these records have; none unless the export is of tokens."""
-        for at, name, offset in self._slots(members) if "tokenizer" in self.entry and self.shards else ():
+        for at, name, offset in self.offsets(members) if "tokenizer" in self.entry and self.shards else ():
             starts = self._starts(name, offset // BLOCK)
             yield Place(at, name, starts[offset % BLOCK], starts[offset % BLOCK + 1])
 

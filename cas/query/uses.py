@@ -6,8 +6,10 @@ from typing import TypedDict
 
 from cas.core import refs
 from cas.core.sets import Members, union
+from cas.query.exposure import RANGES, Exposure, erased_beside, erased_for, exposure, some_ranges
 from cas.query.history import runs_using, shards_holding
 from cas.query.matching import rules_given
+from cas.query.places import TokenRange
 from cas.snapshots.snapshot import find_snapshot, snapshots_holding
 from cas.store.erased_links import WholeGraph
 from cas.store.view import View
@@ -28,6 +30,9 @@ class Uses:
     runs: list[str]
     models: list[str]
     exports: list[ExportUse]
+    exposure: list[Exposure]
+    tokens: list[TokenRange]
+    tokens_left_out: int  # records whose ranges `tokens` does not list
 
 
 def _named_before_erasure(view: View, kind: str, values: Sequence[str], known: list[str]) -> Members:
@@ -47,7 +52,7 @@ def _named_before_erasure(view: View, kind: str, values: Sequence[str], known: l
     return found
 
 
-def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] = ()) -> Uses:
+def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] = (), ranges: int = RANGES) -> Uses:
     """Given the request's `kind` and `values` too, the snapshots and runs also count what was erased earlier."""
     members = members | WholeGraph(view).erased_heirs(members)
     used = members | _named_before_erasure(view, kind, values, snapshots_holding(view, members))
@@ -67,7 +72,16 @@ def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] 
         for name, delivered in view.sets("export")
         if delivered.intersect(members) and (export := view.ref(refs.EXPORT / name))
     ]
-    return Uses(snapshots, runs, models, exports)
+    named = members | erased_for(view, kind, values)
+    doubtful = used | erased_beside(view, members)
+    exposed = [run["run"] for run in runs_using(view, doubtful)] if doubtful != used else runs
+    seen = exposure(view, exposed, named, doubtful, wide=kind not in ("", "url", "record", "hash"))
+    return Uses(snapshots, runs, models, exports, seen, *some_ranges(view, named, ranges))
+
+
+def without_folders(ranges: list[TokenRange]) -> list[TokenRange]:
+    """For those who need not see this machine's paths. `export` still says whose file each is."""
+    return [each | {"file": each["file"].rpartition("/")[2]} for each in ranges]
 
 
 def remotes_of(view: View) -> list[str]:

@@ -9,7 +9,7 @@ from cas.core import refs
 from cas.core.errors import DamagedError
 from cas.core.sets import Members, union
 from cas.core.vocabulary import passed
-from cas.core.wording import count
+from cas.core.wording import count, exposure_line
 from cas.reports.answers import Answers
 from cas.reports.facts import Facts, Source
 from cas.reports.model import Body, Section, Text, listed
@@ -194,12 +194,17 @@ def audit_trail_whole(facts: Facts) -> Outcome:
 def withdrawals_honoured(facts: Facts) -> Outcome:
     view, faults = facts.view, []
     removed = (view.members("store", "removed") | view.erased) & facts.used
+    unseen = {each["run"] for each in facts.exposure if each["state"] == "unseen"}
     for name, export in facts.exports_of(facts.snapshots).items():
-        if (held := view.members("export", name) & removed) and (not facts.runs or export["run"] in facts.runs):
+        if export["format"] == "reader" and export["run"] in unseen:  # it leaves no copy, and they never came up
+            continue
+        ours = not facts.runs or any((run, name) in facts.given for run in facts.runs)
+        if (held := view.members("export", name) & removed) and ours:
             to = f" to run {export['run']}" if export["run"] else ""
             faults.append(
                 f"Export {name} delivered{to} {count(len(held))} now removed. The store cannot recall a copy."
             )
+    faults += (exposure_line(each) for each in facts.exposure if faults and each["state"] in ("seen", "possible"))
     if (view.folder.path / ERASING).exists():
         faults.append("An erasure is unfinished: run `prov gc`.")
     if not (standing := [rule for rule in facts.removals if not rule["lifted"]]):

@@ -16,7 +16,8 @@ from cas.core.sets import Members, union
 from cas.core.times import iso
 from cas.core.vocabulary import Signal
 from cas.core.wording import count
-from cas.query.history import pins_of, removal
+from cas.query.exposure import Exposure, exposure, line_of
+from cas.query.history import deliveries_to_runs, pins_of, removal, runs_using
 from cas.snapshots.sampling import BYTES_PER_TOKEN, has_tokens
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.snapshots.stored_tallies import state_at, tally
@@ -120,6 +121,7 @@ class Facts:
         self.notes: list[str] = []
         self.pins = [pin for run in self.runs for pin in pins_of(view, run)]
         self.exports = dict(view.refs_of(refs.EXPORT))
+        self.given = set(deliveries_to_runs(view))
         named = [find_snapshot(view, name) for name in snapshots]
         used = {snapshot.name: snapshot.members for snapshot in named}
         for run in self.runs:
@@ -137,7 +139,7 @@ class Facts:
     def _read_by(self, run: str) -> dict[str, Members]:
         delivered: dict[str, Members] = {}
         for name, export in self.exports.items():
-            if export["run"] == run:
+            if (run, name) in self.given:
                 held = delivered.get(export["snapshot"], Members())
                 delivered[export["snapshot"]] = held | self.view.members("export", name)
         pinned = {pin["snapshot"]: self.view.members("snapshot", pin["snapshot"]) for pin in pins_of(self.view, run)}
@@ -150,6 +152,9 @@ class Facts:
                 if name in delivered
                 else f"No delivery of {name} to run {run} is on record, so all its {whole} are counted."
             )
+        for earlier, step in line_of(self.view, run)[:-1]:
+            if earlier not in self.runs:
+                self.notes.append(f"Run {run} goes on from step {step:,} of {earlier}: add that run to count its data.")
         return pinned | delivered
 
     def _cells(self) -> Cells:
@@ -259,6 +264,19 @@ class Facts:
 
     def made(self, snapshot: Snapshot) -> str:
         return self.time_of(self.view.refs[refs.SNAPSHOT / snapshot.name].commit)
+
+    @cached_property
+    def taken_down(self) -> Members:
+        """The documents of the snapshots that were removed or erased."""
+        whole = union(snapshot.members for snapshot in self.snapshots)
+        return (self.view.members("store", "removed") | self.view.erased) & whole
+
+    @cached_property
+    def exposure(self) -> list[Exposure]:
+        """Of the runs that are reported on or, if none is named, of all, to what was taken down."""
+        runs = self.runs or [each["run"] for each in runs_using(self.view, self.taken_down)]
+        found = exposure(self.view, runs, self.taken_down) if self.taken_down else []
+        return [each for each in found if not self.runs or each["run"] in self.runs]
 
     def exports_of(self, snapshots: Iterable[Snapshot]) -> dict[str, refs.Export]:
         names = {snapshot.name for snapshot in snapshots}

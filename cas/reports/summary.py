@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from cas.core.wording import count
+from cas.core.wording import count, exposure_line, token_lines
+from cas.query.exposure import some_ranges
+from cas.query.uses import without_folders
 from cas.reports import parts
 from cas.reports.answers import Answers
 from cas.reports.domains import Domains
 from cas.reports.facts import Cells, Facts
 from cas.reports.model import Bar, Block, Body, Chart, Section, Table, Text, listed, share
 
-_DOMAINS = 15
+_DOMAINS, _RANGES = 15, 1000
 _MONTHS = 60  # a longer timeline goes by year
 
 
@@ -46,6 +48,9 @@ def summary(facts: Facts, answers: Answers) -> Body:
         if withheld:
             reasons = listed(f"{number:,} {reason}" for reason, number in withheld.items())
             facts.notes.append(f"Today the gate would withhold {count(sum(withheld.values()))} of {name}: {reasons}.")
+    ranges, left_out = some_ranges(facts.view, facts.taken_down, _RANGES)
+    ranges = without_folders(ranges)
+    seen = map(Text, [*map(exposure_line, facts.exposure), *token_lines(ranges, left_out)])
     sections = [
         Section("", "Composition", composition),
         Section("", "From collected to admitted", [*funnels, *_drops(facts)]),
@@ -53,7 +58,7 @@ def summary(facts: Facts, answers: Answers) -> Body:
         Section("", "Top domains", [by_size if domains else Text("No document has a domain on record.")]),
         Section("", "Collection timeline", list(_timeline(cells))),
         Section("", "Personal data", [parts.chart("Level found by the pii step", shares["personal_data"])]),
-        Section("", "Removals", list(_removals(facts))),
+        Section("", "Removals", [*_removals(facts), *seen]),
     ]
     data = {
         "shares": {key: [each._asdict() for each in found] for key, found in shares.items()},
@@ -63,6 +68,9 @@ def summary(facts: Facts, answers: Answers) -> Body:
             for each in facts.snapshots
         },
         "top_domains": [{"domain": each.label, "bytes": each.bytes} for each in top],
+        "exposure": facts.exposure,
+        "token_ranges": ranges,
+        "tokens_left_out": left_out,
     }
     subtitle = "; ".join(
         f"{each.name}, for {each.content['purpose']} under the {parts.policy_name(facts, each)} policy"

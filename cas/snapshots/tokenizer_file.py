@@ -35,6 +35,10 @@ class TokenizerFile(NamedTuple):
     def __hash__(self) -> int:
         return hash(self.name)
 
+    def __eq__(self, other: object) -> bool:
+        """By digest, since every look-up of the compiled tokenizer would otherwise compare megabytes."""
+        return isinstance(other, TokenizerFile) and self[1:] == other[1:]
+
     @property
     def special(self) -> dict[str, int]:
         """The ids of the special tokens, and of the reserved one if the vocabulary has it."""

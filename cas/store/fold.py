@@ -17,7 +17,7 @@ from cas.store.state import FINDING, Ref, State, Verdict
 
 def is_write_once(name: str) -> bool:
     """Whether a ref, or a group of sets, is of a kind that never changes once it is made."""
-    return name.partition("/")[0] in ("snapshot", "export")
+    return name.partition("/")[0] in ("snapshot", "export", "plan")
 
 
 def apply(state: State, commit: Commit, changes: Changes | None, erasure: Erasure | None) -> None:

@@ -44,6 +44,8 @@ _STRICTER: dict[str, dict[str, Stricter]] = {
         **dict.fromkeys(("prefixes", "names", "subjects"), _all),
     },
     "hold": {"released": _both},
+    "progress": {"spans": _all, "weights": _either},
+    "read": {"rows": max},
     "settings/crawlers": {"tokens": _all},
 }
 _BOOKKEEPING = ("version", "remembers_subject", "bodies", "owned", "owners", "targets")

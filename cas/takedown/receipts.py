@@ -12,10 +12,10 @@ from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
 from cas.core.sets import union
 from cas.core.times import iso, now
-from cas.core.wording import count
+from cas.core.wording import count, exposure_line, token_lines
 from cas.query.history import removal
 from cas.query.matching import choose_rules, match_values
-from cas.query.uses import remotes_of, uses_of
+from cas.query.uses import remotes_of, uses_of, without_folders
 from cas.rights.reach import BY_ADDRESS
 from cas.rights.selectors import named_by_hash, token_of, version_of
 from cas.store import documents, user_config
@@ -25,6 +25,7 @@ from cas.store.store import PathLike, Store
 from cas.store.view import View
 
 MAX_RECEIPT = 64 << 20
+_RANGES = 1000  # records whose token ranges are stated
 _TEMPLATE = Path(__file__).with_name("templates") / "receipt.html"
 _KINDS: dict[refs.RuleKind, str] = {
     "url": "Address",
@@ -71,7 +72,7 @@ def _content(view: View, name: str, values: Sequence[str], reason: str | None) -
     made, facts = removal(view, name), view[refs.TOMBSTONE / name]
     rule, members = view[refs.RULE / name], view.members("rule", name)
     originals = documents.among(view, members)
-    uses = uses_of(view, members, made["kind"], values)
+    uses = uses_of(view, members, made["kind"], values, _RANGES)
     contracts = named_by_hash(view, [rule], (*view.blobs, *view.replaced))
     return {
         **{key: made[key] for key in ("rule", "kind", "erase", "commit", "time", "author")},
@@ -94,6 +95,9 @@ def _content(view: View, name: str, values: Sequence[str], reason: str | None) -
         "spared": facts["spared"],
         "snapshots": uses.snapshots,
         "runs": uses.runs,
+        "exposure": uses.exposure,
+        "tokens": without_folders(uses.tokens),
+        "tokens_left_out": uses.tokens_left_out,
         "out_of_reach": {
             "exports": [{key: each[key] for key in ("snapshot", "run", "documents")} for each in uses.exports],
             "models": uses.models,
@@ -172,6 +176,8 @@ def _out_of_reach(content: Object) -> list[str]:
     if content["runs"]:
         named = f" ({', '.join(beyond['models'])})" if beyond["models"] else ""
         lines.append(f"Models that the runs above trained{named} are unchanged.")
+    lines += map(exposure_line, content["exposure"])
+    lines += token_lines(content["tokens"], content["tokens_left_out"])
     if beyond["in_place"]:
         lines.append(f"The store only pointed to {count(beyond['in_place'], 'input file')}, which it did not change.")
     if beyond["remotes"]:

@@ -11,8 +11,10 @@ from cas.core.index_keys import split_keys
 from cas.core.sets import Members, by_segment, union
 from cas.core.url_masking import masked_url
 from cas.core.urls import split_url
+from cas.query.exposure import Exposure
 from cas.query.history import removal
 from cas.query.matching import Match, Matched, choose_rules, in_doubt, match_request, refuse_near, rules_given
+from cas.query.places import TokenRange
 from cas.query.uses import remotes_of, uses_of
 from cas.rights import rules, selectors
 from cas.rights.reach import Reach, Traces, reach
@@ -41,6 +43,9 @@ class Removed:
     runs: list[str]
     models: list[str]
     exports: list[Object]
+    exposure: list[Exposure]
+    tokens: list[TokenRange]
+    tokens_left_out: int  # records whose ranges `tokens` does not list
     in_place: list[str]  # input files that the store only points to
     remotes: list[str]
     contracts: int  # of grants, which a hash names

@@ -7,7 +7,7 @@ from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
 from cas.core.wording import count
 from cas.query.history import removal
-from cas.query.uses import uses_of
+from cas.query.uses import uses_of, without_folders
 from cas.rights.selectors import KINDS
 from cas.steps.review import review, review_queue
 from cas.takedown import receipts
@@ -70,6 +70,7 @@ def _outcome(removed: Removed) -> Object:
     """A removal's result, with counts in place of the server's paths and remotes."""
     outcome = {**asdict(removed), "in_place": len(removed.in_place), "remotes": len(removed.remotes)}
     outcome["exports"] = [{key: each[key] for key in ("snapshot", "run", "documents")} for each in removed.exports]
+    outcome["tokens"] = without_folders(removed.tokens)
     return {**outcome, "receipt": removed.receipt and removed.receipt.content}
 
 
@@ -104,7 +105,7 @@ def _rule(call: Call) -> str:
 def takedown(call: Call) -> Object:
     view, rule = call.view, _rule(call)
     made, members = removal(view, rule), view.members("rule", rule)
-    uses = uses_of(view, members)
+    uses = uses_of(view, members, ranges=0)
     return {
         **made,
         "records": len(members),
@@ -112,6 +113,7 @@ def takedown(call: Call) -> Object:
         "awaiting_erasure": len(view.members("doomed", rule) - view.erased),
         "snapshots": uses.snapshots,
         "runs": uses.runs,
+        "exposure": uses.exposure,
     }
 
 

@@ -37,7 +37,7 @@ def open_reader(call: Call) -> Object:
         run=run,
         rank=call.number("rank", 0),
         world_size=call.number("world_size", 1),
-        **note,
+        note=note,
     )
     with call.store.transaction() as transaction:
         event, message = "raw_view" if request else "read", f"Stream {frozen.name} to the run {run}"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from cas.core.wording import count, size
+from cas.core.wording import count, exposure_line, size
 from cas.web.drawing import draw
 
 _WORDS = {
@@ -108,4 +108,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "visible": lambda text: _INVISIBLE.sub("\ufffd", text),
     "when": lambda moment: f"{moment[:10]} {moment[11:16]} UTC" if moment else "Not recorded",
     "words": _words,
+    "exposure": exposure_line,
 }

@@ -42,6 +42,8 @@ EVERY_COMMAND = """
   export {rows} -o tokens {token_options}         | export(store, "{rows}", "tokens", {token_arguments})
 = blame {token_file} --tokens 0:100               | blame(store, "{token_file}", (0, 100))
   -                                               | Reader(store, "{rows}")
+  plan {rows} --run r3 --batch-size 1             | plan(store, "{rows}", run="r3", batch_size=1)
+= blame --run r3 --step 1                         | blame_step(store, "r3", 1)
   link people.csv                                 | link(store, "people.csv")
 = status                                          | status(store)
 = show {record}                                   | show(store, "{record}")

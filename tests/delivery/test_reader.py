@@ -135,3 +135,14 @@ def test_a_real_data_loader(store, given):
     data = pytest.importorskip("torch.utils.data")
     loader = data.DataLoader(cas.Reader(store, "v1"), batch_size=None, num_workers=2)
     assert sorted(urls(loader)) == sorted(given)
+
+
+def test_a_run_is_signed_once_and_shows_how_far_it_read(store, given, prov):
+    readers = [cas.Reader(store, "v1", run="r", rank=rank, world_size=3) for rank in range(3)]
+    assert [each.operation for each in cas.log(store, 2)] == ["read", "snapshot"]
+    assert len(urls(islice(readers[0], 1)) + urls(islice(readers[2], 7))) == 8
+    assert "3 ranks, 8 rows read" in prov("log", "--run", "r", json=False)
+    cas.pin(store, "v1", run="r")
+    shutil.rmtree(store.path / "reads")
+    assert [each["rows_read"] for each in cas.run_data(store, "r").exports] == [8]
+    assert sorted(url for reader in readers for url in urls(reader)) == sorted(given)

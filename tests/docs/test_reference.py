@@ -133,6 +133,7 @@ purpose; purpose add teaching; crawlers; run extract pii; review; review --appro
 import-step rows.jsonl --name mine --version 1 --field parents=from; run pii
 snapshot v1; diff v1 v1; check v1; pin v1 --run r; export v1 -o shards; check --export shards
 export v1 -o tokens --format megatron --tokenizer bytes.json --eos <|end|>; blame tokens/train-00000-of-00001.bin
+plan v1 --run planned --batch-size 1; blame --run planned --step 1
 query 'SELECT id FROM documents'; query 'FROM documents' -o answer.parquet
 log; log https://harbour.example/knots; log --run r; show {record}; ls -o all.parquet; find --domain harbour.example
 remove --domain harbour.example --reason asked; rules; receipt {rule}; restore {rule}

@@ -2,6 +2,7 @@ import base64
 import json
 import os
 import shutil
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -143,3 +144,17 @@ def test_the_croissant_file_of_an_archive_is_valid(store):
     cas.export(store, "v1", "out", format="warc")
     (files,) = mlcroissant.Dataset("out/croissant.json").metadata.file_sets
     assert files.includes == ["train-*.warc.gz"]
+
+
+@pytest.mark.parametrize("taken", [100, 103, 104])
+def test_a_dataset_resumes_across_a_removal(datasets, store, taken):
+    given = texts(400)
+    cas.add(store, write_jsonl("a.jsonl", given), license="MIT")
+    cas.snapshot(store, "v1", policy="raw")
+    urls, dataset = [row["url"] for row in given], cas.as_dataset(cas.Reader(store, "v1", run="r"))
+    assert [row["url"] for row in islice(dataset, taken)] == urls[:taken]
+    state, gone = dataset.state_dict(), [urls[taken - 3], urls[taken - 1], urls[taken + 1]]
+    cas.remove(store, "url", gone, reason="asked")
+    resumed = cas.as_dataset(cas.Reader(store, "v1", run="r"))
+    resumed.load_state_dict(state)
+    assert [row["url"] for row in resumed] == [url for url in urls[taken:] if url not in gone]

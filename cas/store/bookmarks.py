@@ -1,0 +1,106 @@
+"""How far readers have got. They hold no key, so each process keeps a small file in reads/, which `pin` later signs.
+
+A file has two counts, which are changed in place, and then a CBOR map. The second count is a promise: it reaches the
+disk before the reader passes it, so even a machine that dies has handed out no more.
+"""
+
+import os
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypedDict
+
+from cas.core.encoding import decode, encode
+from cas.core.errors import DamagedError
+from cas.core.records import Count
+from cas.core.schema import MisfitError, check
+from cas.core.times import monotonic
+from cas.store.folder import Folder
+from cas.store.storage.disk import open_plain, replace_file, sync, unique_name
+
+READS = "reads"
+_COUNTS = struct.Struct("<QQ")
+_SYNC_SECONDS = 5
+
+
+class Share(TypedDict):
+    """What a process reads: of the steps `first`, `first + stride` and so on, one rank's part."""
+
+    rank: Count
+    world_size: Count
+    first: Count
+    stride: Count
+    withheld: bytes  # the plan's documents that it leaves out, as a bitmap of their numbers
+
+
+class Bookmark(NamedTuple):
+    path: Path
+    share: Share
+    done: int  # steps or rows that were handed out
+    promised: int  # the most that can have been; 0 once the process has stopped, when `done` is exact
+
+    def steps(self, *, at_most: bool = False) -> range:
+        first, stride = self.share["first"], self.share["stride"]
+        return range(first, first + stride * max(self.done, self.promised if at_most else 0), stride)
+
+
+class Marker:
+    """Writes one bookmark. Call `advance` before handing anything out."""
+
+    def __init__(self, folder: Folder, delivery: str, share: Share) -> None:
+        self._path, self.share = folder.path / READS / delivery / unique_name(), share
+        self._done = self._promised = 0
+        self._ahead, self._synced = 1, monotonic()
+        self._file: int | None = None
+
+    def __del__(self) -> None:
+        self.close()
+
+    def advance(self) -> None:
+        self._done += 1
+        try:
+            if self._done == 1:
+                self._process = os.getpid()
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                replace_file(self._path, _COUNTS.pack(1, 1) + encode(self.share))
+                self._file, self._promised = os.open(self._path, os.O_WRONLY), 1
+            elif self._file is not None:
+                if due := self._done > self._promised:
+                    quick = monotonic() < self._synced + _SYNC_SECONDS
+                    self._ahead = self._ahead * 2 if quick else max(1, self._ahead // 2)
+                    self._promised, self._synced = self._promised + self._ahead, monotonic()
+                os.pwrite(self._file, _COUNTS.pack(self._done, self._promised), 0)
+                if due:
+                    sync(self._file)
+        except OSError as error:
+            self._file = None
+            warnings.warn(
+                f"cannot write to {self._path.parents[1]} ({error.strerror}), so the store will not know how far this"
+                " process has read, or what it left out",
+                stacklevel=2,
+            )
+
+    def close(self) -> None:
+        if self._file is not None:
+            with suppress(OSError):  # the promise then stands
+                if self._process == os.getpid():  # and not a fork of it
+                    os.pwrite(self._file, _COUNTS.pack(self._done, 0), 0)
+                os.close(self._file)
+        self._file = None
+
+
+def bookmarks(folder: Folder, delivery: str) -> Iterator[Bookmark]:
+    for path in sorted((folder.path / READS / delivery).glob("[!.]*")):
+        with suppress(FileNotFoundError):  # `pin` has just signed it
+            with open_plain(path, str(path)) as file:
+                data = file.read()
+            try:
+                share = decode(data[_COUNTS.size :], str(path))
+                check(share, Share)
+                if not (share["rank"] < share["world_size"] and share["stride"] and share["first"]):
+                    raise MisfitError
+            except (MisfitError, DamagedError) as error:
+                raise DamagedError(f"{path} is not a reader's bookmark: delete it") from error
+            yield Bookmark(path, share, *_COUNTS.unpack_from(data))
