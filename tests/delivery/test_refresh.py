@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 from itertools import count
@@ -8,8 +9,12 @@ from samples import prose, write_jsonl
 from tokenizer_samples import byte_tokenizer
 
 import cas
+from cas.core import refs
 from cas.delivery import export_folder
+from cas.delivery.export import record_delivery
 from cas.delivery.formats import FORMATS
+from cas.store.graph import ranked
+from cas.store.keys.statements import sign_statement
 
 pytestmark = pytest.mark.filterwarnings("ignore:give Megatron")
 
@@ -127,3 +132,26 @@ def test_a_crash_leaves_the_old_or_the_new(store, corpus, options, monkeypatch, 
         cas.export(store, "v1", "out", refresh=True, jobs=1)
         assert contents("out") == new and cas.check_export("out").ok and not Path(".out.prov-refresh").exists()
     assert seen == ({"old", "new"} if exchanges else {"old", "half", "new"})
+
+
+def test_an_export_of_format_1_is_refreshed(store, corpus):
+    """Its shards have sets, and it has no order."""
+    first = cas.export(store, "v1", "out", shard_size=25)
+    with store.transaction() as transaction:
+        entry, members = dict(transaction[refs.EXPORT / first.id]), transaction.members("export", first.id)
+        sets = (transaction.pack(ranked(members, start, start + 25)) for start in (0, 25, 50))
+        entry["shards"] = [
+            {key: shard[key] for key in ("name", "digest", "documents")} | {"set": next(sets)}
+            for shard in entry["shards"]
+        ]
+        del entry["orders"]
+        manifest = json.loads(Path("out/manifest.json").read_text())
+        manifest["export"] = record_delivery(transaction, entry, members)
+        del manifest["orders"], manifest["columns"]
+        transaction.commit("export", "As version 0.1 did")
+        Path("out/manifest.json").write_bytes(data := json.dumps(manifest).encode())
+        Path("out/manifest.cose").write_bytes(sign_statement(transaction, "manifest", {"manifest": data}))
+    cas.remove(store, "url", corpus[30]["url"], reason="asked")
+    assert cas.export(store, "v1", "out", refresh=True).rewritten == first.files[1:2]
+    cas.export(store, "v1", "anew", shard_size=25)
+    assert contents("out") == contents("anew") and cas.verify(store).ok

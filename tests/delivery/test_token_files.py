@@ -10,6 +10,7 @@ from samples import page, prose, robots, write_jsonl, write_warc
 from tokenizer_samples import EOS, byte_tokenizer, token_texts, word_tokenizer
 
 import cas
+from cas.core import refs
 from cas.delivery import shard_entries
 from cas.delivery.tokenizing import load_encoder
 from cas.query import places
@@ -196,3 +197,14 @@ def test_tokens_in_s3(store, corpus, options, bucket):
     cas.export(store, "v1", "disk", **given)
     checked = cas.check_export(bucket.url)
     assert checked.ok and checked.manifest["blake3"] == json.loads(Path("disk/manifest.json").read_text())["blake3"]
+
+
+@pytest.mark.parametrize("change", [{"slots": ("train", 0, 61)}, {"documents": 59}, {"lengths": []}])
+def test_verify_refuses_a_signed_entry_that_does_not_add_up(store, corpus, options, change):
+    done = cas.export(store, "v1", "out", **options("megatron"))
+    with store.transaction() as transaction:
+        entry = transaction[refs.EXPORT / done.id]
+        transaction.set_ref(refs.EXPORT / "forged", entry | {"shards": [entry["shards"][0] | change]})
+        transaction.commit("export", "A wrong entry")
+    (problem,) = cas.verify(store).problems
+    assert "export/forged" in problem.message
