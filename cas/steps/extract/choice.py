@@ -104,7 +104,8 @@ def _is_link(page: Page, at: int) -> bool:
 
 
 def _article(page: Page, root: Box, in_cards: list[bool]) -> list[int]:
-    """Cards and lists of links count only amid the prose, and a heading that is a link only above some."""
+    """Cards, lists of links and sentences that are mostly a link count only amid the prose, and a heading
+    that is a link only above some."""
     shown = page.shown(root)
     prose = [at for at in shown if page.prose.each[at] and not in_cards[at]] or [root.start]
     kept = []
@@ -114,7 +115,8 @@ def _article(page: Page, root: Box, in_cards: list[bool]) -> list[int]:
             continue
         if line.linked and _is_link(page, at):
             heads = line.kind in HEADINGS and page.prose.between(at, min(at + 3, root.end))
-            if not heads and not (amid and line.kind == "li"):
+            sentence = page.unlinked.each[at] > 0 and line.text.endswith(SENTENCE_ENDS)
+            if not heads and not (amid and (sentence or line.kind == "li")):
                 continue
         kept.append(at)
     return kept

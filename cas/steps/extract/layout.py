@@ -156,7 +156,7 @@ class Layout:
         if role & roles.GUTTER and code.is_gutter(node, attributes):
             return -1
         if role & (UNWANTED | roles.COMMENTS):
-            if not role & roles.HIDDEN and misnomers.is_text(node, tag, role, attributes, kind):
+            if misnomers.is_text(node, tag, role, attributes, kind):
                 role &= ~(UNWANTED | roles.COMMENTS)
             elif role & UNWANTED and not (misnomers.has_lines(node, tag) and self._worth_reading(node)):
                 if tag not in BLOCKS and self._parts:
@@ -247,7 +247,7 @@ class Layout:
         captions = [line for line in self.lines[start:] if line.kind == "caption"]
         if len(captions) + sum(len(cell.lines) for row in rows for cell in row) != len(self.lines) - start:
             return  # text lies between the cells, as ARIA roles allow
-        if tables.holds_data(rows) and not any(box.role & roles.POST for box in self.boxes[first_box:]):
+        if tables.holds_data(rows, any(box.role & roles.POST for box in self.boxes[first_box:])):
             written = zip(tables.written(rows), rows, strict=True)
             self.lines[start:] = captions
             self.lines += (Line(text, sum(cell.linked for cell in row), "tr") for text, row in written if text)

@@ -10,24 +10,27 @@ from cas.steps.extract.roles import BLOCKS, HEADINGS, Attributes
 
 _SUSPECT = roles.UNWANTED | roles.COMMENTS
 _NOTE = re.compile(r"note|admonition|warning|caution|callout")
+_DIGIT = re.compile(r"\d")
 _WORD = re.compile(r"[^\W\d_]+")
 
 
 def is_text(node: LexborNode, tag: str, role: int, attributes: Attributes, around: str) -> bool:
     """`around` is the tag of the block that holds it."""
+    if role & roles.HIDDEN:
+        return tag == "span" and _speaks_a_number(node)
     names = attributes.get("class") or ""
     if tag in ("td", "th", "tr") or (around in ("td", "th") and not role & roles.FURNITURE and _is_alone(node)):
         return len(node.text(strip=True)) < 300  # in a table, a date or an author is data
     if tag not in BLOCKS:
-        if tag == "span" and (roles.of_names(names) & _SUSPECT or has_lines(node, tag)):
+        if tag == "span" and (_suspect(names) or has_lines(node, tag)):
             return not role & roles.FURNITURE and _in_sentence(node)
         return "-" not in tag
     if tag == "header":
-        return not roles.role_of(attributes) & roles.UNWANTED and _heads_content(node)
+        return not roles.role_of(attributes) & roles.UNWANTED and (_in_content(node) or bool(node.css_first("h1")))
     if tag in ("nav", "aside", "footer", "dialog", "form", "noscript", "figcaption"):
         return bool(_NOTE.search(names))
     if tag in HEADINGS or tag == "dt":
-        return tag == "h1" or not roles.of_names(names) & _SUSPECT
+        return tag == "h1" or not _suspect(names)
     return tag == "pre" or _is_section(node, tag, role, attributes)
 
 
@@ -41,34 +44,47 @@ def _is_alone(node: LexborNode) -> bool:
 
 
 def _is_section(node: LexborNode, tag: str, role: int, attributes: Attributes) -> bool:
-    """Whether it is code, or prose under a heading whose name is a section's address or echoes that heading."""
+    """Whether it is code, or prose whose name echoes its heading or is only an address within the content."""
     children = node.iter()
     first = next((child for child in children if child.tag not in ("span", "a", "-comment")), None)
-    if first is None or first.tag not in (*HEADINGS, "header"):
-        return first is not None and first.tag == "pre"
-    classes = attributes.get("class") or ""
-    names = classes if tag == "section" or "section" in classes.split() else f"{classes} {attributes.get('id') or ''}"
-    title = {"section", *_WORD.findall(first.text().lower())}
-    for name in names.split():
-        if roles.of_names(name) & _SUSPECT and not title.issuperset(_WORD.findall(name.lower())):
-            return False
-    if role & roles.COMMENTS and not any(child.tag in ("p", "pre") for child in children):
+    if first is not None and first.tag == "pre":
+        return True
+    title = first.text() if first is not None and first.tag in (*HEADINGS, "header") else ""
+    classes, address = attributes.get("class") or "", attributes.get("id") or ""
+    if title and role & roles.COMMENTS and not any(child.tag in ("p", "pre") for child in children):
         return False
-    size = len(node.text(strip=True)) - len(first.text(strip=True))
+    if not title and (not _suspect(address) or role & (roles.COMMENTS | roles.NOTICE)):
+        return False
+    sectioned = title and (tag == "section" or "section" in classes.split())
+    words = {"section", *_WORD.findall(title.lower())}
+    if not all(words.issuperset(_WORD.findall(name.lower())) for name in classes.split() if _suspect(name)):
+        return False
+    if _suspect(address) and not sectioned and not words.issuperset(said := _WORD.findall(address.lower())):
+        holds_text = title or tag in ("p", "table") or (first is not None and first.tag in ("p", "table"))
+        if len(said) < 2 or not holds_text or not _in_content(node):
+            return False
+    size = len(node.text(strip=True)) - len(title.strip())
     linked = sum(len(link.text(strip=True)) for link in node.css("a"))
     return size > 30 and linked < size * 0.3 and node.css_first("form, input[type=email]") is None
 
 
-def _heads_content(header: LexborNode) -> bool:
-    """A <header> is the site's, unless it is in the content or has the headline."""
-    above = header.parent
+def _suspect(names: str) -> bool:
+    return bool(roles.of_names(names) & _SUSPECT)
+
+
+def _in_content(node: LexborNode) -> bool:
+    above = node.parent
     for _ in range(12):
-        if above is None:
-            return header.css_first("h1") is not None
-        if above.tag in ("article", "section", "main"):
+        if above is None or above.tag in ("article", "section", "main"):
             break
         above = above.parent
-    return True
+    return above is not None
+
+
+def _speaks_a_number(node: LexborNode) -> bool:
+    """Whether it is what a screen reader is told in place of the number beside it, which is hidden from that reader."""
+    twins = (other for other in (node.prev, node.next) if other and other.attributes.get("aria-hidden") == "true")
+    return "aria-hidden" not in node.attributes and any(_DIGIT.search(twin.text()) for twin in twins)
 
 
 def _in_sentence(node: LexborNode) -> bool:

@@ -64,8 +64,8 @@ _WORDS = _table(
         FURNITURE: "nav navi menu ad ads respond promo banner login search editsection pager print teaser toolbar skip"
         " foot side aside signup cta popular topbar signature disclaimer bio",
         LABEL: "tags meta metadata postmetadata author credit credits date categories",
-        COMMENTS: "reply replies reviews",
-        POST: "post posts postbody postcontent postcontainer message answer",
+        COMMENTS: "reviews",
+        POST: "post posts postbody postcontent postcontainer message answer reply",
         PANEL: "accordion collapse collapsible tab tabs tabpanel faq spoiler",
         APART: "price amount cents decimal frac sfrac fraction num numerator den denominator old",
     }

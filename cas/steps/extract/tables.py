@@ -29,9 +29,11 @@ def cell(node: LexborNode, lines: list[str], linked: int, nested: bool) -> Cell:
     return Cell(lines, columns, rows, node.tag == "th", nested, linked, icon if len(icon) < 30 else "")
 
 
-def holds_data(rows: list[list[Cell]]) -> bool:
+def holds_data(rows: list[list[Cell]], named_as_posts: bool) -> bool:
     cells = [cell for row in rows for cell in row]
     if max(map(len, rows)) < 2 or any(cell.nested for cell in cells):
+        return False
+    if named_as_posts and not all(cell.header for cell in rows[0]):
         return False
     if len(rows) > 1 and any(cell.header for cell in cells):
         return True

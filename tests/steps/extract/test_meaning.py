@@ -51,6 +51,7 @@ def between(html):
         ("now <del>40</del><ins>25</ins> pounds", "now ~~40~~ 25 pounds"),
         ('<s>$40</s>$25, <span style="text-decoration:line-through">not</span> so', "~~$40~~ $25, ~~not~~ so"),
         ('<span class="old-price">40</span><span class="price">25</span>', "40 25"),
+        ('Now <span class="sr-only">$4.99</span><span aria-hidden="true">$4<i>99</i></span>', "Now $4.99"),
         ("<b>1</b>000 and win<wbr>ter and Win&shy;ter", "1000 and winter and Winter"),
         (
             'It fell on <span class="date">3 May</span> that year, so they say.',
@@ -274,6 +275,7 @@ def test_what_only_resembles_a_listing_is_left_alone():
         ("<tr><th>Oak<th>Ash<tr><td><img src=y.png alt=Yes><td><i aria-label=No></i>", "| Oak | Ash |\n| Yes | No |"),
         ("<tr><th><button>Name</button><th>Use<tr><td>ls<td><pre>ls -l</pre>", "| Name | Use |\n| ls | ls -l |"),
         ("<tr><td><table><tr><td>a<td>b</table><td>Beside it.", "| a | b |\nBeside it."),
+        ("<tr><th>Code<th>Text<tr><td>7<td class=message>Lost", "| Code | Text |\n| 7 | Lost |"),
         ("<tr><td>One cell.<tr><td>Another.", "One cell.\nAnother."),
     ],
 )
@@ -324,6 +326,8 @@ def test_lists(html, text):
         '<section id="social-history"><h2>Social history</h2>{}</section>',
         '<div class="section" id="related-work"><span id="x"></span><h2>Social history</h2>{}</div>',
         '<section id="cookies"><header><h2>Social history</h2></header><div>{}</div></section>',
+        '<div id="market-share"><h2>Social history</h2>{}</div>',
+        '<h2>Social history</h2><div id="share-prices">{}</div>',
         '<div class="social-history"><h2>Social history</h2>{}</div>',
     ],
 )

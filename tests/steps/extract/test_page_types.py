@@ -73,6 +73,7 @@ FORUMS = {
         "<div class=comment><div class=entry><p class=tagline>ann</p><div class=md><p>{}</div></div>",
         "<div class=commentarea>{}",
     ),
+    "plain replies": opened("<div class=topic><p>{}</div>", "<div class=reply><p>{}</div>", "<div id=replies>{}</div>"),
     "suggested answers": QA + opened("<div><p>{}</div>", "<div class=comment><p>{}</div>", "<div id=replies>{}</div>"),
 }
 
