@@ -86,7 +86,8 @@ def use_lines(result: "cas.results.Found | cas.results.Removed") -> Iterator[str
         place = f" in {each['folder']}" if each["folder"] else ""
         more = f" and {len(each['shards']) - 5:,} more" if len(each["shards"]) > 5 else ""
         shards = f": {', '.join(each['shards'][:5])}{more}" if each["shards"] else ""
-        yield f"Exported: {count(each['documents'], 'document')} of {each['snapshot']}{place}{shards}"
+        since = f" (refreshed since, as export {each['replaced_by']})" if each["replaced_by"] else ""
+        yield f"Exported: {count(each['documents'], 'document')} of {each['snapshot']}{place}{shards}{since}"
     yield from token_lines(result.tokens, result.tokens_left_out)
     yield from map(exposure_line, result.exposure)
 

@@ -125,7 +125,7 @@ def export(
         Earlier.require(target)
     output = ExportFolder(target, frozen.is_raw(view), refresh=refresh)
     with output.claimed():
-        view = store.view()
+        frozen = find_snapshot(view := store.view(), frozen.name)  # the wait for the folder may have been long
         earlier = Earlier(view, frozen, target) if refresh else None
         work = _Export(view, frozen, earlier.request(request) if earlier else request, earlier, output.draft, jobs)
         while True:

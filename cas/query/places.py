@@ -134,11 +134,25 @@ class Places:
             yield Place(at, name, starts[offset % BLOCK], starts[offset % BLOCK + 1])
 
 
+def replacements(view: View) -> dict[str, str]:
+    """For each export whose folder was refreshed since, the latest refresh there. That of a copy does not count."""
+    entries, firsts = dict(view.refs_of(refs.EXPORT)), dict[str, str]()
+    for name, entry in entries.items():  # oldest first
+        if "replaces" in entry:
+            firsts[name] = firsts.setdefault(entry["replaces"], entry["replaces"])
+    keys = {
+        name: (first, view.note(entries[name]["note"]).get("folder"))
+        for name, first in firsts.items()
+        if name in entries
+    }
+    latest = {key: name for name, key in keys.items()}
+    return {name: latest[key] for name, key in keys.items() if latest[key] != name}
+
+
 def token_ranges(view: View, members: Members) -> list[TokenRange]:
     """Where these records lie in token files. An export that was refreshed counts as its files are now."""
-    entries, found = dict(view.refs_of(refs.EXPORT)), list[TokenRange]()
-    replaced = {entry.get("replaces") for entry in entries.values()}
-    for name, entry in entries.items():
+    replaced, found = replacements(view), list[TokenRange]()
+    for name, entry in view.refs_of(refs.EXPORT):
         if "tokenizer" in entry and name not in replaced:
             folder = view.note(entry["note"]).get("folder")
             for _, file, start, end in Places(view, name).of(members):

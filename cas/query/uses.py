@@ -9,7 +9,7 @@ from cas.core.sets import Members, union
 from cas.query.exposure import RANGES, Exposure, erased_beside, erased_for, exposure, some_ranges
 from cas.query.history import runs_using, shards_holding
 from cas.query.matching import rules_given
-from cas.query.places import TokenRange
+from cas.query.places import TokenRange, replacements
 from cas.snapshots.snapshot import find_snapshot, snapshots_holding
 from cas.store.erased_links import WholeGraph
 from cas.store.view import View
@@ -22,6 +22,7 @@ class ExportUse(TypedDict):
     folder: str | None
     documents: int
     shards: list[str]
+    replaced_by: str | None  # the export that a refresh put in its folder
 
 
 @dataclass
@@ -60,6 +61,7 @@ def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] 
     runs = [run["run"] for run in runs_using(view, used)]
     pins = view.refs_of(refs.PIN) if runs else ()
     models = sorted({pin["model"] for _, pin in pins if pin["model"] and pin["run"] in runs})
+    replaced = replacements(view)
     exports: list[ExportUse] = [
         {
             "export": name,
@@ -68,6 +70,7 @@ def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] 
             "folder": view.note(export["note"]).get("folder"),
             "documents": len(delivered & members),
             "shards": list(shards_holding(view, name, members)),
+            "replaced_by": replaced.get(name),
         }
         for name, delivered in view.sets("export")
         if delivered.intersect(members) and (export := view.ref(refs.EXPORT / name))

@@ -1,12 +1,13 @@
 import json
 import os
+import shutil
 import signal
 from itertools import count
 from pathlib import Path
 
 import pytest
 from samples import prose, write_jsonl
-from tokenizer_samples import byte_tokenizer
+from tokenizer_samples import byte_tokenizer, token_texts
 
 import cas
 from cas.core import refs
@@ -155,3 +156,18 @@ def test_an_export_of_format_1_is_refreshed(store, corpus):
     assert cas.export(store, "v1", "out", refresh=True).rewritten == first.files[1:2]
     cas.export(store, "v1", "anew", shard_size=25)
     assert contents("out") == contents("anew") and cas.verify(store).ok
+
+
+def test_find_gives_the_ranges_that_each_folder_has_now(store, corpus, options, prov):
+    first = cas.export(store, "v1", "out", **options("megatron"))
+    shutil.copytree("out", "copy")
+    for number in range(2):
+        cas.remove(store, "url", corpus[number]["url"], reason="asked")
+        copy = cas.export(store, "v1", "copy", refresh=True)
+    assert [each["export"] for each in prov("find", "--url", corpus[5]["url"])["tokens"]] == [first.id, copy.id]
+    done = cas.export(store, "v1", "out", refresh=True)
+    found = prov("find", "--url", corpus[5]["url"])["tokens"]
+    held = [each[:3] for each in token_texts([*copy.files, *done.files]) if each[3] == corpus[5]["text"]]
+    assert [(each["file"], each["start"], each["end"]) for each in found] == held
+    gone = prov("find", "--url", corpus[0]["url"])
+    assert gone["tokens"] == [] and [each["replaced_by"] for each in gone["exports"]] == [done.id]
