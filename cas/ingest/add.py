@@ -142,7 +142,9 @@ def commit_staged(
     if not transaction.is_empty or staging.damaged or staging.refused:
         files = staging.files
         where = Path(files[0]).name if len(files) == 1 else f"{len(files):,} files"
-        message = keywords.get("message") or f"Add {len(arrived.new):,} records from {where}"
+        others = {"replace": len(corrected.replaced), "move": arrived.moved}
+        also = "".join(f", {verb} {number:,}" for verb, number in others.items() if number)
+        message = keywords.get("message") or f"Add {len(arrived.new):,} records from {where}{also}"
         head = transaction.commit(operation, message, files=files, refused=staging.refused, damaged=staging.damaged)
     return Added(
         commit=head.hex(),

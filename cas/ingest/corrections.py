@@ -139,7 +139,7 @@ def superseded(view: View, arrived: TakenIn, dataset: str, *, force: bool = Fals
     if not (fresh := documents if force else documents - taken):
         return found
     others, judged = taken - documents - view.erased, Members()
-    for file, rows in by_file(run for run in arrived.runs if run.file in arrived.earlier).items():
+    for file, rows in by_file(run for run in arrived.runs if run[0] in arrived.earlier).items():
         if rows.intersect(fresh) and (gone := arrived.earlier[file] & others):
             now = _rows(view, rows, is_file=len(rows) == 1)
             _judge(found, _rows(view, gone, is_file=len(rows) == 1), now, taken, force=force)

@@ -8,10 +8,12 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
-from typing import AnyStr, NamedTuple
+from typing import AnyStr
+
+from blake3 import blake3
 
 from cas.core import refs
-from cas.core.index_keys import IndexKeys
+from cas.core.index_keys import KEY_SIZE, IndexKeys
 from cas.core.records import SourceOrigin
 from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, runs_in, span
 from cas.ingest.recording import Files, Recorded
@@ -22,14 +24,7 @@ from cas.store.view import View
 _RUN = struct.Struct(">8sHH")  # a file's key, and its first and last position
 
 ByFile = dict[bytes, Members]
-
-
-class Run(NamedTuple):
-    """Stored records that lie in a row and came from one file."""
-
-    file: bytes
-    first: int
-    size: int
+Run = tuple[bytes, int, int]  # a file's key, and the first and the number of some of its records that lie in a row
 
 
 def _common_start(ways: Sequence[Sequence[AnyStr]]) -> list[AnyStr]:
@@ -38,20 +33,20 @@ def _common_start(ways: Sequence[Sequence[AnyStr]]) -> list[AnyStr]:
 
 def describe(secret: bytes, origin: SourceOrigin, starts: Sequence[tuple[str | None, int]]) -> Files:
     """The keys of a batch's files. The same path in another source or from another vantage is another file."""
-    keys, scope = IndexKeys(secret), f"file {origin['source']} {origin.get('vantage')}"
+    fresh = blake3(key=IndexKeys(secret).digest("file", f"{origin['source']} {origin.get('vantage')}")).copy
 
     def key(path: str) -> bytes:
-        return keys.key(scope, ascii(path))
+        return fresh().update(path.encode(errors="surrogateescape")).digest(KEY_SIZE)
 
     def down_to(parts: Sequence[str]) -> list[str]:
         return ["/".join(parts[: depth + 1]) for depth in range(len(parts))]
 
     paths = [path for path, _ in starts if path]
     folders = {each for folder in {path.rpartition("/")[0] for path in paths} for each in down_to(folder.split("/"))}
-    shared = down_to(_common_start([path.split("/") for path in paths]))
+    shared = down_to(_common_start([end(paths).split("/") for end in (min, max) if paths]))
     return Files(
         [(key(path) if path else b"", start) for path, start in starts],
-        [keys.key(scope, ""), *map(key, shared)],
+        [key(""), *map(key, shared)],
         sorted(map(key, folders)),
     )
 
@@ -73,11 +68,11 @@ def by_file(runs: Iterable[Run]) -> ByFile:
 def earlier_rows(view: View, batches: Sequence[Recorded]) -> ByFile:
     """The records that earlier adds found at the paths of these batches' files."""
     files = {file for batch in batches for file, _ in batch.files.starts if file}
-    paths = {key.hex() for batch in batches for key in (*batch.files.shared, *batch.files.folders)}
-    paths.update(map(bytes.hex, files))
-    names = (name for name in view.ref_names(refs.INPUT) if name.partition("/")[0] in paths) if files else ()
+    paths = files.union(*(way for batch in batches for way in (batch.files.shared, batch.files.folders)))
+    tops = set(map(bytes.hex, paths))
+    names = (name for name in view.ref_names(refs.INPUT) if name.partition("/")[0] in tops) if files else ()
     return by_file(
-        Run(file, address(view.numbers[root], first), last - first + 1)
+        (file, address(view.numbers[root], first), last - first + 1)
         for name in names
         for root, runs in view[refs.INPUT / name]["files"]
         for file, first, last in _RUN.iter_unpack(runs)
@@ -100,18 +95,20 @@ def stored_runs(view: View, batch: Recorded, arrived: Members) -> Iterator[Run]:
         return
     number = view.numbers.get(batch.staged.file.root)
     if number is not None and span(number, batch.staged.file.length) <= arrived:
-        yield from (Run(file, address(number, rows.start), len(rows)) for file, rows in files)
+        first = address(number)
+        yield from ((file, first + rows.start, len(rows)) for file, rows in files)
         return
     equals = equals_of(view, batch, view.found("source", batch.origin["source"], among=arrived))
     for file, rows in files:
-        yield from (Run(file, *run) for run in runs_in(sorted({at for row in rows for at in equals[row]})))
+        yield from ((file, *run) for run in runs_in(sorted({at for row in rows for at in equals[row]})))
 
 
 def remember(transaction: Transaction, batches: Sequence[Recorded], runs: Sequence[Run], earlier: ByFile) -> None:
     """Record what each file holds, unless the add changes nothing else and all of that is known."""
 
     def is_known(run: Run) -> bool:
-        return run.file in earlier and earlier[run.file].contains_range(run.first, run.first + run.size)
+        file, first, size = run
+        return file in earlier and earlier[file].contains_range(first, first + size)
 
     if transaction.is_empty and all(map(is_known, runs)):
         return

@@ -10,7 +10,7 @@ from blake3 import blake3
 from pyroaring import BitMap
 
 from cas.core.records import Record
-from cas.core.sets import Members, runs_in
+from cas.core.sets import Members, address, runs_in
 from cas.ingest.file_rows import ByFile, Run, equals_of, spans
 from cas.ingest.recording import Recorded
 from cas.parallel.pool import Jobs, mapper_for
@@ -42,6 +42,10 @@ def _unmatched(view: View, batches: Sequence[Recorded], held: ByFile) -> dict[by
     for index, batch in enumerate(batches):
         if not (batch.staged and (files := [each for each in spans(batch) if each[0] in held])):
             continue
+        if (number := view.numbers.get(batch.staged.file.root)) is not None:
+            for file, rows in files:
+                held[file].remove_range(address(number, rows.start), address(number, rows.stop))
+            continue
         among = Members(at for file, _ in files for at in held[file]) if files[1:] else held[files[0][0]]
         equals = equals_of(view, batch, among)
         for file, rows in files:
@@ -67,6 +71,8 @@ def _pairs(view: View, held: Members, staged: Sequence[tuple[Recorded, list[int]
 
 def without_shifted(transaction: Transaction, batches: Sequence[Recorded], earlier: ByFile, jobs: Jobs) -> Shifted:
     """Take out of the batches the rows that their files held before, at other positions."""
+    if all(batch.staged.file.root in transaction.numbers for batch in batches if batch.staged):
+        return Shifted(list(batches), [])
     held = {file: of.copy() for file, of in earlier.items()}
     unwanted, runs = defaultdict[int, BitMap](BitMap), list[Run]()
     for file, rest in _unmatched(transaction, batches, held).items():
@@ -74,7 +80,7 @@ def without_shifted(transaction: Transaction, batches: Sequence[Recorded], earli
         for at, index, position in _pairs(transaction, held[file], [(batches[index], rows) for index, rows in rest]):
             repeated.add(at)
             unwanted[rest[index][0]].add(position)
-        runs += (Run(file, *run) for run in runs_in(repeated))
+        runs += ((file, *run) for run in runs_in(repeated))
     if not unwanted:
         return Shifted(list(batches), [])
     work = partial(restage, Workspace(transaction.workers_scratch, transaction.secret))

@@ -12,6 +12,7 @@ from samples import page, prose, write_jsonl, write_warc
 
 import cas
 from cas.ingest.readers.splits import Sizes
+from cas.store.places import read_moves
 
 TEXTS = [prose(number) for number in range(5)]
 ROWS = [{"url": f"https://a.example/{number}", "text": text} for number, text in enumerate(TEXTS)]
@@ -123,3 +124,18 @@ def test_a_correction_in_place_says_that_the_earlier_text_is_gone(store):
     assert (added.replaced, added.moved) == (1, 4) and old[:12] in added.notices[0]
     cas.remove(store, "record", old, reason="corrected", erase=True)
     assert bodies(store) == sorted(["Corrected.", *TEXTS[1:]])
+
+
+def test_a_join_keeps_one_sides_move_and_correction_and_the_others_erasure(store, tmp_path):
+    rows = [row | {"id": number} for number, row in enumerate(ROWS)]
+    add(store, write("a.jsonl", rows[:3]))
+    add(store, write("copied.jsonl", rows[3:]), in_place=False)
+    cas.push(store, remote := str(tmp_path / "remote"))
+    clone = cas.Store(cas.clone(remote, tmp_path / "clone", jobs=1).store)
+    cas.remove(clone, "url", ROWS[0]["url"], reason="asked", erase=True)
+    cas.push(clone, remote)
+    add(store, shutil.move("a.jsonl", "b.jsonl"))
+    add(store, write("copied.jsonl", [rows[3], rows[4] | {"text": "Corrected."}]), in_place=False)
+    cas.pull(store, remote, jobs=1)
+    assert bodies(store) == sorted(["Corrected.", *TEXTS[1:4]])
+    assert list(read_moves(store.view().segment(0).places)) == [1, 2]
