@@ -1,12 +1,12 @@
 """An export's description in Croissant 1.0, the JSON-LD vocabulary of MLCommons for data sets."""
 
 import json
-import re
 
 from cas.core.encoding import Object
 from cas.core.times import iso
 from cas.delivery.contents import Contents
 from cas.delivery.formats import loaded_as
+from cas.delivery.rows import COLUMNS
 
 CROISSANT = "croissant.json"
 _TERMS = """citeAs column equivalentProperty extract field fileObject fileProperty fileSet format includes isLiveDataset
@@ -25,21 +25,20 @@ _CONTEXT = {
     "examples": {"@id": "cr:examples", "@type": "@json"},
     **{term: f"cr:{term}" for term in _TERMS},
 }
-_is_name = re.compile(r"[\w.-]+", re.ASCII).fullmatch
 
 
 def _record_set(split: str, contents: Contents) -> Object:
-    """The columns of strings. A chat row's other columns are in its `text`, as JSON."""
+    """The columns that every row has, since a loader fails on a file that lacks one. A chat row is in its `text`."""
     fields = [
         {
             "@type": "cr:Field",
             "@id": f"{split}/{name}",
             "name": f"{split}/{name}",
-            "dataType": "sc:Text",
+            "dataType": "sc:DateTime" if name == "fetched_at" else "sc:Text",
             "source": {"fileSet": {"@id": f"{split}-files"}, "extract": {"column": name}},
         }
-        for name, shape in contents.layout.columns.items()
-        if shape == "string" and _is_name(name)
+        for name in contents.layout.columns
+        if name in COLUMNS
     ]
     return {"@type": "cr:RecordSet", "@id": split, "name": split, "field": fields}
 

@@ -158,3 +158,15 @@ def test_a_dataset_resumes_across_a_removal(datasets, store, taken):
     resumed = cas.as_dataset(cas.Reader(store, "v1", run="r"))
     resumed.load_state_dict(state)
     assert [row["url"] for row in resumed] == [url for url in urls[taken:] if url not in gone]
+
+
+@pytest.mark.parametrize("format", ["jsonl", "parquet"])
+def test_mlcroissant_loads_pages_and_chats(store, format):
+    mlcroissant = pytest.importorskip("mlcroissant")
+    cas.add(store, write_warc("w.warc.gz", [robots("https://web.example"), page("https://web.example/1")]))
+    cas.add(store, write_jsonl("c.jsonl", CHATS), license="MIT")
+    cas.snapshot(store, "v1", policy="raw")
+    cas.export(store, "v1", "out", format=format, shard_size=1)
+    fetched, *chats = mlcroissant.Dataset("out/croissant.json").records("train")
+    assert fetched["train/fetched_at"].isoformat() == "2026-03-01T12:00:00+00:00"
+    assert [(json.loads(each["train/text"]), each["train/url"]) for each in chats] == [(each, None) for each in CHATS]
