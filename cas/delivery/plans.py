@@ -27,6 +27,8 @@ from cas.steps.pii.masking import outdated
 from cas.store.store import PathLike, Store
 from cas.store.view import Part, View, members_of
 
+_MOST_ENTRIES = 2_000_000_000  # it is made in memory, at 8 bytes each and as much again to sign
+
 Resume = tuple[str, int]  # a run, and the step of its weights from which another goes on
 
 
@@ -211,6 +213,8 @@ def plan(
         require_count("batch size", batch_size)
         if not (isinstance(epochs, int | float) and isfinite(epochs) and epochs > 0):
             raise InputError(f"epochs is {epochs!r}: give a number above 0, such as 1 or 2.5")
+        if epochs * len(frozen.members) > _MOST_ENTRIES:
+            raise InputError(f"a plan holds up to {_MOST_ENTRIES:,} documents, counting each epoch: give fewer epochs")
         if any(each is not None for each in (sequence_length, tokenizer, eos)):
             require_count("sequence length", sequence_length)
             encoder = load_encoder(tokenizer, eos)

@@ -194,9 +194,9 @@ def audit_trail_whole(facts: Facts) -> Outcome:
 def withdrawals_honoured(facts: Facts) -> Outcome:
     view, faults = facts.view, []
     removed = (view.members("store", "removed") | view.erased) & facts.used
-    unseen = {each["run"] for each in facts.exposure if each["state"] == "unseen"}
+    ordered = {each["run"] for each in facts.exposure if each["state"] != "unknown"}
     for name, export in facts.exports_of(facts.snapshots).items():
-        if export["format"] == "reader" and export["run"] in unseen:  # it leaves no copy, and they never came up
+        if export["format"] == "reader" and export["run"] in ordered:  # its exposure says what was really given
             continue
         ours = not facts.runs or any((run, name) in facts.given for run in facts.runs)
         if (held := view.members("export", name) & removed) and ours:
@@ -204,7 +204,8 @@ def withdrawals_honoured(facts: Facts) -> Outcome:
             faults.append(
                 f"Export {name} delivered{to} {count(len(held))} now removed. The store cannot recall a copy."
             )
-    faults += (exposure_line(each) for each in facts.exposure if faults and each["state"] in ("seen", "possible"))
+    exposed = (each for each in facts.exposure if each["state"] in ("seen", "possible"))
+    faults += (f"Of what is now removed: {exposure_line(each)}" for each in exposed)
     if (view.folder.path / ERASING).exists():
         faults.append("An erasure is unfinished: run `prov gc`.")
     if not (standing := [rule for rule in facts.removals if not rule["lifted"]]):

@@ -256,6 +256,7 @@ def test_bad_plans_and_readers_are_refused_and_sign_nothing(store, prov):
         ({"tokenizer": None}, "need a tokenizer"),
         ({"eos": "<eos>"}, "no token"),
         ({"epochs": float("nan")}, "epochs"),
+        ({"epochs": 1e12}, "fewer epochs"),
         ({"seed": -1}, "seed"),
         ({"resume": ("r", 999)}, "no step 999"),
         ({"resume": ("absent", 1)}, "no plan"),

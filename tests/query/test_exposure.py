@@ -150,3 +150,14 @@ def test_verify_refuses_a_plan_that_does_not_add_up(store, record, fault):
         transaction.commit("plan", "A plan that prov would not make")
     (problem,) = cas.verify(store, jobs=1).problems
     assert "plan/wrong" in problem.message
+
+
+def test_the_checklist_fails_only_a_run_that_was_given_a_removed_document(store, record, prov):
+    cas.plan(store, "v1", run="later", **PACKED)
+    steps = ranks(store, "later", 1)
+    next(steps)
+    cas.remove(store, "url", url(at_step(record, 7)), reason="asked")
+    list(steps)
+    said = {run: prov("report", "checklist", "--run", run, json=False) for run in ("r", "later")}
+    assert "Withdrawals are honoured: fail" in said["r"] and "first saw it at step 7" in said["r"]
+    assert "Withdrawals are honoured: pass" in said["later"]
