@@ -53,13 +53,13 @@ def held_out(url):
 
 
 def compare(engines, documents):
-    """Each engine's texts, by URL."""
-    texts, seconds = {name: {} for name in engines}, Counter()
+    """Each engine's texts, in order."""
+    texts, seconds = {name: [] for name in engines}, Counter()
     for start in range(0, len(documents), 20):
         batch = documents[start : start + 20]
         for name, step in engines.items():
             results, spent = timed(step, batch)
-            texts[name] |= {page.url: getattr(result, "text", "") for page, result in zip(batch, results, strict=True)}
+            texts[name] += [getattr(result, "text", "") for result in results]
             seconds[name] += spent
     print(f"{len(documents)} pages:", ", ".join(f"{name} {spent:.2f} s" for name, spent in seconds.items()))
     return texts
@@ -91,10 +91,10 @@ def page_types(engines):
     for name, texts in compare(engines, documents).items():
         for part in ("tuned on", "held out"):
             scores = defaultdict(list)
-            for row in rows:
+            for row, text in zip(rows, texts, strict=True):
                 if held_out(row["url"]) == (part == "held out"):
                     for kind in ("all", row["type"]):
-                        scores[kind].append(word_f1(texts[row["url"]], row["main_text"] or ""))
+                        scores[kind].append(word_f1(text, row["main_text"] or ""))
             means = (f"{kind} {mean(each):.3f} ({len(each)})" for kind, each in sorted(scores.items()))
             print(f"  {name}, word F1, {part}:", ", ".join(means))
 
@@ -108,7 +108,8 @@ def main():
     with gzip.open(PAGES / "labels.jsonl.gz") as file:
         labels = [label for label in map(json.loads, file) if "must_have" in label]
     parts = {"all": labels, "held out": [label for label in labels if held_out(label["url"])]}
-    for name, texts in compare(engines, documents).items():
+    for name, ordered in compare(engines, documents).items():
+        texts = {page.url: text for page, text in zip(documents, ordered, strict=True)}
         print(
             f"  {name}, snippet F1:", ", ".join(f"{part} {snippet_f1(texts, some):.3f}" for part, some in parts.items())
         )

@@ -20,6 +20,7 @@ _TOKEN = re.compile(
     re.IGNORECASE | re.DOTALL | re.ASCII,
 )
 _UNNESTED = re.compile(r"p|li|d[dt]|t[drh]|option|[bh]r|img|input|meta|link|source|area|col|wbr|param|path|use")
+_SHAPES = frozenset({"circle", "ellipse", "line", "polygon", "polyline", "rect", "stop"})  # in SVG, "/>" closes them
 
 
 def _has_few_formatting_tags(html: str, utf8: bytes) -> bool:
@@ -39,6 +40,8 @@ def too_deep(html: str, utf8: bytes) -> bool:
         if token[2]:
             if unclosed[name]:
                 depth -= unclosed[name].pop()
+        elif unclosed["svg"] and name in _SHAPES and token[0].endswith("/"):
+            continue
         elif name and not _UNNESTED.fullmatch(name):
             weight = MAX_DEPTH // MAX_FORMATTING if _FORMATTING.match(token[0]) else 1
             unclosed[name].append(weight)

@@ -6,7 +6,7 @@ import stringzilla
 
 from cas.steps.extract import roles
 from cas.steps.extract.layout import Box
-from cas.steps.extract.page import LITTLE, SENTENCE_ENDS, Page, alike
+from cas.steps.extract.page import LITTLE, PROSE, SENTENCE_ENDS, Page, alike
 from cas.steps.extract.roles import HEADINGS
 
 _SCHEMAS = (b"DiscussionForumPosting", b"QAPage")
@@ -15,6 +15,7 @@ _ADDRESS = re.compile(
     r"|/(?:topics?|questions|issues)/\d|/comments/|/item\?id="
 )
 _BODY_NAME = re.compile(r"(?<![\w-])(?:forums?|thread|discussion|(?:section-)?viewtopic)(?![a-z])", re.IGNORECASE)
+_POST_NAME = re.compile(r"(?:post|message|reply|comment|answer)(?!\S)", re.IGNORECASE)
 _PARTS = frozenset({"p", "blockquote", "ul", "ol", *HEADINGS})  # of a post, and never a post
 
 
@@ -78,13 +79,15 @@ def posts(page: Page) -> list[Box]:
     groups = _groups(page, page.boxes)
     if not groups:
         return []
-    scored = sorted(groups, key=lambda group: sum(page.size(box) - 2 * page.prose(box) for box in group))
-    best, inside = scored[0], page.inside(scored[0])
-    # Short posts have no prose, so a kind that leaves them out may score higher.
-    fuller = (group for group in scored if group[0].role & roles.POST or not set(best).isdisjoint(group))
-    for group in fuller:
-        if len(group) > len(best) == sum(any(inside[box.start : box.end]) for box in group):
-            return group
+    prose, size = page.prose, page.size
+    # Each member with prose earns a line's worth, so that the posts win over the few elements around them.
+    best = max(
+        groups, key=lambda group: sum(3 * prose(box) - 2 * size(box) + PROSE * (prose(box) > 0) for box in group)
+    )
+    # Short posts count against their kind, which may lose to a class that only the long ones have.
+    for group in groups:
+        if len(group) > len(best) and set(best) <= set(group) and all(_POST_NAME.search(box.names) for box in group):
+            best = group
     return best
 
 

@@ -98,7 +98,8 @@ def test_other_documents_are_unchanged():
 
 
 @pytest.mark.parametrize(
-    "opening", ["<div>", "<ul><li>", "<b></i>", "<table><tr><td>", "<div><!--</div>-->", "<div a='></div>'>"]
+    "opening",
+    ["<div>", "<ul><li>", "<b></i>", "<table><tr><td>", "<div><!--</div>-->", "<circle/>", "<div a='></div>'>"],
 )
 def test_deep_nesting_is_refused(opening):
     assert extract(opening * (UNCHECKED_TAGS + 1) + "text") == Drop("too_deep")
@@ -111,6 +112,7 @@ def test_formatting_left_open_is_refused():
 
 def test_length_is_not_depth():
     assert extract("<p>Line.<br>" * UNCHECKED_TAGS).text.count("Line.") == UNCHECKED_TAGS
+    assert extract("<svg><circle r='1'/></svg>" * UNCHECKED_TAGS + ARTICLE).text == "\n".join(PROSE)
     assert extract("<div>" * 2000 + ARTICLE).text == "\n".join(PROSE)
 
 

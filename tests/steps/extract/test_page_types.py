@@ -39,8 +39,8 @@ FORUMS = {
         "<div class=signature>Measure twice and cut once, as my grandfather always used to say to us.</div></div></div>"
     ),
     "XenForo": each(
-        '<article class="message message--post"><div class=message-user><h4>ann</h4><h5>Member</h5></div>'
-        "<article class=message-body><div class=bbWrapper>{}</div></article><footer>Like</footer></article>"
+        '<article class="message message--post"><div class=message-cell><h4>ann</h4><h5>Member</h5></div>'
+        "<div class=message-cell>#{n}<div class=bbWrapper>{}</div></div><footer>Like</footer></article>"
     ),
     "vBulletin": each(
         "<table id=post{n}><tr><td class=alt2>ann<br>Posts: 12<td class=alt1><div id=post_message_{n}>{}</div></table>"
