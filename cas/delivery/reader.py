@@ -295,11 +295,8 @@ class Reader(PieceReader):
         return _Gate(self.store, self.delivery.id, follow(self.store.folder))
 
     def read(self, numbers: range, skip: int = 0) -> Iterator[tuple[int, int, Row]]:
-        marker = self._marker() if self._run else None
-        for row in _read(self._gate, numbers, skip):
-            if marker:
-                marker.advance()
-            yield row
+        rows = _read(self._gate, numbers, skip)
+        return self._marker().counted(rows) if self._run else rows
 
     def _marker(self) -> Marker:
         """This process's own."""

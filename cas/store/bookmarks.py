@@ -7,10 +7,10 @@ disk before the reader passes it, so even a machine that dies has handed out no 
 import os
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, TypeVar
 
 from cas.core.encoding import decode, encode
 from cas.core.errors import DamagedError
@@ -23,6 +23,8 @@ from cas.store.storage.disk import open_plain, replace_file, sync, unique_name
 READS = "reads"
 _COUNTS = struct.Struct("<QQ")
 _SYNC_SECONDS = 5
+
+Row = TypeVar("Row")
 
 
 class Share(TypedDict):
@@ -58,10 +60,23 @@ class Marker:
     def __del__(self) -> None:
         self.close()
 
-    def advance(self) -> None:
-        self._done += 1
+    def counted(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Rows come too fast to note each, so the count may lag by a thousandth until they stop."""
+        unnoted = 0
         try:
-            if self._done == 1:
+            for row in rows:
+                if (unnoted := unnoted + 1) > self._done >> 10:
+                    self.advance(unnoted)
+                    unnoted = 0
+                yield row
+        finally:
+            if unnoted:
+                self.advance(unnoted)
+
+    def advance(self, count: int = 1) -> None:
+        self._done += count
+        try:
+            if self._done == count:
                 self._process = os.getpid()
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 replace_file(self._path, _COUNTS.pack(1, 1) + encode(self.share))
@@ -70,7 +85,7 @@ class Marker:
                 if due := self._done > self._promised:
                     quick = monotonic() < self._synced + _SYNC_SECONDS
                     self._ahead = self._ahead * 2 if quick else max(1, self._ahead // 2)
-                    self._promised, self._synced = self._promised + self._ahead, monotonic()
+                    self._promised, self._synced = self._done - 1 + self._ahead, monotonic()
                 os.pwrite(self._file, _COUNTS.pack(self._done, self._promised), 0)
                 if due:
                     sync(self._file)

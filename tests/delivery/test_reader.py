@@ -146,3 +146,5 @@ def test_a_run_is_signed_once_and_shows_how_far_it_read(store, given, prov):
     shutil.rmtree(store.path / "reads")
     assert [each["rows_read"] for each in cas.run_data(store, "r").exports] == [8]
     assert sorted(url for reader in readers for url in urls(reader)) == sorted(given)
+    again = cas.Reader(store, "v1", run="long")
+    assert sum(len(list(again)) for _ in range(11)) == cas.run_data(store, "long").exports[0]["rows_read"]
