@@ -15,14 +15,34 @@ from cas.core.records import StepOrigin
 from cas.core.sets import Members, union
 from cas.core.url_masking import masked_url
 from cas.core.vocabulary import passed
-from cas.steps.pii import identifiers, scanning
+from cas.steps.pii import code, identifiers, scanning, secrets
 from cas.steps.pii.scanning import Rule, Scanner, Span, column_name, disjoint, fold, map_values, replace, unescape
 from cas.store.view import View
 
-VERSION = "2"  # of the `pii` step; with a new one, `_may_have_missed` must learn what is new
+VERSION = "3"  # of the `pii` step
 MASKED = identifiers.DIRECT | identifiers.INDIRECT
 
 Scan = Callable[[str, str], list[Span]]  # of a column's name and a value
+
+_USER = re.compile(r"((?<![a-z])[a-z\d]+://)([^\s/:@]*)(?::([^\s/@]*))?@")
+_VALUE = re.compile(r"(?<==)[^&;#]*")
+
+
+def _is_nobody(user: re.Match[str]) -> bool:
+    scheme, name, password = user.groups()
+    if password:
+        return secrets.is_placeholder(password)
+    return name in ("git", "hg") or scheme.startswith(("abfs", "wasb")) or secrets.is_placeholder(name)
+
+
+def _is_private(url: str) -> bool:
+    """Whether masking takes more from it than placeholders, such as `user:password@` and `?key=YOUR_KEY`."""
+    if masked_url(url) == url:
+        return False
+    url = _USER.sub(lambda user: user[1] if _is_nobody(user) else user[0], url)
+    url = _VALUE.sub(lambda value: "" if secrets.is_placeholder(value[0]) else value[0], url)
+    return masked_url(url) != url
+
 
 # In text, a URL ends at a template's placeholder, and at scripts that are written without spaces.
 _INSIDE = r"""[^\x00- "'<>\\^`{|}()\[\]$\x{2000}-\x{10FFFF}]"""
@@ -31,7 +51,7 @@ _URL = Rule(
     "url",
     r"(?:\b[A-Za-z][A-Za-z\d+]*://|[\w.-]+\.[a-z]{2,}/|[\w./-]*\?[\w%.\[\]-]+=)"
     rf"(?:(?:{_LAST}|[.,;:!?*]|\w['$]+)*{_LAST})",
-    lambda hit: masked_url(hit.value) != hit.value,
+    lambda hit: _is_private(hit.value),
 )
 RULES = (*identifiers.RULES, _URL)
 _scanner = Scanner(RULES)
@@ -69,14 +89,15 @@ def spans_in(scan: Scan, column: str, text: str) -> list[Span]:
         found = scan(label or name if name in scanning.VALUES else name, value)
         spans += (Span(kind, at + start, at + end) for kind, start, end in found)
         label = column_name(value) if name in scanning.LABELS else label
-    return spans
+    return code.spare_python(text, spans) if spans else spans
 
 
 def placeholders(text: str, spans: Iterable[Span], again: Callable[[str], str]) -> list[tuple[Span, str]]:
     """What replaces each identifier: its kind. A URL stays, masked, and `again` masks what else it holds."""
     edits = []
     for span in disjoint(span for span in spans if span.kind in MASKED):
-        new = f"[{span.kind.upper()}]"
+        quote = code.quote_for(text, span)
+        new = f"{quote}[{span.kind.upper()}]{quote}"
         if span.kind == "url":
             url = text[span.start : span.end]
             url = url if masked_url(url) != url and "\\" not in url else fold(unescape(url)[0])
@@ -144,27 +165,13 @@ def outdated(view: View) -> Members:
     return union(of for step, of in passes if view.object(ObjectId[StepOrigin].fromhex(step))["version"] != VERSION)
 
 
-_PATHS, _QUERIES = re.compile(r'/[^\s"\\]{5,}').findall, re.compile(r'\?[^\s"\\]{3,}').findall
-_COOKIE_NAME = re.compile(r"_(?:fb[pc]|g(?:a|id|cl_au))(?![a-z])").search
 _UNLABELLED = re.compile(r'"(?i:values?)"|\[\["').search
 _FLOAT = re.compile(r"\.0(?<=\d{7}\.0)").search
-_SESSION = re.compile(r"ession[ _-]?(?i:id|token)").search
 
 
-def _may_have_missed(text: str, encoded: bool) -> bool:
-    """Whether there is anything that version 1 could not see. A whole scan would take several times an export."""
-    if ("\\" in text and (not encoded or "\\\\" in text or '\\":' in text)) or (not encoded and _has_members(text)):
-        return True
-    if ("_" in text and _COOKIE_NAME(text)) or ((encoded or ":" in text or "=" in text) and _SESSION(text)):
-        return True
-    if "&" in text and (scanning.has_references(text) or "&commat;" in text):
-        return True
-    if encoded and (_UNLABELLED(text) or _FLOAT(text)):
-        return True
-    # Test each path as if its host were wa.me, where paths are masked too. That saves finding the real host.
-    paths = [path if path[1] == "/" else f"//wa.me{path}" for path in _PATHS(text)] if "/" in text else []
-    urls = paths + _QUERIES(text) if "=" in text else paths
-    return bool(urls) and list(map(masked_url, urls)) != urls
+def _may_hide_more(encoded: str) -> bool:
+    """Whether JSON needs to be masked value by value, which takes several times as long as one scan."""
+    return bool("\\" in encoded or _UNLABELLED(encoded) or _FLOAT(encoded) or _scanner(encoded))
 
 
 def repair_json(text: str) -> str:
@@ -178,9 +185,9 @@ def _caught_up(column: str, text: str) -> str:
 
 def catch_up(text: str, *, encoded: bool = False) -> str:
     """An outdated record's text or, if `encoded`, its metadata or chat row, as today's version would mask it."""
-    if not _may_have_missed(text, encoded):
-        return text
     if not encoded:
         return _caught_up("", text)
+    if not _may_hide_more(text):
+        return text
     old = orjson.loads(text)
     return text if (new := map_values(old, _caught_up)) == old else orjson.dumps(new).decode()

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
+from unicodedata import decimal
 
 import orjson
 
@@ -19,9 +20,16 @@ _FOLDED = (
     | dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2212"), ord("-"))
     | {ord("’"): ord("'")}
 )
-_FOLDABLE = re.compile("[\uff01-\uff5e\u00a0\u2009\u202f\u3000\u2010-\u2013\u2212’]")
+# Other scripts' digits come in runs of ten, and lie in these blocks.
+_DIGITS = "".join(
+    f"{chr(zero)}-{chr(zero + 9)}"
+    for zero in (*range(0x660, 0x1C60, 2), *range(0xA620, 0xAC00, 16))
+    if decimal(chr(zero), None) == 0
+)
+_FOLDABLE = re.compile(f"[{re.escape(''.join(map(chr, _FOLDED)))}{_DIGITS}]")
+_LONG_DASH = re.compile(r"[ーｰ―](?<=\d.)(?=\d)")  # as a Japanese keyboard types a hyphen
 # As JSON, Markdown and most programming languages write them, however many times the text was encoded.
-_ESCAPE = re.compile(r'\\(?<!\\\\)\\*+(?:u([0-9A-Fa-f]{4})|(["/@._+-])|([bfnrt])|x([2-7][0-9A-Fa-f]))')
+_ESCAPE = re.compile(r'\\(?<!\\\\)\\*+(?:u([0-9A-Fa-f]{4})|(["/@._+-])|([bfnrt])|x([0-9A-Fa-f]{2}))')
 # With HTML's numeric references. Two first characters make a search slower, so it is only for texts that have one.
 _ESCAPE_OR_REFERENCE = re.compile(_ESCAPE.pattern + r"|&(?:amp;)*+#(?:0{0,6}[1-9]\d\d?|[xX]0{0,6}[0-9A-Fa-f]{2});")
 VALUES = ("value", "values")
@@ -45,7 +53,7 @@ class Hit(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """An RE2 pattern, whose first group (or else whole match) is the value, and a test of each candidate.
+    """An RE2 pattern, whose one matching group (or else whole match) is the value, and a test of each candidate.
 
     RE2's word boundary is ASCII, so it also falls between a digit and a Chinese character.
     Repetitions are bounded or end the match, or else finding all matches would take quadratic time.
@@ -54,18 +62,19 @@ class Rule(NamedTuple):
     kind: str
     pattern: str
     check: Callable[[Hit], object] | None = None
+    parts: Callable[[str], list[tuple[int, int]]] | None = None  # the stretches of the value to take, if not all
 
 
 def fold(text: str) -> str:
-    """Turn full-width forms and typographic spaces and dashes into ASCII, keeping the length."""
+    """Turn all digits, full-width forms, and typographic spaces and dashes into ASCII, keeping the length."""
     if text.isascii():
         return text
     position = 0
     # A text uses few of these, and replacing them one by one is many times faster than `translate`.
     while found := _FOLDABLE.search(text, position):
-        text = text.replace(found[0], chr(_FOLDED[ord(found[0])]))
+        text = text.replace(found[0], chr(_FOLDED.get(ord(found[0])) or ord("0") + decimal(found[0])))
         position = found.end()
-    return text
+    return _LONG_DASH.sub("-", text) if "ー" in text or "ｰ" in text or "―" in text else text
 
 
 def has_references(text: str) -> bool:
@@ -125,25 +134,25 @@ class Scanner:
         return spans
 
     def _search(self, number: int, encoded: bytes) -> Iterable[Span]:
-        kind, source, check = self._rules[number]
+        kind, source, check, parts = self._rules[number]
         if number not in self._patterns:
             import re2
 
             self._patterns[number] = re2.compile(source.encode())
         pattern = self._patterns[number]
-        group = min(pattern.groups, 1)
         byte_offset = offset = 0
         for match in pattern.finditer(encoded):
-            start, end = match.span(group)
+            start, end = match.span(match.lastindex or 0)
             value = encoded[start:end].decode()
             if check:
-                before = encoded[max(0, start - _CONTEXT_BYTES) : start].lower().decode(errors="ignore")
-                after = encoded[end : end + _CONTEXT_BYTES].lower().decode(errors="ignore")
+                before = encoded[max(0, start - _CONTEXT_BYTES) : start].decode(errors="ignore").lower()
+                after = encoded[end : end + _CONTEXT_BYTES].decode(errors="ignore").lower()
                 if not check(Hit(before, value, after)):
                     continue
             offset += len(encoded[byte_offset:start].decode())
             byte_offset = start
-            yield Span(kind, offset, offset + len(value))
+            for first, last in parts(value) if parts else [(0, len(value))]:
+                yield Span(kind, offset + first, offset + last)
 
 
 def disjoint(spans: Iterable[Span]) -> list[Span]:
