@@ -15,6 +15,7 @@ from cas.reports.facts import Facts, Source
 from cas.reports.model import Body, Section, Text, listed
 from cas.rights.gate import been_through, personal
 from cas.snapshots.snapshot import Snapshot, find_snapshot
+from cas.steps.pii.identifiers import DIRECT
 from cas.store import graph, user_config
 from cas.store.publish import ERASING
 from cas.store.store import doubt_about
@@ -90,6 +91,9 @@ def contracts_name_training(facts: Facts) -> Outcome:
 
 def no_direct_identifiers(facts: Facts) -> Outcome:
     view, unscanned = facts.view, _unscanned(facts, facts.used)
+    chosen = [step["parameters"].get("kinds", DIRECT) for step in facts.steps if step["step"] == "pii"]
+    if left := sorted({kind for kinds in chosen for kind in DIRECT.difference(kinds)}):
+        return _outcome([f"The pii step was told to leave these kinds unmasked: {', '.join(left)}."], "")
     if not unscanned:
         masked = len(facts.having("pii", "L0"))
         found = f"The pii step scanned all {count(len(facts.members))} and masked direct identifiers in {masked:,}."

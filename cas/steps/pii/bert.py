@@ -15,7 +15,6 @@ import orjson
 from numpy.typing import NDArray
 
 from cas.core.errors import InputError, import_extra
-from cas.steps.pii.scanning import Span
 
 _Matrix = NDArray[np.float32]
 _FILES = ["config.json", "model.safetensors", "tokenizer_config.json", "vocab.txt"]
@@ -82,20 +81,18 @@ class Tagger:
         }
         self.vocabulary = {word: number for number, word in enumerate(words)}
 
-    def __call__(self, text: str) -> list[Span]:
-        """The entities in the text, under the model's own labels, such as PER and LOC."""
+    def __call__(self, text: str, *groups: tuple[str, ...]) -> list[_Matrix]:
+        """For each group of labels, such as PER and PERSON, the probability that each character's word has one."""
         words = [(word.span(), self._pieces(word[0])) for word in _WORD.finditer(text)]
-        labels = list(self._label([piece for _, pieces in words for piece in pieces]))
-        spans: list[Span] = []
-        inside, first_piece = False, 0
+        kinds = [label.rpartition("-")[2].upper() for label in self._labels]
+        chosen = np.array([[kind in group for group in groups] for kind in kinds], np.float32)
+        windows = [shares @ chosen for shares in self._shares([piece for _, pieces in words for piece in pieces])]
+        tokens, first_piece = np.concatenate([np.zeros((0, len(groups)), np.float32), *windows]), 0
+        characters = np.zeros((len(text), len(groups)), np.float32)
         for (start, end), pieces in words:
-            position, _, kind = labels[first_piece].rpartition("-")
+            characters[start:end] = tokens[first_piece]
             first_piece += len(pieces)
-            if inside and kind == spans[-1].kind and position not in ("B", "S"):
-                spans[-1] = spans[-1]._replace(end=end)
-            elif inside := kind != "O":
-                spans.append(Span(kind, start, end))
-        return spans
+        return list(characters.T)
 
     def _pieces(self, word: str) -> list[int]:
         """WordPiece: the longest known prefix, again and again. The `tokenizers` library no longer gives offsets."""
@@ -111,13 +108,14 @@ class Tagger:
             word = word[length:]
         return pieces or [self.vocabulary["[UNK]"]]
 
-    def _label(self, ids: list[int]) -> Iterator[str]:
+    def _shares(self, ids: list[int]) -> Iterator[_Matrix]:
         for start in range(0, len(ids), _WINDOW):
             first = max(0, start - _MARGIN)
             window = [self.vocabulary["[CLS]"], *ids[first : start + _WINDOW + _MARGIN], self.vocabulary["[SEP]"]]
             with self._threads.limit(limits=1):  # there is already a worker on each core
-                best = self._scores(window).argmax(axis=1)[1:-1]
-            yield from (self._labels[number] for number in best[start - first :][:_WINDOW])
+                scores = self._scores(window)[1:-1][start - first :][:_WINDOW]
+            odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+            yield odds / odds.sum(axis=1, keepdims=True)
 
     def _scores(self, ids: list[int]) -> _Matrix:
         weights = self._weights

@@ -62,11 +62,11 @@ def syntax(text: str) -> list[_Range]:
     exact = _python_syntax(text)
     if exact and exact[0][0] == 0:
         return exact
-    guessed = (line for line in lines if not _touched(exact, *line))
+    guessed = (line for line in lines if not touched(exact, *line))
     return sorted([*exact, *(part for line in guessed for part in _between(_QUOTED_OR_COMMENT, text, *line))])
 
 
-def _touched(ranges: list[_Range], start: int, end: int) -> list[_Range]:
+def touched(ranges: list[_Range], start: int, end: int) -> list[_Range]:
     first = bisect_right(ranges, start, key=lambda each: each[1])
     return ranges[first : bisect_right(ranges, end - 1, key=lambda each: each[0])]
 
@@ -74,7 +74,7 @@ def _touched(ranges: list[_Range], start: int, end: int) -> list[_Range]:
 def outside(ranges: list[_Range], text: str, span: Span) -> Iterator[Span]:
     """The parts of a span that lie outside the ranges."""
     start = span.start
-    for first, last in [*_touched(ranges, span.start, span.end), (span.end, span.end)]:
+    for first, last in [*touched(ranges, span.start, span.end), (span.end, span.end)]:
         if text[start:first].strip():
             yield Span(span.kind, start, first)
         start = last
@@ -97,7 +97,7 @@ def spare_python(text: str, spans: list[Span]) -> list[Span]:
         is_number = compiled(_NUMBER).fullmatch(text, span.start, span.end)
         if is_number and compiled(_NAMED_NUMBER).search(text, max(0, span.start - 40), span.start):
             kept.append(span)
-        elif not (_touched(ranges, span.start, span.start + 1) or _is_local(text, span)):
+        elif not (touched(ranges, span.start, span.start + 1) or _is_local(text, span)):
             kept += outside(ranges, text, span)
     return kept
 
@@ -109,7 +109,7 @@ def quote_for(text: str, span: Span) -> str:
     before = text[max(0, span.start - 200) : span.start].rpartition("\n")[2]
     if member := compiled(r"""\w(\\*["']) ?: ?\Z""").search(before):
         return member[1] if compiled(r"\s*[,}]").match(text, span.end) else ""
-    if _touched(_python_syntax(text), span.start, span.end):
+    if touched(_python_syntax(text), span.start, span.end):
         return '"'
     assigned = compiled(r"[\w .$]+(?: = |: )").fullmatch(before.lstrip())
     return (

@@ -1,116 +1,204 @@
 """Names and postal addresses, which are looked for in sources of personal data only."""
 
-import re
+from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from cas.core.errors import import_extra
-from cas.steps.pii import chinese_names
-from cas.steps.pii.scanning import Rule, Span, fold
+from cas.steps.pii import addresses, chinese, code, japanese, languages, lexicon
+from cas.steps.pii.context import compiled
+from cas.steps.pii.languages import CHAT_WORDS, LETTER
+from cas.steps.pii.scanning import Rule, Span, disjoint, fold
 
 if TYPE_CHECKING:
     from cas.steps.pii.bert import Tagger
 
-DEFAULT_MODEL = "dslim/bert-base-NER"
+DEFAULT_MODEL = "dslim/bert-base-NER-uncased"
 
 COLUMNS = {
     **dict.fromkeys(("name", "full_name", "first_name", "last_name", "surname", "given_name", "family_name"), "name"),
-    **dict.fromkeys(("author", "customer_name", "patient_name", "姓名"), "name"),
-    **dict.fromkeys(("address", "street", "street_address", "home_address", "地址", "住址"), "address"),
+    **dict.fromkeys(("author", "customer_name", "patient_name", "姓名", "氏名", "名前"), "name"),
+    **dict.fromkeys(("vorname", "nachname", "nom", "prénom", "nombre", "apellido", "apellidos"), "name"),
+    **dict.fromkeys(("address", "street", "street_address", "home_address", "地址", "住址", "住所"), "address"),
+    **dict.fromkeys(("adresse", "anschrift", "straße", "dirección", "direccion"), "address"),
 }
-
-_WORD = r"\p{Lu}[\pL'.-]*"
-_UNIT = r"(?:Apt|Apartment|Suite|Unit|Flat)\.? ?#?\d+\w?"
-_TOWN = (
-    rf"(?:,?\s+{_UNIT})?(?:,\s*{_WORD}(?: {_WORD})?(?:,? [A-Z]{{2}} \d{{5}}(?:-\d{{4}})?"
-    rf"|,? [A-Z][A-Z]?\d\w? \d[A-Z]{{2}}))?"
-)
-_ZH_PLACE = r"[^\P{Han}在住于到是的至址和从往去了]"
 RULES = (
-    Rule("name", r"\b(?:M(?:r|rs|s)|Dr|Prof)\.? (\p{Lu}\p{Ll}+)"),
-    Rule(
-        "name", r"(?i:\b(?:my|his|her|first|last|maiden|full) name(?: is|:)|\bI'm called) (\p{Lu}\pL+(?: \p{Lu}\pL+)?)"
-    ),
     Rule("name", r"(?m)^Name: (\p{Lu}\pL+(?: \p{Lu}[\pL.]*)+)$"),
-    Rule("name", r"(?:姓名|联系人|收件人): ?(\p{Han}{2,4})(?:\P{Han}|$)"),
-    Rule(
-        "address",
-        rf"\b\d+[A-Za-z]? (?:(?:{_WORD}|\d+(?:st|nd|rd|th)) ){{1,3}}(?:Street|St|Road|Rd|Avenue|Ave|Boulevard"
-        rf"|Blvd|Lane|Ln|Drive|Dr"
-        rf"|Court|Ct|Place|Pl|Way|Terrace|Square|Close|Crescent|Parkway|Highway|Circle|Gardens)\b{_TOWN}",
-    ),
-    Rule(
-        "address",
-        r"(?:\b\d+,? )?(?:\p{Lu}[\pL-]+ ?(?i:stra(?:ß|ss)e|str\.|weg|gasse|platz|straat|laan|gatan|vägen|vej"
-        r"|veien|katu|utca)"
-        rf"|\b(?:Rua|Via|Calle|Avenida|Piazza|ul\.)(?: (?:d[aeio]l?|{_WORD}))+,?) \d+[a-z]?\b{_TOWN}",
-    ),
-    Rule("address", rf"\b\d+,? (?:[Rr]ue|avenue|boulevard)(?: (?:d[eu]s?|la))*(?: {_WORD})+"),
-    Rule("address", rf"\b(?:(?i:p\.? ?o\.? box) \d+|{_UNIT})\b{_TOWN}"),
-    Rule(
-        "address",
-        rf"{_ZH_PLACE}+(?:路|街|大道|巷|弄|胡同|村|小区)[\d一二三四五六七八九十]+(?:号院?|弄|栋|幢)"
-        r"(?:[\dA-Z一二三四五六七八九十-]+(?:号楼|单元|[号楼栋幢层室座]))*",
-    ),
-    Rule(
-        "address",
-        r"(?:住址|地址|家住|住在)[是为:]? ?(\p{Han}+[省市区县镇][\p{Han}\d-]*(?:[路街道巷村号楼室园]|小区)\d*)",
-    ),
+    Rule("name", r"(?:姓名|联系人|收件人|收货人|氏名): ?(\p{Han}{2,4})(?:\P{Han}|$)"),
 )
 
-_HAN = re.compile("[\u3000-\u9fff]")
-_NAME_ON_A_LINE = re.compile(r"\w(?:[^\n]*\w)?")
-_WITHIN_A_NAME = re.compile(r"[ '-]|(?<=\b[A-Z])\. ?| (?:[A-Z]\.?|v[ao]n(?: de[nr])?|d[aeiu]|del|te[nr]|l[ae]|bin|al) ")
-_AFTER_AN_INITIAL = re.compile(r"(?:(?<= [A-HJ-Z])| [A-HJ-Z])\.? [A-ZÀ-Þ]\w+")
-_NOT_NAMES = frozenset({"Mr", "Mrs", "Ms", "Miss", "Dr", "Prof", "Sir", "God"})
-_NUMBER_BEFORE = re.compile(r"\b(?!(?:19|20)\d\d )\d{1,5} $")
-_NUMBER_AFTER = re.compile(r" (?!(?:19|20)\d\d\b)\d{1,5}\b(?![.,:-]\d)")
-_PERSON_LABELS = frozenset({"PER", "PERSON", "NAME"})
-_PLACE_LABELS = frozenset({"LOC", "GPE", "ADDRESS"})
+_WORD = rf"[{LETTER}]+(?:(?:-|(?<=\b[OoDd])')[{LETTER}]+)*"
+_TITLES = frozenset(
+    "mr mrs ms miss dr prof sir herr herrn frau m mme mlle monsieur madame sr sra srta señor señora don doña".split()
+)
+# After these comes a name, whatever its case.
+_NAMING = (
+    r"(?i)(?:\b(?:(?:my|his|her|first|last|maiden|full) name(?:'?s| is|:)|i'?m called|mrs?\.?|ms\.|dr\.?|prof\.?"
+    r"|hei(?:ß|ss)[et]"
+    r"|mein name ist|herrn?|(?<!ne )(?<!die )(?<!er )frau|[ms]'appelle|mon (?:pré)?nom (?:est|c'est)|moi c'est"
+    r"|monsieur|madame|mme"
+    r"|[ms]e llam[oa]|mi nombre es|señora?|sra?\.|doña)) \Z"
+)
+# And after these there may be one.
+_INTRODUCING = (
+    r"(?i)\b(?:this is|i'?m|i am|it'?s|call me|named|name|hi|hey|dear|thanks|regards|cheers|tell|ask|cc|friend|wife"
+    r"|husband|son"
+    r"|daughter|sister|brother|boss|ich bin|hier ist|hallo|liebe[r]?|grüße|gruß|lg|vg|mit|bei|sag|frag|freund(?:in)?"
+    r"|kolleg(?:e|in)"
+    r"|sohn|tochter|schwester|bruder|mann|frau|c'est|je suis|salut|bonjour|merci|avec|chez|bises|bisous"
+    r"|cordialement|amie?|fils|fille"
+    r"|s(?:œ|oe)ur|frère|collègue|mari|femme|soy|hola|gracias|saludos|con|(?:dile|dis|demande|pregunta\w*) [aà]"
+    r"|amig[oa]|hij[oa]"
+    r"|herman[oa]|prim[oa]|jef[ea]|espos[oa]|novi[oa]),? \Z"
+)
+_ARTICLE = r"(?i)\b(?:l[ae]s?|el|los|un[ae]?|d[ae]s|dem|zum|beim|ein\w*|du|au) \Z"
+_WITHIN_A_NAME = r"(?i) |(?<=\b[a-z])\. ?| (?:[a-z]\.|v[ao]n(?: de[nr])?|d[aeiu]|de l(?:a|os)|del|te[nr]|l[ae]|bin|al) "
+_NO_NAMES = (
+    CHAT_WORDS
+    | _TITLES
+    | {"god", "mom", "mum", "dad", "bro", "sis", "dude", "bot", "user", "assistant", "cookie", "handy"}
+)
+_PERSON_LABELS = ("PER", "PERSON", "NAME")
+_PLACE_LABELS = ("LOC", "GPE", "ADDRESS")
 
 
 @cache
 def load(model: str) -> "Tagger":
     """The model, loaded once in each process."""
-    import_extra("rjieba", "entities")
+    import_extra("wordfreq", "entities")
     from cas.steps.pii.bert import Tagger  # loads numpy
 
+    chinese.load()
     return Tagger(model)
 
 
+def _is_ordinary(word: str, language: str, margin: float = 1.75) -> bool:
+    """A name is about as common in other languages as in its own, and an ordinary word is not."""
+    if language == "en":
+        return lexicon.score(word, "en") > 5.2
+    own = lexicon.score(word, language)
+    abroad = max(lexicon.score(word, code) for code in ("en", "de" if language != "de" else "fr"))
+    return own > 5.4 or own - abroad > margin
+
+
+class _Word(NamedTuple):
+    text: str
+    before: str
+    language: str
+    person: float  # the model's probabilities
+    place: float
+    joined: bool  # a name comes just before
+
+    @property
+    def capital(self) -> bool:
+        """It has a capital that neither the start of a sentence nor German grammar explains."""
+        return (
+            self.text[0].isupper() and self.language != "de" and not compiled(r"(?:^|[.!?\n] ?)\Z").search(self.before)
+        )
+
+    @property
+    def cued(self) -> bool:
+        return self.joined or bool(compiled(_INTRODUCING).search(self.before))
+
+    @property
+    def listed(self) -> bool:
+        return lexicon.is_given_name(self.text) or (self.cued and lexicon.is_surname(self.text))
+
+
+def _is_name(word: _Word, inset: bool) -> bool:
+    if word.text.lower() in _NO_NAMES or (lexicon.score(word.text, "en") > 6.3 and word.text.lower() != "will"):
+        return len(word.text) == 1 and word.joined and word.capital and word.person > 0.5
+    if len(word.text) == 1:
+        return word.joined and word.text.isupper() and word.person > 0.5
+    if compiled(_NAMING).search(word.before):
+        return word.capital or word.person > 0.5 or not _is_ordinary(word.text, word.language)
+    if inset and not word.joined:
+        known = word.listed or (word.person > 0.9 and lexicon.is_surname(word.text))
+        return known and word.person > 0.2 and not word.text.isupper()
+    return _in_english(word) if word.language == "en" else _in_another_language(word)
+
+
+def _in_english(word: _Word) -> bool:
+    """The commoner the word, the surer the model must be."""
+    common = lexicon.score(word.text, "en")
+    if word.listed and common < 4.2 and (word.cued or word.person > 0.02 or (common < 3 and word.place < 0.5)):
+        return True
+    return word.person > (0.03 if word.cued and (common < 3.6 or word.capital) else 0.5 if common > 5 else 0.25)
+
+
+def _in_another_language(word: _Word) -> bool:
+    """The model is English. It takes many ordinary words for names and misses many names, so lists correct it."""
+    english, lower = lexicon.score(word.text, "en"), word.text.islower()
+    if compiled(_ARTICLE).search(word.before) and not word.capital and word.person < 0.9:
+        return False
+    if word.joined and lower and word.before.split()[-1].istitle():  # a name has capitals throughout, or none
+        return False
+    if word.capital and (word.person > 0.3 or (word.place < 0.5 and (word.listed or (word.cued and english < 3)))):
+        return True
+    if word.listed and word.place < 0.9 and len(word.text) > 2 and english < 5.1:
+        return not _is_ordinary(word.text, word.language, 2.3 if word.cued else 1.85)
+    if lower and len(word.text) < 9 and lexicon.score(word.text, word.language) < 2.7:
+        return word.person + word.place > 0.1
+    return not _is_ordinary(word.text, word.language) and word.person > (0.05 if word.cued else 0.4)
+
+
+def _in_latin(text: str, tagger: "Tagger") -> Iterator[Span]:
+    """Names, and places. The model is English, so in other languages word lists correct it."""
+    persons, places = tagger(compiled(r"[^\0-\u036f\u1e00-\u206f]").sub(" ", text), _PERSON_LABELS, _PLACE_LABELS)
+    words = [word.span() for word in compiled(_WORD).finditer(text)]
+    spoken = iter(languages.latin(text, names=[(start, end) for start, end in words if persons[start] > 0.9]))
+    current, upcoming = None, next(spoken, None)
+    last = Span("", 0, 0)
+    for start, end in words:
+        while upcoming and (current is None or upcoming.start <= start):
+            current, upcoming = upcoming, next(spoken, None)
+        language = current.kind if current and current.kind in languages.COVERED else "en"
+        near = bool(last.kind and compiled(_WITHIN_A_NAME).fullmatch(text, last.end, start))
+        before = text[max(0, start - 24) : start]
+        word = _Word(text[start:end], before, language, persons[start], places[start], near and last.kind == "name")
+        if compiled(r"\.\w+\(|_\w|\(\)").match(text, end) or before.endswith("_"):  # a program's
+            continue
+        if _is_name(word, languages.is_inset(text, start, end)):
+            kind = "name"
+        elif places[start] > 0.5 and (
+            language == "en" or text[start].isupper() or lexicon.score(text[start:end], language) < 5.6
+        ):
+            kind = "place"
+        else:
+            continue
+        if near and last.kind == kind:
+            last = last._replace(end=end)
+        else:
+            yield last
+            last = Span(kind, start, end)
+    yield last
+
+
+def _elsewhere(text: str, names: list[Span]) -> Iterator[Span]:
+    """A name that was recognised in one place is a name in the others."""
+    known = {word for _, start, end in names for word in compiled(_WORD).findall(text, start, end)}
+    known = {word.casefold() for word in known if len(word) > 2 and lexicon.score(word, "en") < 4.5}
+    yield from (Span("name", *word.span()) for word in compiled(_WORD).finditer(text) if word[0].casefold() in known)
+    for name in {text[start:end] for _, start, end in names if compiled("[一-鿿]{2}").match(text, start, end)}:
+        at = -len(name)
+        while (at := text.find(name, at + len(name))) >= 0:
+            yield Span("name", at, at + len(name))
+
+
 def find(text: str, model: str = DEFAULT_MODEL) -> list[Span]:
-    """Names, and places that stand next to a house number."""
+    """Names and addresses, outside the syntax of programs."""
     tagger = load(model)
     text = fold(text).encode(errors="replace").decode()
-    spans: list[Span] = []
-    if "这" not in tagger.vocabulary and _HAN.search(text):  # the model cannot read Chinese
-        spans += chinese_names.find(text)
-        text = _HAN.sub(" ", text)
-    if not any(map(str.isalpha, text)):
-        return spans
-    names: list[Span] = []
-    for label, start, end in tagger(_recase(text, tagger) if text.islower() else text):
-        if label.upper() in _PERSON_LABELS:
-            for line in _NAME_ON_A_LINE.finditer(text, start, end):
-                first = line.start()
-                if names and (first < names[-1].end or _WITHIN_A_NAME.fullmatch(text, names[-1].end, first)):
-                    first = names.pop().start
-                rest = _AFTER_AN_INITIAL.match(text, line.end())
-                names.append(Span("name", first, (rest or line).end()))
-        elif label.upper() in _PLACE_LABELS:
-            before, after = _NUMBER_BEFORE.search(text, max(0, start - 6), start), _NUMBER_AFTER.match(text, end)
-            if before or after:
-                spans.append(Span("address", before.start() if before else start, after.end() if after else end))
-    return spans + [
-        name for name in names if name.end - name.start > 1 and text[name.start : name.end] not in _NOT_NAMES
-    ]
-
-
-def _recase(text: str, tagger: "Tagger") -> str:
-    """A cased model finds no names in lower-case text, so capitalise the words that it knows only that way."""
-
-    def recase(found: re.Match[str]) -> str:
-        word, capitalised = found[0], found[0].capitalize()
-        return capitalised if word not in tagger.vocabulary and capitalised in tagger.vocabulary else word
-
-    return re.sub(r"\b[a-z]{3,}\b", recase, text)
+    found = list(_in_latin(text, tagger)) if compiled(_WORD).search(text) else []
+    names = [span for span in found if span.kind == "name"]
+    runs = list(languages.east_asian(text))
+    for language, reader in (("zh", chinese), ("ja", japanese)):
+        if own := [(start, end) for kind, start, end in runs if kind == language]:
+            names += (name for name in reader.names(text) if code.touched(own, name.start, name.end))
+    streets = disjoint(
+        addresses.find(text, [span for span in found if span.kind == "place"], any(run.kind == "ja" for run in runs))
+    )
+    syntax = code.syntax(text)
+    names = [name for name in names if not code.touched(syntax, name.start, name.end)]
+    spans = disjoint([*streets, *names, *_elsewhere(text, names)])
+    return [part for span in spans for part in code.outside(syntax, text, span)]

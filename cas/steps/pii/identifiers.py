@@ -16,6 +16,7 @@ DIRECT = frozenset({"email", "phone", "card", "iban", "account", "ssn", "nationa
 INDIRECT = frozenset({"ip", "device", "cookie", "username", "member_id", "secret", "url"})
 
 _UNLISTED_DOMAINS = frozenset("example test invalid local localhost localdomain internal intranet corp home".split())
+_NOBODY = frozenset("email e-mail role current int integer number uuid varchar root guest postgres unknown".split())
 _RESOLVERS = frozenset("8.8.8.8 8.8.4.4 1.1.1.1 1.0.0.1 9.9.9.9 208.67.222.222 114.114.114.114 223.5.5.5".split())
 _ISSUED_CARD = (
     r"4\d{15}|(?:5[1-5]|2[2-7]|35|60|6[45])\d{14}|62\d{14,17}|3[47]\d{13}|3(?:0[0-5]|[689]\d)\d{11}"  # ISO/IEC 7812
@@ -137,8 +138,7 @@ def _username(hit: Hit) -> bool:
     """Rules out an empty form, a placeholder, and a type or a variable in a program."""
     if secrets.is_placeholder(hit.value) or precedes(r"[(\[:@]| ?[|=]", hit):
         return False
-    word = r"(?i)(?:e-?mail|role|current|int(?:eger)?|number|uuid|varchar|root|guest|anonymous|postgres|unknown|(?:self|this)\..*)$"
-    if compiled(word).match(hit.value):
+    if hit.value.lower() in _NOBODY or hit.value.startswith(("self.", "this.")):
         return False
     if hit.before.endswith(("'", '"')):
         return precedes("[\"']", hit)

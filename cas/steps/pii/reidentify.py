@@ -21,25 +21,31 @@ COLUMNS = {
     column: field
     for field, columns in {
         "birth": "birth birth_date birthdate date_of_birth dob birthday born birth_year year_of_birth 出生日期 "
-        "出生年月 生日",
-        "age": "age 年龄",
-        "postcode": "postcode post_code postal_code postalcode zip zip_code zipcode plz 邮编 邮政编码",
-        "sex": "sex gender 性别",
+        "出生年月 生日 geburtsdatum date_de_naissance fecha_de_nacimiento 生年月日",
+        "age": "age 年龄 alter âge edad 年齢",
+        "postcode": "postcode post_code postal_code postalcode zip zip_code zipcode plz 邮编 邮政编码 "
+        "code_postal código_postal 郵便番号",
+        "sex": "sex gender 性别 geschlecht sexe sexo 性別",
         "occupation": "occupation job job_title profession 职业 职位",
         "city": "city town 城市",
     }.items()
     for column in columns.split()
 }
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_SEXES = dict.fromkeys(("f", "woman", "girl", "女", "女性"), "female") | dict.fromkeys(
-    ("m", "man", "boy", "男", "男性"), "male"
-)
+# How each month's name starts, in English, German, French and Spanish.
+_MONTHS = (
+    "jan|ene", "feb|f[eé]v", "mar|mär", "apr|avr|abr", "may|mai", "jun|juin", "jul|juil", "aug|ao[uû]|ago", "sep",
+    "o[ck]t", "nov", "de[cz]|déc|dic",
+)  # fmt: skip
+_SEXES = {
+    **dict.fromkeys("f woman girl 女 女性 frau weiblich femme mujer".split(), "female"),
+    **dict.fromkeys("m man boy 男 男性 mann männlich homme hombre".split(), "male"),
+}
 
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DAY = r"\d\d?(?:st|nd|rd|th|er|\.)?"
 _ZH_DATE = r"\d{4}年(?:\d\d?月(?:\d\d?[日号])?)?"
 _DATE = (
-    rf"{_ZH_DATE}|\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|(?:{_DAY} (?:of )?)?{_MONTH},? "
+    rf"{_ZH_DATE}|\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|(?:{_DAY} (?:of |de )?)?{_MONTH},? (?:de )?"
     rf"(?:{_DAY},? )?\d{{4}}"
     r"|(?:19|20)\d\d(?:\d{4}|s)?\b"
 )
@@ -91,6 +97,31 @@ _scan = Scanner(
         Rule("occupation", rf"(?:是一?[名位个]|担任|岁,)({_ZH_JOBS})"),
         Rule("city", r"\b(?:(?:[Ll]iv(?:es?|ing)|resides?) in|[Cc]ity:) (\p{Lu}\p{Ll}+(?: \p{Lu}\p{Ll}+)?)"),
         Rule("city", r"(?:住在|家住|现居)(\p{Han}{2,3}?市)"),
+        # German, French, Spanish and Japanese.
+        Rule(
+            "birth",
+            r"(?i)(?:\b(?:geboren|geb\.|geburts(?:datum|tag)|née?|date de naissance|nací|naci[oó]|nacid[oa]"
+            r"|fecha de nacimiento)"
+            rf"(?: ist| est| es)?(?: am| der| le| en| el)?|生年月日|誕生日)[ :は]*({_DATE})",
+        ),
+        Rule("birth", rf"(?i)\bam ({_DATE})(?: in \pL+)? geboren"),
+        Rule(
+            "age", rf"(?i)\b({_AGE})(?: jahre alt|-jährig|[歳才])|\b(?:j'ai|âgée? de|tengo|tiene) ({_AGE}) (?:ans|años)"
+        ),
+        Rule(
+            "postcode",
+            r"(?i)(?:\b(?:postleitzahl|code postal|código postal)|郵便番号)(?: ist| est| es)?[ :は]*(\d[\d*-]{3,7})",
+        ),
+        Rule(
+            "sex",
+            r"(?i)(?:\b(?:geschlecht|sexe|sexo) ?: ?|\b(?:bin eine?|suis une?|soy(?: una?)?) |性別:? ?)(frau|mann"
+            r"|weiblich|männlich|femme|homme|mujer|hombre|[男女])",
+        ),
+        Rule(
+            "occupation",
+            r"(?i)\b(?:arbeite als|travaille comme|trabajo (?:de|como)) (\pL{4,})|職業[は:] ?(\p{Han}{2,6})",
+        ),
+        Rule("city", r"\b(?:[Ww]ohne in|[Ll]ebe in|habite à|[Vv]ivo en) (\p{Lu}\p{Ll}+)|(\p{Han}{1,4}市)(?:在住|に住)"),
     )
 )
 
@@ -134,8 +165,8 @@ def _iso_date(value: str) -> str:
     if year is None:
         return value
     rest = [int(number) for number in numbers if len(number) <= 2]
-    if month := re.search("|".join(_MONTHS), value):
-        rest = [_MONTHS.index(month[0]) + 1, *rest[:1]]
+    if months := [number for number, start in enumerate(_MONTHS, 1) if re.search(start, value)]:
+        rest = [months[0], *rest[:1]]
     elif rest and numbers[0] != year and ("/" not in value or rest[0] > 12):
         rest.reverse()
     return "-".join([year, *(f"{number:02}" for number in rest)])

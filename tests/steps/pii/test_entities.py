@@ -1,11 +1,15 @@
+from pathlib import Path
+
 import pytest
+from marked_chats import score
 
 from cas.core.errors import InputError
 from cas.steps.engine.base import Document
 from cas.steps.pii import entities
+from cas.steps.pii.languages import COVERED
 from cas.steps.pii.step import Pii
 
-for module in ("huggingface_hub", "rjieba", "safetensors", "threadpoolctl"):
+for module in ("huggingface_hub", "wordfreq", "sudachipy", "faker", "safetensors", "threadpoolctl"):
     pytest.importorskip(module, reason="needs the 'entities' extra")
 
 
@@ -20,6 +24,15 @@ def run(text, personal=True, **metadata):
         ("please ask jennifer about it", "please ask [NAME] about it"),
         ("Send it to 12 Elm Street, Springfield, IL 62704 today.", "Send it to [ADDRESS] today."),
         ("我叫王小明，住在北京市海淀区中关村大街27号。", "我叫[NAME]，住在[ADDRESS]。"),
+        ("hi this is priya raman, ship to 221 baker street london", "hi this is [NAME], ship to [ADDRESS]"),
+        ("こんにちは、山田太郎です。住所は東京都千代田区丸の内1-1-1", "こんにちは、[NAME]です。住所は[ADDRESS]"),
+        ("Meine Nummer ist 0171 2345678, sagt Jens.", "Meine Nummer ist [PHONE], sagt [NAME]."),
+        ("彭宇：我到楼下了", "[NAME]：我到楼下了"),
+        ("its 9876543210", "its [PHONE]"),
+        (
+            'import keras\nclass Smith:\n    owner = "Maria Keller"  # ask john\n    def adam(self): return xs',
+            'import keras\nclass Smith:\n    owner = "[NAME]"  # ask [NAME]\n    def adam(self): return xs',
+        ),
         ("昨天李建国和Peter Miller开会。", "昨天[NAME]和[NAME]开会。"),
     ],
 )
@@ -53,3 +66,12 @@ def test_model_from_a_folder():
 def test_folder_without_a_model(tmp_path):
     with pytest.raises(InputError, match="cannot load the entity model"):
         entities.load(str(tmp_path))
+
+
+def test_chats_in_every_covered_language():
+    counts, wrong = score(Path(__file__).with_name("chats.txt"))
+    assert set(counts) == COVERED
+    for language, count in counts.items():
+        assert count["admitted right"] == count["admitted"], wrong
+        for measure, share in (("name", 0.9), ("address", 0.8), ("statement", 0.9), ("unharmed", 0.8)):
+            assert count[f"{measure} right"] >= share * count[measure], (language, measure, wrong)

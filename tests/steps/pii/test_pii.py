@@ -91,7 +91,7 @@ def test_sensitive_topics_go_to_review(text):
 
 def test_personal_source_needs_the_extra(monkeypatch):
     entities.load.cache_clear()
-    monkeypatch.setitem(sys.modules, "rjieba", None)
+    monkeypatch.setitem(sys.modules, "wordfreq", None)
     assert run("Hello.").findings == [("pii", "L3")]
     with pytest.raises(InputError, match="'entities' extra"):
         run("Hello.", personal=True)
@@ -137,3 +137,18 @@ def test_an_escaped_address_is_masked(address):
 def test_a_number_is_masked_however_a_table_holds_it(before, after):
     assert run("Hello.", metadata=before).metadata == after
     assert json.loads(catch_up(json.dumps(before), encoded=True)) == after
+
+
+@pytest.mark.parametrize("kinds", ["email,secret", ["secret", "email"], "-ip,-phone"])
+def test_only_the_chosen_kinds_are_masked(kinds):
+    step = Pii(kinds=kinds)
+    result = step(Document("id", b"a@example.org, 415-555-0132, from 203.0.113.57", "text/plain"))
+    assert result.text == "[EMAIL], 415-555-0132, from 203.0.113.57"
+    assert result.findings == [("pii", "L0"), ("pii", "L1")]
+    assert "email" in step.parameters["kinds"] and "ip" not in step.parameters["kinds"]
+
+
+@pytest.mark.parametrize("kinds", ["emails", "", "email,-ip", "-medical", 3, [1]])
+def test_bad_kinds(kinds):
+    with pytest.raises(InputError, match="pii: kinds is"):
+        Pii(kinds=kinds)

@@ -111,3 +111,16 @@ def test_link_reports_only_those_who_fit_one_row():
 def test_link_refuses_a_table_with_nothing_to_link_on():
     with pytest.raises(InputError, match="name its columns"):
         people_in([{"colour": "red"}])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ich bin am 4. März 1980 geboren.",
+        "Je suis née le 4 mars 1980.",
+        "Nací el 4 de marzo de 1980.",
+        "生年月日は1980年3月4日です",
+    ],
+)
+def test_a_date_of_birth_is_the_same_in_every_covered_language(text):
+    assert Pii().survey(person(text)) == Pii().survey(person("I was born on 4 March 1980.")) != []
