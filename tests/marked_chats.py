@@ -20,13 +20,13 @@ def messages(path):
             yield language, states, re.sub("[{}<>]", "", marked), spans
 
 
-def score(path, step=None):
+def score(labelled, step=None):
     """By language, counts of what there was and of what was right; and the messages that went wrong.
 
     A name or an address is right only if none of its letters or digits is left.
     """
     step, counts, wrong = step or Pii(k=1), defaultdict(Counter), []
-    for language, states, text, spans in messages(path):
+    for language, states, text, spans in labelled:
         result = step(Document("", text.encode(), "text/plain", personal=True))
         marks = [("admitted", not isinstance(result, Drop))]
         if marks[0][1]:

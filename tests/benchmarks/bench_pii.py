@@ -1,19 +1,26 @@
 """Accuracy and speed of the pii step, beside Presidio.
 
-    python tests/benchmarks/bench_pii.py patterns|names [--model NAME]
+    python tests/benchmarks/bench_pii.py patterns|names|chats [--model NAME]
+    python tests/benchmarks/bench_pii.py code|languages --folder PATH
     PRESIDIO_PYTHON tests/benchmarks/bench_pii.py patterns|names --presidio
 
 Presidio (presidio-analyzer and spaCy's en_core_web_sm) belongs in an environment of its own. Run without --presidio
 first: that leaves the pages' text in the temporary folder for both. Times are CPU time on one core.
+`code` masks 2,000 Python files from a folder. `languages` reads the translations (.mo) in one, such as Django's.
 A span counts as found when one of the same kind overlaps it; names are also scored on exact boundaries.
 """
 
 import argparse
+import ast
+import gettext
 import json
 import os
+import random
+import re
+import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 DATA = Path(os.environ.get("PROV_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
@@ -132,7 +139,7 @@ def patterns(options):
 
 
 def names(options):
-    sets = [("English", labelled("en_presidio_synth.jsonl"), "PERSON")]
+    sets = [("English", labelled("en_presidio_synth.jsonl")[300:], "PERSON")]
     if options.presidio:
         find = presidio_names()
     else:
@@ -142,22 +149,78 @@ def names(options):
         step = Pii(k=1, model=options.model)
 
         def find(text):
-            return step(Document("", text.encode(), "text/plain", personal=True)).details["spans"]
+            return (step(Document("", text.encode(), "text/plain", personal=True)).details or {}).get("spans")
 
-        # The rules for Chinese names were written with the first 600 texts in view.
+        # The rules were written with the first 300 English texts and the first 600 Chinese ones in view.
         sets.append(("Chinese", labelled("zh_cluener_dev.jsonl")[600:], "name"))
     for language, rows, label in sets:
         answers, _ = timed(language, find, [row["text"] for row in rows])
+        print(f"{language}: {answers.count(None)} of {len(rows)} withheld, and not scored")
+        rows, answers = zip(*(pair for pair in zip(rows, answers, strict=True) if pair[1] is not None), strict=True)
+        if label == "name":  # the set leaves 李总 and 张经理 unlabelled, and the step masks them on purpose
+            whole = [[span for span in answer if span[2] - span[1] > 1] for answer in answers]
+            score("Chinese names, without surnames that stand alone", rows, whole, {label: "name"})
         for exact in (False, True):
             score(f"{language} names", rows, answers, {label: "name"}, exact)
         if label == "PERSON" and not options.presidio:
             score("English addresses", rows, answers, {"STREET_ADDRESS": "address"})
 
 
+def chats(options):
+    tests = Path(__file__).parents[1]
+    sys.path.insert(0, str(tests))
+    import marked_chats
+
+    from cas.steps.pii.step import Pii
+
+    messages = marked_chats.messages(tests / "benchmarks" / "chats_unseen.txt")
+    counts, wrong = marked_chats.score(messages, Pii(k=1, model=options.model))
+    for language, count in counts.items():
+        measures = ("admitted", "name", "address", "statement", "unharmed")
+        print(language, *(f"{measure} {count[f'{measure} right']}/{count[measure]}" for measure in measures))
+    print(*wrong, sep="\n")
+
+
+def code(options):
+    from cas.steps.pii.masking import find, mask
+
+    paths, changed, kinds = sorted(Path(options.folder).rglob("*.py")), 0, Counter()
+    for path in random.Random(7).sample(paths, 2000):
+        source = path.read_text(errors="replace")
+        if (masked := mask(source)) != source:
+            ast.parse(masked)
+            changed += 1
+            for kind, start, end in find(source):
+                kinds[kind] += 1
+                print(kind, repr(source[max(0, start - 30) : start]), repr(source[start:end][:60]))
+    print(f"{changed} of 2,000 files changed, and all of them parse:", dict(kinds))
+
+
+def languages(options):
+    from cas.steps.pii.languages import COVERED, uncovered
+
+    texts, counts = defaultdict(set), defaultdict(Counter)
+    for path in Path(options.folder).rglob("*.mo"):
+        with path.open("rb") as file:
+            for english, translated in gettext.GNUTranslations(file)._catalog.items():
+                if isinstance(english, str) and english not in ("", translated) and not re.search("[%{]", translated):
+                    texts[path.parts[-3].partition("_")[0]].add(translated)
+                    texts["en"].add(english)
+    for language, own in texts.items():
+        for text in random.Random(7).sample(sorted(own), min(len(own), 400 if language in COVERED else 60)):
+            length = "1 word" if (words := len(text.split())) == 1 else "2 or 3 words" if words < 4 else "4 or more"
+            counts[language in COVERED, length][bool(uncovered(text, [], []))] += 1
+    print(len(texts), "languages")
+    for (covered, length), count in sorted(counts.items()):
+        print("covered" if covered else "not covered", length, f"withheld {count[True]} of {count.total()}")
+
+
 if __name__ == "__main__":
+    parts = {each.__name__: each for each in (patterns, names, chats, code, languages)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["patterns", "names"])
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--folder")
     parser.add_argument("--presidio", action="store_true")
     parser.add_argument("--model")
     options = parser.parse_args()
-    {"patterns": patterns, "names": names}[options.part](options)
+    parts[options.part](options)

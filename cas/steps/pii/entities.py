@@ -51,7 +51,7 @@ _INTRODUCING = (
     r"|amig[oa]|hij[oa]"
     r"|herman[oa]|prim[oa]|jef[ea]|espos[oa]|novi[oa]),? \Z"
 )
-_ARTICLE = r"(?i)\b(?:l[ae]s?|el|los|un[ae]?|d[ae]s|dem|zum|beim|ein\w*|du|au) \Z"
+_ARTICLE = r"(?i)\b(?:l[ae]s?|el|los|un[ae]?|d[ae]s|dem|im|zum|beim|ein\w*|du|au) \Z"
 _WITHIN_A_NAME = r"(?i) |(?<=\b[a-z])\. ?| (?:[a-z]\.|v[ao]n(?: de[nr])?|d[aeiu]|de l(?:a|os)|del|te[nr]|l[ae]|bin|al) "
 _NO_NAMES = (
     CHAT_WORDS
@@ -135,8 +135,10 @@ def _in_another_language(word: _Word) -> bool:
         return False
     if word.capital and (word.person > 0.3 or (word.place < 0.5 and (word.listed or (word.cued and english < 3)))):
         return True
-    if word.listed and word.place < 0.9 and len(word.text) > 2 and english < 5.1:
-        return not _is_ordinary(word.text, word.language, 2.3 if word.cued else 1.85)
+    if word.listed and (word.cued or word.place < 0.9) and len(word.text) > 2 and english < 5.1:
+        return lexicon.score(word.text, word.language) < 4.25 or not _is_ordinary(
+            word.text, word.language, 2.3 if word.cued else 1.85
+        )
     if lower and len(word.text) < 9 and lexicon.score(word.text, word.language) < 2.7:
         return word.person + word.place > 0.1
     return not _is_ordinary(word.text, word.language) and word.person > (0.05 if word.cued else 0.4)
@@ -166,8 +168,8 @@ def _in_latin(text: str, tagger: "Tagger") -> Iterator[Span]:
             kind = "place"
         else:
             continue
-        if near and last.kind == kind:
-            last = last._replace(end=end)
+        if near and (last.kind == kind or (kind == "name" and lexicon.is_given_name(text[last.start : last.end]))):
+            last = Span(kind, last.start, end)
         else:
             yield last
             last = Span(kind, start, end)

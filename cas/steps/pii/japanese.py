@@ -37,7 +37,7 @@ def _is_name(piece: str, word: Any, after_a_name: bool) -> bool:
         return False
     if compiled(_AFTER).match(piece, word.begin()) or not compiled(r"[ぁ-ヿ一-鿿々]+").fullmatch(word.surface()):
         return False
-    own = detail == "固有名詞" or word.is_oov()
+    own = (detail == "固有名詞" and (proper != "地名" or len(word.surface()) < 3)) or word.is_oov()
     return bool(
         compiled(_AFTER).match(piece, word.end())
         or (own and (after_a_name or compiled(_BEFORE).search(piece, max(0, word.begin() - 6), word.begin())))

@@ -155,7 +155,8 @@ def _personal_phone(hit: Hit) -> bool:
     is_time = compiled(r"1[4-9]\d{8}(?:\d{3})?").fullmatch(hit.value) and follows(
         r"(?:time|date|created|\bat|ts)\W*$", hit
     )
-    return not is_time and _in_a_plan(found[1], (len(found[1]),), mobile=False)
+    is_postcode = _shape(hit.value) == (5, 4) and follows(r"(?:\b[a-z]{2}|zip|code)\W+\Z", hit)
+    return not (is_time or is_postcode) and _in_a_plan(found[1], (len(found[1]),), mobile=False)
 
 
 def _american(hit: Hit) -> bool:
