@@ -37,7 +37,9 @@ class Contents(NamedTuple):
         }
         counts = sorted((-len(of & members), code) for code, of in view.values("language").items())
         languages = [
-            code for count, code in counts if -count >= _NOTABLE * len(members) and code not in ("und", "unknown")
+            code
+            for count, code in counts
+            if -count >= _NOTABLE * len(members) and code not in ("und", "zxx", "unknown")
         ]
         return cls(drafts.frozen, entry, drafts.layout, members, drafts.whole, splits, languages)
 

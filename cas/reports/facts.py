@@ -64,7 +64,7 @@ class Cell(NamedTuple):
 
     @property
     def language(self) -> str | None:
-        return "+".join(code for code in self.findings.get("language", ()) if code != "und") or None
+        return "+".join(code for code in self.findings.get("language", ()) if code not in ("und", "zxx")) or None
 
     @property
     def licenses(self) -> list[str]:

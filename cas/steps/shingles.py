@@ -1,6 +1,7 @@
 """Words and runs of words, for scripts with and without spaces, with no loop in Python."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,9 +69,32 @@ def shingles(text: str, operators: bool = False) -> tuple[NDArray[np.uint64], in
             words, letters, position = words + len(starts), letters + piece_letters, position + _PIECE
 
 
+def initials(text: str) -> tuple[NDArray[Any], int, int]:
+    """Like `shingles` at a third of the cost, but of each word's first character. So more of the runs are equal."""
+    if len(text) > 16 * _PIECE:
+        return shingles(text)
+    table = _tables(False)[0]
+    points: NDArray[Any]
+    if text.isascii():
+        data = b" " + text.encode()
+        points, kinds = np.frombuffer(data, np.uint8), np.frombuffer(data.translate(table[:256].tobytes()), np.uint8)
+    else:
+        points = _points(text)
+        kinds = table.take(points, mode="clip")
+    firsts = points[1:].take((kinds[1:] > (kinds[:-1] & _LETTER)).nonzero()[0]).astype(np.uint32)
+    pairs = firsts[:-1] * np.uint32(0x10193) + firsts[1:]
+    hashes = (pairs[:-3] * np.uint32(0x9E3779B1) + pairs[2:-1]) * np.uint32(0x85EBCA6B) + firsts[4:]
+    return hashes, len(firsts), int(np.count_nonzero(kinds))
+
+
+def _points(text: str) -> NDArray[np.uint32]:
+    """The code points, after a byte order mark, which serves as the gap before the first word."""
+    return np.frombuffer(text.encode("utf-32", "surrogatepass"), np.uint32)
+
+
 def _hash_piece(text: str, operators: bool) -> tuple[NDArray[np.uint64], NDArray[np.intp], int]:
     table, powers, inverses = _tables(operators)
-    points = np.frombuffer((" " + text).encode("utf-32-le", "surrogatepass"), "<u4")
+    points = _points(text)
     kinds = table.take(points, mode="clip")
     places = (kinds[1:] != _GAP).nonzero()[0]
     begins = ((kinds[1:] != _LETTER) | (kinds[:-1] != _LETTER)).take(places).nonzero()[0]

@@ -68,3 +68,41 @@ def test_a_notice_in_a_footer_counts_only_before_extract(store, steps):
     assert queued.domain == "footer.example" and "© Harbour Press" in queued.preview and "@" not in queued.preview
     assert cas.status(store).withheld == {"review": 1}
     assert cas.review(store, "approve", kind="copyright").documents == 1 and cas.status(store).eligible == 3
+
+
+@pytest.mark.parametrize(
+    "credit",
+    [
+        "Photo: © Ada Miller",
+        "The ferry at dawn. (Photo by Ada Miller, © 2021)",
+        "Image copyright 2020 Harbour Press. All rights reserved.",
+        "© Ada Miller/AFP",
+        "© 2019 Getty Images",
+        "Foto © Ada Miller, alle Rechte vorbehalten",
+        "Credit: Ada Miller (CC BY-NC 2.0)",
+        "图片来源：©港口",
+    ],
+)
+def test_a_pictures_credit_reserves_nothing_in_the_text(credit):
+    assert check(f"{prose(1)}\n{credit}") == Keep()
+    text = f"{credit}\n{prose(1)}\n© 2024 Harbour Press"
+    assert check(text) != Keep() and reservations(text) == [(text.rindex("©"), text.rindex("©") + 1)]
+
+
+def test_a_bare_sign_is_a_credit_only_in_the_middle():
+    assert check(f"{prose(1)}\n© Ada Miller\n{prose(2)}") == Keep()
+    assert Keep() not in (check(f"Tides\n© Ada Miller\n{prose(2)}"), check(f"{prose(1)}\n© Ada Miller"))
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "Text and photos © Ada Miller",
+        "© 2024 Photo Weekly",
+        "Photo: Ada Miller. Copyright 2024 Harbour Press",
+        "© 2016 Harbour/Orchard Press",
+        "Photo: Ada Miller\nAll rights reserved",
+    ],
+)
+def test_a_notice_beside_a_picture_still_counts(notice):
+    assert check(f"{prose(1)}\n{notice}\n{prose(2)}") == Keep(findings=[("review", "copyright")])

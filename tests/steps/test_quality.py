@@ -1,5 +1,6 @@
 import json
 import pickle
+import random
 
 import pytest
 
@@ -17,7 +18,7 @@ TEXTS = {
     "пришлось идти пешком до старого моста, и это заняло почти час.",
     "zh": "河水在夜里上涨，到了早晨，渡船已经无法到达对岸。在城里工作的人只好步行去老桥，走了将近一个小时。",
     "ja": "夜のうちに川の水が増え、朝には渡し船が向こう岸へ行けなくなった。町で働く人は古い橋まで歩いた。",
-    "th": "น้ำในแม่น้ำสูงขึ้นในตอนกลางคืน พอถึงตอนเช้าเรือข้ามฟากก็ไปอีกฝั่งไม่ได้ คนที่ทำงานในเมืองต้องเดินไปที่สะพานเก่า",
+    "th": ("น้ำในแม่น้ำสูงขึ้นในตอนกลางคืน พอถึงตอนเช้าเรือข้ามฟากก็ไปอีกฝั่งไม่ได้ คนที่ทำงานในเมืองต้องเดินไปที่สะพานเก่า"),
 }
 ENGLISH = TEXTS["en"]
 
@@ -45,7 +46,7 @@ def test_no_letters_no_language():
         ("long_words", ("abcdef" * 10 + " ") * 30),
         ("symbols", ENGLISH.replace(" ", " #*#*# ")),
         ("digits", " ".join(map(str, range(1000, 1100)))),
-        ("boilerplate", "Please enable JavaScript. " + ENGLISH),
+        ("boilerplate", "Please enable JavaScript. " + "Your browser cannot show this page without it. " * 3),
         ("repeated_lines", (ENGLISH + "\n") * 3),
         ("repeated_phrases", "buy cheap shoes now " * 30),
         ("repeated_phrases", "点击这里购买" * 30),
@@ -83,4 +84,178 @@ def test_chat_rows_are_judged_leniently_on_their_strings():
 
     assert judge(row(TEXTS["zh"]), CHAT) == Keep(findings=[("language", "zh")])
     assert isinstance(judge(row("2+2?"), CHAT), Keep)
+    assert judge(row(f"{ENGLISH}\n```\n" + "x = f(x);\n" * 300), CHAT) == Keep(findings=[("language", "en")])
     assert judge(row(""), CHAT) == Drop("empty")
+
+
+REFRAIN = "Row me home across the water\nRow me home before the night\nRow me home my own dear daughter\n"
+VERSES = (
+    "I left my coat in Leith\nAnd my hat in Aberdeen\n",
+    "The wind has turned around\nAnd the oars are wet and cold\n",
+)
+POEM = (
+    "The tide goes out\nAnd leaves a rope\nA broken oar\nA bar of soap\nThe gulls come down\nTo sort the lot\n"
+    "And take the things\nThat we forgot\nThe tide comes in\nAt half past nine"
+)
+TABLE = "| Year | Oak | Ash |\n" + "".join(f"| {year} | {year * 7} | {year * 13} |\n" for year in range(1950, 2000))
+KEPT = {
+    "verse": ("en", POEM),
+    "song": ("en", REFRAIN + VERSES[0] + REFRAIN + VERSES[1] + REFRAIN),
+    "Chinese verse": (
+        "zh",
+        "\n".join(
+            (
+                "春水绕孤村 晚风过竹门 山远云生脚 江平月有痕 客来茶未冷 "
+                "鸟去树犹温 一径通幽处 千家入梦魂 灯前书半卷 窗外雨黄昏"
+            ).split()
+        ),
+    ),
+    "thin verse": (
+        "en",
+        "so much,of the morning,is spent,waiting for,the kettle,to learn,what heat,is for,and I,stand here".replace(
+            ",", "\n"
+        ),
+    ),
+    "indented prose": ("en", "    " + ENGLISH.replace(", ", " (so they say);\n    ").replace(". ", ";\n    ")),
+    "recipe": (
+        "en",
+        (
+            "Plain scones\n250 g flour\n50 g butter\n30 g sugar\n1 egg\n½ cup milk\nSalt\n"
+            "Rub in the butter\nAdd the egg\nCut into rounds\nBake until they are brown"
+        ),
+    ),
+    "dialogue": (
+        "en",
+        "\n".join(
+            f"{who}: {what}"
+            for who, what in zip(
+                "ABABABABAB",
+                (
+                    "Is it you,It is me,Come in then,Thank you,Some tea,Yes please,With milk,Not for me,Sit down,I will"
+                ).split(","),
+                strict=True,
+            )
+        ),
+    ),
+    "Amharic": (
+        "am",
+        ("የመንደሩ፡ቤተ፡መጻሕፍት፡በዚህ፡ዓመት፡እንደገና፡ተከፍቷል።ሠራተኞቹ፡ሁሉንም፡የቆዩ፡ካርታዎች፡በሁለተኛው፡ፎቅ፡ላይ፡አዘጋጅተዋል።አንባቢዎች፡በማንኛውም፡ቀን፡ቅጂ፡መጠየቅ፡ይችላሉ።"),
+    ),
+    "Greek": (
+        "el",
+        (
+            "Το ποτάμι φούσκωσε τη νύχτα και το πρωί το πορθμείο δεν μπορούσε πια "
+            "να φτάσει στην άλλη όχθη. Όσοι δουλεύουν στην πόλη πήγαν με τα πόδια."
+        ),
+    ),
+    "algebra": ("zxx", "3x + 12 = 2(x - 4) + 30\n3x + 12 = 2x - 8 + 30\n3x - 2x = 22 - 12\nx = 10"),
+    "TeX": (
+        "en",
+        "We find the area under the curve, and then the mean of it.\n"
+        + "".join(f"$$\\int_{{0}}^{{{n}}} x^{{2}}\\,dx = \\frac{{{n}^{{3}}}}{{3}}$$\n" for n in range(9)),
+    ),
+    "prose and a table": ("en", f"{ENGLISH}\n{TABLE}"),
+    "prose and code": (
+        "de",
+        TEXTS["de"] + "\n```\n" + "".join(f"the_value_{n} = read(the[{n}], of=these);\n" for n in range(20)) + "```",
+    ),
+    "about errors": ("en", f"When a server cannot find what you asked for it answers 404 Not Found. {ENGLISH}"),
+    "about cookies": (
+        "en",
+        (
+            "Our bakery opens at seven. We use cookies from the day before "
+            "to make the base of our cheesecake, which keeps the waste low."
+        ),
+    ),
+    "a thread that quotes": ("en", "\n".join([ENGLISH, ENGLISH, ENGLISH[:120] + "?"])),
+    "prose with a notice": ("en", f"Please enable JavaScript. {ENGLISH}"),
+}
+CODE = [
+    f'"""{ENGLISH}"""\n\nfrom .ferry import Ferry\n\n__all__ = ["Ferry"]\n',
+    f"/*\n{ENGLISH}\n*/\n#include <stdio.h>\nint main(void) {{\n    return 0;\n}}\n",
+    "package main\n\nfunc add(a int, b int) int {\n\treturn a + b\n}\n",
+    "class Ferry\n  def cross(river)\n    puts river\n  end\nend\n",
+    "SELECT name, count(*)\nFROM ferries\nWHERE bank = 'left'\nGROUP BY name;\n",
+    "#!/bin/sh\necho the river rose during the night\n",
+    ".ferry {\n  color: blue;\n}\n",
+    "select name, count(*)\nfrom ferries\nwhere bank = 1\ngroup by name;\n",
+    "jobs:\n  test:\n    steps:\n      - name: cross the river\n        run: make\n",
+    "(defun twice (n)\n  (if (< n 1)\n      0\n      (* 2 n)))\n",
+    "def twice(x):\n    return 2 * x\n",
+]
+LABELS = (
+    "Home,About us,Our team,Products,Garden tools,Special offers,News,Careers,Contact "
+    "us,Log in,My account,Privacy policy,Terms of use,Frequently asked questions"
+).split(",")
+
+
+@pytest.mark.parametrize("kind", KEPT)
+def test_verse_formulas_and_ordinary_texts_are_kept(kind):
+    code, text = KEPT[kind]
+    assert judge(text) == Keep(findings=[("language", code)])
+
+
+@pytest.mark.parametrize("text", CODE, ids=range(len(CODE)))
+def test_code_is_kept_and_has_no_human_language(text):
+    assert judge(text) == Keep(findings=[("language", "zxx")])
+    assert judge(text, languages="en") == Drop("language", {"language": "zxx"})
+
+
+def test_a_files_name_can_say_that_it_is_code():
+    document = Document("id", b"# nothing yet", TEXT, metadata={"path": "ferry/__init__.py"})
+    assert Quality()(document) == Keep(findings=[("language", "zxx")])
+    row = Document("id", ENGLISH.encode(), TEXT, metadata={"path": "shards/1.json", "score": 1})
+    assert Quality()(row) == Keep(findings=[("language", "en")])
+
+
+def test_a_long_text_without_spaces_does_not_repeat_by_chance():
+    words = ("น้ำ แม่น้ำ สูงขึ้น กลางคืน ตอนเช้า เรือ ข้ามฟาก อีกฝั่ง ไม่ได้ ทำงาน เมือง เดิน สะพาน เก่า คนที่ ต้อง").split()
+    assert isinstance(judge("".join(random.Random(1).choices(words, k=2000))), Keep)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(between.join(LABELS) for between in ("\n", " | ", " · ", "\n- ")),
+        " ".join(LABELS).title(),
+        "\n".join([*LABELS, "© 2024 Orchard Ltd. All rights reserved."]),
+        "首页 新闻 体育 财经 汽车 房产 关于我们 联系我们 网站地图 登录 注册 帮助中心",
+    ],
+    ids=range(7),
+)
+def test_a_page_of_menus_is_dropped(text):
+    assert judge(text) == Drop("short_lines")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        (
+            "404 Not Found\nThe page you requested could not be found on "
+            "this server. Check the address, or go back to the home page."
+        ),
+        (
+            "We use cookies to improve your experience on our site. By going "
+            "on you accept them. You can change your settings at any time."
+        ),
+    ],
+    ids=["error", "cookies"],
+)
+def test_a_sites_notice_is_dropped(text):
+    assert judge(text) == Drop("boilerplate")
+
+
+@pytest.mark.parametrize(
+    ("code", "written", "read"),
+    [
+        ("de", "utf-8", "cp1252"),
+        ("ru", "utf-8", "cp1251"),
+        ("ru", "cp1251", "latin-1"),
+        ("zh", "gbk", "cp1252"),
+        ("zh", "utf-8", "gbk"),
+        ("ja", "utf-8", "cp932"),
+        ("en", "utf-8", "utf-16-le"),
+    ],
+)
+def test_text_in_the_wrong_encoding_is_dropped(code, written, read):
+    assert judge(TEXTS[code].encode(written).decode(read, "ignore")) == Drop("garbled")

@@ -1,0 +1,41 @@
+"""The language of a text."""
+
+import re
+
+UNDETERMINED = "und"
+NO_LANGUAGE = "zxx"  # ISO 639-2: no linguistic content
+_SAMPLE = 2000  # characters that the language is judged on
+_SCRIPTS = ((0x4E00, 0x9FFF), (0x3041, 0x30FA), (0xAC00, 0xD7A3), (0x1200, 0x135A))
+_WIDESPREAD = frozenset({"ar", "de", "en", "es", "fr", "id", "it", "nl", "pl", "pt", "ru", "tr", "vi"})
+
+
+def sample_of(text: str) -> str:
+    start = max(0, (len(text) - _SAMPLE) // 2)
+    return text[start : start + _SAMPLE]
+
+
+def language(text: str) -> str:
+    """The ISO 639 code of the text's language, or "und"."""
+    import numpy as np
+    from resiliparse.parse.lang import detect_fast
+
+    sample = sample_of(text)
+    if not any(map(str.isalpha, sample)):
+        return UNDETERMINED
+    # The detector's profiles are too coarse for scripts of thousands of characters, which name their language anyway.
+    if len(sample.encode(errors="replace")) > 1.3 * len(sample):
+        points = np.frombuffer(sample.encode("utf-16", "replace"), np.uint16)
+        han, kana, hangul, ethiopic = (
+            np.count_nonzero(points - np.uint16(first) <= last - first) for first, last in _SCRIPTS
+        )
+        if han + kana + hangul > 0.15 * len(sample):
+            return "ko" if hangul > han + kana else "ja" if kana > 0.1 * han else "zh"
+        if ethiopic > 0.3 * len(sample):
+            return "am"  # which the detector lacks
+    # A short text fits several neighbouring languages about equally, and the widespread one is the likelier.
+    favour = 0.97 if len(sample) < 1000 else 1
+    matches = detect_fast(sample, n_results=6)
+    if not isinstance(matches, list) or not matches:
+        return UNDETERMINED
+    code: str = min(matches, key=lambda match: match[1] * (favour if match[0] in _WIDESPREAD else 1))[0]
+    return UNDETERMINED if code == "zh" and not re.search("[一-鿿]", sample) else code  # its answer when nothing fits
