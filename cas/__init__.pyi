@@ -27,6 +27,7 @@ from cas.integrations.scheduler import sign_in as sign_in
 from cas.integrations.scheduler import work as work
 from cas.query.cat import cat as cat
 from cas.query.cat import cat_chunks as cat_chunks
+from cas.query.describing import describe as describe
 from cas.query.find import find as find
 from cas.query.find import find_text as find_text
 from cas.query.history import lineage as lineage
@@ -38,6 +39,7 @@ from cas.query.show import show as show
 from cas.query.sql import sql as sql
 from cas.query.sql import write_sql as write_sql
 from cas.query.status import status as status
+from cas.recipes.revert import revert as revert
 from cas.reports.answers import draft_answers as draft_answers
 from cas.reports.report import report as report
 from cas.rights.grants import add_grant as add_grant
@@ -54,9 +56,14 @@ from cas.rights.sources import draft_source as draft_source
 from cas.rights.sources import get_source as get_source
 from cas.rights.sources import list_sources as list_sources
 from cas.rights.sources import register_source as register_source
+from cas.snapshots.branching import create_dataset as create_dataset
+from cas.snapshots.branching import delete_dataset as delete_dataset
+from cas.snapshots.branching import get_dataset as get_dataset
+from cas.snapshots.branching import list_datasets as list_datasets
 from cas.snapshots.check import check as check
 from cas.snapshots.diff import diff as diff
 from cas.snapshots.freezing import snapshot as snapshot
+from cas.steps.annotate import annotate as annotate
 from cas.steps.engine.base import Document as Document
 from cas.steps.engine.base import Drop as Drop
 from cas.steps.engine.base import Keep as Keep

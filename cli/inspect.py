@@ -1,7 +1,8 @@
 """Commands that look at a store and its records."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import click
 
@@ -9,6 +10,7 @@ import cas
 
 from . import common
 from .common import count, emit, short
+from .datasets import dataset_lines, recipe_lines
 
 
 def _status_lines(status: "cas.results.Status") -> Iterator[str]:
@@ -90,17 +92,63 @@ def _shown_lines(shown: "cas.results.Shown") -> Iterator[str]:
             yield from ("", title, *(f"  {line}" for line in lines))
 
 
-@common.command()
-@click.argument("record", metavar="ID")
-def show(record: str) -> None:
-    """Show a record, its findings and their evidence.
+def _snapshot_lines(shown: "cas.results.ShownSnapshot") -> Iterator[str]:
+    fields = {
+        "Made": f"{shown.time}, in commit {short(shown.commit)}",
+        "Dataset": ", ".join(shown.recipes) or shown.dataset,
+        "Purpose": shown.purpose,
+        "Policy": shown.policy,
+        "Where": shown.where,
+        "Annotations": ", ".join(shown.annotations),
+        "Documents": f"{shown.documents:,} ({common.size(shown.bytes)})",
+        "Left out": ", ".join(f"{reason} {number:,}" for reason, number in shown.withheld.items()),
+        "Lost since": ", ".join(f"{reason} {number:,}" for reason, number in shown.withheld_now.items()),
+    }
+    yield f"snapshot {shown.name} {shown.id}"
+    yield from (f"{name + ':':13}{value}" for name, value in fields.items() if value)
+    for name, recipe in (shown.recipes or {shown.dataset: []}).items():
+        yield from recipe_lines(recipe, f"Recipe of {name}")
 
-    `prov ls` and `prov find` print ids, which can be abbreviated.
+
+def _commit_lines(shown: "cas.results.ShownCommit") -> Iterator[str]:
+    yield f"commit {shown.id}"
+    yield f"{shown.operation} by {shown.author} at {shown.time}: {shown.message}"
+    yield from (f"{key.capitalize()}: {common.to_json(value)}" for key, value in shown.details.items() if value)
+    yield from [f"Brought {count(shown.records, 'record')}"] * bool(shown.records)
+    yield from [f"Erased {count(shown.erased, 'record')}"] * bool(shown.erased)
+    for name, moved in shown.documents.items():
+        yield f"Documents of {name}: {moved['added']:,} added, {moved['withdrew']:,} withdrawn"
+    for each in shown.results:
+        step = f"{each['step']} {each['version']} {common.to_json(each['parameters'])}"
+        yield f"Ran {step}: {each['in']:,} in, {each['out']:,} out"
+    for signal, values in shown.findings.items():
+        yield f"Found {signal}: " + ", ".join(f"{value[:24]} {number:,}" for value, number in values.items())
+    yield from (f"Recipe changed: {change}" for change in shown.changes)
+    if shown.dataset:
+        yield from recipe_lines(shown.recipe, f"Recipe of {shown.dataset}")
+
+
+_LINES: dict[str, Callable[[Any], Iterator[str]]] = {
+    "Shown": _shown_lines,
+    "ShownSnapshot": _snapshot_lines,
+    "ShownCommit": _commit_lines,
+    "Dataset": dataset_lines,
+}
+
+
+@common.command()
+@click.argument("name", metavar="ID|NAME")
+def show(name: str) -> None:
+    """Show a record with its evidence, or a snapshot, dataset or commit with its recipe.
+
+    `prov ls`, `prov find` and `prov log` print ids, which can be abbreviated.
 
     \b
     prov show 3f2a9c1b
+    prov show v1
     """
-    emit(cas.show(cas.Store(), record), _shown_lines)
+    shown = cas.describe(cas.Store(), name)
+    emit(shown, _LINES[type(shown).__name__])
 
 
 @common.command()

@@ -21,6 +21,7 @@ SECTIONS = {
     "Start": {"init": "start", "demo": "demo"},
     "Record": {"add": "add", "fetch": "fetch", "source": "sources", "grant": "sources", "recheck": "fetch"},
     "Clean": {"run": "run", "review": "review", "link": "review", "import-step": "external"},
+    "Experiment": {"dataset": "datasets", "annotate": "datasets", "revert": "datasets"},
     "Inspect": {
         "status": "inspect",
         "log": "log",

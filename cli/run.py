@@ -19,15 +19,19 @@ def step_lines(step: "cas.results.StepResult") -> Iterator[str]:
     dropped = sum(step.dropped.values())
     yield (
         f"[{short(step.commit)}] {step.name}: {step.in_:,} in, {step.kept:,} kept ({step.changed:,} changed),"
-        f" {dropped:,} dropped, {step.failed:,} failed"
+        f" {dropped:,} dropped, {step.failed:,} failed" + f"; {step.reused:,} results reused" * bool(step.reused)
     )
     yield from (f"  {number:>9,}  dropped: {reason}" for reason, number in step.dropped.items())
     yield from (f"  {number:>9,}  failed: {error}" for error, number in step.errors.items())
 
 
 def _ran_lines(ran: "cas.results.Ran") -> Iterator[str]:
-    for step in ran.steps:
+    yield from (f"[{short(ran.commit)}] Recipe changed: {change}" for change in ran.changes)
+    for step in sorted(ran.steps, key=lambda each: each.position):
         yield from step_lines(step)
+    if not (ran.changes or ran.steps):
+        yield "Every eligible document has been through the recipe."
+    yield from (f"Note: {notice}" for notice in ran.notices)
     if ran.next:
         yield f"Next: {ran.next}"
 
@@ -51,21 +55,27 @@ def _parameters(steps: tuple[str, ...], settings: tuple[str, ...]) -> dict[str, 
 
 _HELP = f"""Clean documents, and keep the trail of each.
 
-A STEP is {", ".join(BUILT_IN)}, or your own module:function. It works on the documents that pass the gate and have not
-been through it.
+A STEP is {", ".join(BUILT_IN)}, or your own module:function. It joins the dataset's recipe, and every
+document that passes the gate is taken through that. Naming a step with other settings redoes it, and replays the steps
+after it. With no STEP, what is new goes through the recipe.
 
 \b
 prov run {" ".join(name for name, rules in BUILT_IN.items() if not rules.needs_parameter)}
+prov run quality --set quality.min_words=50 --where "source <> 'code'"
+prov run --without dedup
 prov run extract --set extract.engine=trafilatura
 prov run decontaminate --set decontaminate.against=test.jsonl
 """
 
 
 @common.command(help=_HELP)
-@click.argument("steps", metavar="STEP...", nargs=-1, required=True)
+@click.argument("steps", metavar="[STEP]...", nargs=-1)
 @click.option(
     "--set", "settings", multiple=True, metavar="STEP.NAME=VALUE", help="A parameter; the value is JSON or text."
 )
+@click.option("--where", metavar="EXPR", help="Give these steps only the documents for which this SQL is true.")
+@click.option("--without", multiple=True, metavar="STEP", help="Take this step out of the recipe.")
+@click.option("--again", is_flag=True, help="Apply these steps on top, instead of redoing them.")
 @common.step_options
 def run(steps: tuple[str, ...], settings: tuple[str, ...], jobs: int | None, ray: str | None, **options: Any) -> None:
     store, parameters = cas.Store(), _parameters(steps, settings)

@@ -19,7 +19,8 @@ class StepVersion(TypedDict):
 
 
 class StepOrigin(StepVersion):
-    dataset: str
+    again: NotRequired[int]  # sets the records apart from those that the step has made from the same inputs before
+    dataset: NotRequired[str]  # in format 1
 
 
 class SourceOrigin(TypedDict):
@@ -47,6 +48,7 @@ class Origin(TypedDict, total=False):
     step: str
     version: str
     parameters: dict[str, Any]
+    again: int
     dataset: str
 
 

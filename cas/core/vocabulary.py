@@ -3,14 +3,14 @@
 Each is a closed list or a constant, so a misspelt one fails mypy instead of naming an empty set.
 """
 
-from typing import Final, Literal, NewType
+from typing import Final, Literal, NewType, get_args
 
 Basis = Literal["observed", "inferred", "declared"]
 
 # Signals whose values are among `Value`.
 FixedSignal = Literal[
     "format", "located", "refers", "merged", "role", "response", "robots", "robots_now", "opt_out_erased", "c2pa",
-    "compared", "pii", "reidentification", "review:copyright", "review:sensitive", "review:sample",
+    "pii", "reidentification", "review:copyright", "review:sensitive", "review:sample", "review:version",
 ]  # fmt: skip
 Value = Literal[
     "yes", "no",
@@ -29,6 +29,7 @@ TdmValue = ProtocolName | Literal["none", "unknown"]
 # Signals whose values are names, ids or days, which mypy cannot check. The constants are their special values.
 OpenSignal = Literal[
     "source", "origin", "grant", "added", "license", "claim", "dataset_license", "dropped", "language", "tag",
+    "waiting",
 ]  # fmt: skip
 UNCLAIMED: Final = "unknown"  # claim: it needs a licence, and nobody has declared one
 UNNEEDED: Final = "unneeded"  # claim: it was declared a web page, which needs none
@@ -41,8 +42,9 @@ Finding = tuple[Signal, str, Basis]  # with its value in the middle
 
 # The groups of named sets. The group `store` has the sets of `StoreSet`.
 Group = Literal[
-    "dataset", "snapshot", "export", "rule",
-    "intake",  # by dataset: every original that it ever took in, even if a step has replaced it
+    "snapshot", "export", "rule",
+    "dataset",  # its members, until it has a ref
+    "intake",  # by dataset: the originals that it has taken in, even if a step has replaced them
     "doomed",  # by rule: what it erases, whether or not that has happened yet
     "barred",  # by rule: duplicates of what it removed, which may not stand in for it
 ]  # fmt: skip
@@ -70,3 +72,12 @@ def failed(step: str) -> MadeSignal:
 
 def reviewed(kind: str) -> MadeSignal:
     return MadeSignal(f"review:{kind}")
+
+
+_CHOSEN: tuple[Signal, ...] = ("language", "tag", "waiting", "review:sample")
+_STORE_WIDE = frozenset(get_args(Literal[FixedSignal, TdmSignal, OpenSignal])).difference(_CHOSEN)
+
+
+def is_chosen(signal: str) -> bool:
+    """Whether a signal says what a pipeline chose, which belongs to its dataset, and not what is true of a document."""
+    return signal not in _STORE_WIDE

@@ -8,6 +8,7 @@ from os import fspath
 from pathlib import Path
 from typing import Unpack
 
+from cas.core import refs
 from cas.core.encoding import Object
 from cas.core.sets import Members
 from cas.core.vocabulary import Reason
@@ -24,8 +25,8 @@ from cas.parallel.pool import Jobs, Progress, mapper_for
 from cas.rights import licenses
 from cas.rights.advice import next_step, remedies
 from cas.rights.declarations import Declarations, declare
-from cas.rights.gate import decide
-from cas.store import graph, user_config
+from cas.rights.gate import REASONS, Decision, decide
+from cas.store import user_config
 from cas.store.staging import Workspace
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
@@ -128,14 +129,22 @@ def commit_staged(
     if arrived.twins:  # keep one of each set of equal records, preferring one that the dataset already took in
         taken = transaction.members("intake", dataset)
         documents -= Members(at for twins in arrived.twins for at in sorted(twins, key=taken.__contains__)[:-1])
-    # `intake` holds all that the dataset ever took in, so that a repeated add does not bring back what a step replaced.
-    transaction.change_set("dataset", dataset, add=documents - transaction.members("intake", dataset, documents))
+    # `intake` holds all that the dataset has taken in, so that a repeated add does not bring back what a step replaced.
+    known, state = transaction.members("intake", dataset, documents), transaction.ref(refs.DATASET / dataset)
+    if state is None:
+        transaction.change_set("dataset", dataset, add=documents - known)
+    elif state.get("deleted") and documents:
+        from cas.recipes.datasets import set_state  # loads numpy
+
+        set_state(transaction, dataset, state | {"deleted": False})
     transaction.change_set("intake", dataset, add=documents)
     if corrected.replaced:
-        transaction.change_set("intake", dataset, remove=corrected.replaced)
-        transaction.change_set("dataset", dataset, remove=graph.with_descendants(transaction, corrected.replaced))
+        from cas.recipes.datasets import exchange  # loads numpy
+
+        exchange(transaction, dataset, corrected.replaced)
     file_rows.remember(transaction, staging.batches, arrived.runs, arrived.earlier)
-    decision = decide(transaction, documents)
+    scoped = transaction.within(dataset)
+    decision, present = _decide_present(scoped, dataset, documents, known)
     withheld = Counter(decision.withheld) + Counter[Reason]({"removed": arrived.refused})
     lost, snapshots = losses(transaction, arrived.rejudged)
     head = transaction.head
@@ -156,8 +165,8 @@ def commit_staged(
         evidence=len(evidence),
         eligible=len(decision.admitted),
         withheld=dict(withheld),
-        remedies=remedies(transaction, decision),
-        next=next_step(transaction, decision.admitted, dataset=dataset),
+        remedies=remedies(scoped, decision, dataset=dataset),
+        next=next_step(scoped, present, dataset=dataset),
         refused=staging.refused,
         damaged=staging.damaged,
         passed_over=staging.passed_over,
@@ -169,6 +178,27 @@ def commit_staged(
             *notices(transaction, staging.batches, staging.files, decision),
         ],
     )
+
+
+def _decide_present(view: View, dataset: str, documents: Members, known: Members) -> tuple[Decision, Members]:
+    """Judge the documents by what the dataset's steps made of them, if anything. Also gives the admitted versions."""
+    decision = decide(view, documents)
+    if not (replaced := known and known - view.dataset(dataset)):
+        return decision, decision.admitted
+    from cas.recipes.datasets import Trail  # loads numpy
+
+    trail = Trail(view, dataset)
+    versions = decide(view, trail.descendants(replaced) & view.dataset(dataset))
+    lost = replaced - trail.ancestors(versions.admitted)
+    reasons = {reason: trail.ancestors(of) & lost for reason, of in versions.reasons.items()}
+    reasons = {
+        reason: of
+        for reason in REASONS
+        if (of := reasons.get(reason, Members()) | decision.reasons.get(reason, Members()))
+    }
+    return decision._replace(admitted=decision.admitted - lost, reasons=reasons), (
+        decision.admitted - replaced
+    ) | versions.admitted
 
 
 def add(

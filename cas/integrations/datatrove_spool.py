@@ -93,7 +93,7 @@ def import_spool(
     spool = Path(spool).resolve()
     ranks = _manifests(spool)
     check_step_name(ranks[0]["step"]["name"])
-    step = step_object(dataset=dataset, **ranks[0]["step"])
+    step = step_object(**ranks[0]["step"])
     originals = [attempt_path(spool, rank["attempt"], "inputs") for rank in ranks if rank["sizes"]["inputs"]]
     if read := [*(file for rank in ranks for file in rank["archives"]), *map(str, originals)]:
         add(store, read, dataset=dataset, jobs=jobs, **adding)
@@ -126,7 +126,7 @@ def import_spool(
         batches.append(Rows(partial(_kept, spool, rank["attempt"]), [by_line[line] for line in range(len(by_line))]))
         batches.append(Rows(partial(_dropped, spool, rank["attempt"]), dropped, stood_for))
     with store.staging() as folder:
-        return commit_rows(store, view, step, batches, folder, purpose, message, jobs, drop_missing=drop_missing)
+        return commit_rows(store, view, step, dataset, batches, folder, purpose, message, jobs, drop_missing)
 
 
 def _manifests(spool: Path) -> list[_Rank]:

@@ -98,6 +98,7 @@ class StoreReader(PipelineStep):
         super().__init__()
         view = (store if isinstance(store, Store) else Store(store)).view()
         view.folder.require_bodies()
+        view = view.within(dataset)
         members = open_to_steps(view, decide(view, active_members(view, dataset, purpose), purpose=purpose))
         members &= view.found("format", "text", "markup")
         self._chosen = _Parts(part for parts in view.parts(members) for part in parts)

@@ -51,8 +51,7 @@ def write_listing(
     from cas.query.listing_rows import SCHEMA, table_of  # loads Arrow
 
     with new_parquet(path) as draft:
-        view = store.view()
-        members = listed(view, snapshot, dataset, everything=all, where=where)
+        view, members = listed(store.view(), snapshot, dataset, everything=all, where=where)
         with pq.ParquetWriter(draft, SCHEMA, compression="zstd") as writer:
             for parts in view.parts(members, _ROW_GROUP):
                 writer.write_table(table_of(view, members_of(parts)))

@@ -11,7 +11,8 @@ from cas.core.ids import ObjectId
 from cas.core.records import Origin
 from cas.core.sets import Members, address, by_segment, lift
 from cas.query.show import Describer
-from cas.snapshots.table import addresses_of, spread
+from cas.recipes.links import addresses_of
+from cas.snapshots.table import spread
 from cas.store.columns import FIXED, Column, read_columns, whole
 from cas.store.naming import Name, names_of
 from cas.store.view import View

@@ -142,21 +142,21 @@ class Describer:
         values: dict[str, list[str]] = {}
         for finding in findings:
             values.setdefault(finding["signal"], []).append(finding["value"])
+        frozen = self._view.scope and self._view.scope.claims
+        claimed = [value for value, of in frozen().items() if at in of] if frozen else values.get("claim", [])
         return Common(
             ", ".join(map(self._source_name, values.get("source", ()))) or None,
             self._view.object(ObjectId[Origin].fromhex(values["origin"][0])) if "origin" in values else {},
             next((each for each in ("denied", "unknown", "allowed") if each in values.get("robots", ())), "unknown"),
             _tdm(values.get("tdm", ["unknown"])),
-            license_of(values.get("license", []), values.get("claim", [])),
+            license_of(values.get("license", []), claimed),
             self._decision.reasons_for(at),
             [name for name, of in self._snapshots if at in of],
             [finding for finding in findings if finding["signal"] not in _BOOKKEEPING],
         )
 
 
-_BOOKKEEPING: frozenset[Signal] = frozenset(
-    {"source", "origin", "located", "refers", "role", "format", "merged", "compared"}
-)
+_BOOKKEEPING: frozenset[Signal] = frozenset({"source", "origin", "located", "refers", "role", "format", "merged"})
 
 
 def _tdm(values: list[str]) -> str:
@@ -170,9 +170,18 @@ def describe(view: View, members: Members) -> Iterator[Shown]:
             yield describer(at, entry)
 
 
+def _in_its_dataset(view: View, at: int) -> View:
+    """With the choices of `main` if the record is on the way to its members, and otherwise of the first that it is."""
+    for name in sorted(view.datasets(), key="main".__ne__):
+        state = view.ref(refs.DATASET / name)
+        if at in view.members("intake", name) or at in (view.set_at(state["made"]) if state else view.dataset(name)):
+            return view.within(name)
+    return view
+
+
 def show_at(view: View, at: int) -> Shown:
     """One record in full, with the evidence for its signals."""
-    entry = view.record(at)
+    entry, view = view.record(at), _in_its_dataset(view, at)
     record, shown = entry.record, Describer(view, Members([at]))(at, entry)
     details: dict[str, Any] = {
         key: record.get(key) for key in ("row", "status_line", "headers", "warc", "place", "part")
@@ -227,15 +236,22 @@ def listed(
     *,
     everything: bool = False,
     where: str | None = None,
-) -> Members:
-    if where is not None:
-        from cas.snapshots.selection import matching  # loads DuckDB
-
-        return matching(view, listed(view, snapshot, dataset, everything=everything), where)
+) -> tuple[View, Members]:
+    """The records, and the view that has their dataset's or snapshot's labels."""
     if snapshot is None:
-        return view.everything() if everything else membership(view, dataset, DEFAULT_PURPOSE).members - view.erased
-    members = find_snapshot(view, snapshot).members
-    return (graph.with_ancestors(view, members) if everything else members) - view.erased
+        members = view.everything() if everything else membership(view, dataset, DEFAULT_PURPOSE).members
+        view = view.within(dataset)
+    else:
+        frozen = find_snapshot(view, snapshot)
+        members, view = (
+            graph.with_ancestors(view, frozen.members) if everything else frozen.members,
+            frozen.within(view),
+        )
+    if where is None:
+        return view, members - view.erased
+    from cas.snapshots.selection import matching  # loads DuckDB
+
+    return view, matching(view, members - view.erased, where)
 
 
 def ls(
@@ -245,5 +261,4 @@ def ls(
 
     `where` is an SQL expression that they must meet.
     """
-    view = store.view()
-    return describe(view, listed(view, snapshot, dataset, everything=all, where=where))
+    return describe(*listed(store.view(), snapshot, dataset, everything=all, where=where))

@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 
 def sql(store: Store, query: str, snapshot: str | None = None, *, dataset: str = "main") -> "Table":
     """Answer one SELECT over the table `documents`. A column's name that repeats gets a number."""
-    view = store.view()
-    table, names = run_query(view, listed(view, snapshot, dataset), query), list[str]()
+    table, names = run_query(*listed(store.view(), snapshot, dataset), query), list[str]()
     for name in table.column_names:
         names.append(next(each for n in count() if (each := f"{name}_{n}" if n else name) not in names))
     return table.rename_columns(names)

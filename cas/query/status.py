@@ -39,7 +39,7 @@ def _awaiting_erasure(view: View) -> list[str]:
 
 def status(store: Store, *, dataset: str = "main", purpose: str = DEFAULT_PURPOSE) -> Status:
     """What a dataset holds, what the rights rules withhold, and what to do next."""
-    view = store.view()
+    view = store.view().within(dataset)
     decision = decide(view, membership(view, dataset, purpose).members - view.erased, purpose=purpose)
     return Status(
         head=view.head.hex(),

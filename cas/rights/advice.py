@@ -7,7 +7,7 @@ from cas.core.errors import missing_extra
 from cas.core.sets import Members, union
 from cas.core.vocabulary import UNCOVERED, Reason
 from cas.rights.built_in_steps import EXTRACTORS
-from cas.rights.gate import REASONS, Decision, decide, source_name
+from cas.rights.gate import REASONS, Decision, been_through, decide, source_name
 from cas.rights.licenses import terms
 from cas.rights.policy import RIGHTS, Policy
 from cas.rights.settings import DEFAULT_PURPOSE
@@ -39,7 +39,7 @@ REMEDIES: dict[Reason, str] = {
     "review": "they await review or were rejected; run `prov review`",
     "failed": "a step failed on them; fix it and run it again, or use a policy file with `admit_failed = true`",
     "not_text": "they are not text; `--policy raw` admits them",
-    "unprocessed": "run `prov run {steps}{options}`",
+    "unprocessed": "run `prov run{steps}{options}`",
 }
 _ERASED = "they were erased, and cannot be restored"
 _OPT_OUT_ERASED = (
@@ -86,12 +86,13 @@ def remedies(view: View, decision: Decision, policy: Policy = RIGHTS, dataset: s
         if not (open_cases := first.get(reason, Members()) | (members - final)):
             continue
         markup = EXTRACTORS[:1] if open_cases.intersect(view.found("format", "markup")) else []
-        steps = " ".join(dict.fromkeys([*markup, *policy.steps]))
+        missing = [step for step in policy.steps if not open_cases <= been_through(view, step)]
+        steps = " ".join(dict.fromkeys([*markup, *missing]))
         names = [name for name, of in view.values("source", open_cases).items() if of][:3]
         sources = " ".join(shlex.quote(source_name(view, name)) for name in names)
         advice[reason] = REMEDIES[reason].format(
             source=sources,
-            steps=steps,
+            steps=steps and f" {steps}",
             options=_options(decision.purpose, dataset),
             languages=_uncovered(view, open_cases),
         )

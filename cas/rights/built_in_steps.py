@@ -4,9 +4,12 @@ This table is kept apart from `Step`, because the gate sees only a step's name a
 To add a step `blank_lines`, write the class `BlankLines` in `cas/steps/blank_lines.py`, and enter it in `BUILT_IN`.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from cas.core.vocabulary import FixedSignal, Reason
+from cas.core.vocabulary import FixedSignal, Reason, passed
+
+if TYPE_CHECKING:  # `prov run --help` reads this table
+    from cas.core.sets import Members
 
 
 class StepRules(NamedTuple):
@@ -19,9 +22,7 @@ class StepRules(NamedTuple):
     levels: tuple[FixedSignal, str] | None = None
     inherited: bool = True  # text that a later step writes counts as having been through this step too
     personal_signal: FixedSignal | None = None  # in a source of personal data, a pass counts only with this finding
-    # For a step that compares documents with each other. One that was withheld during a later pass never met that
-    # pass's new documents, so it gets "no" under this signal, and the step takes it again once it is eligible.
-    comparison_signal: FixedSignal | None = None
+    depends_on: Literal["personal", "licensed"] | None = None  # its result is stale once this changes for a document
     extracts_text: bool = False  # it turns markup into text, so markup that a later step writes needs it again
     needs_parameter: bool = False  # it cannot run by its name alone
 
@@ -30,19 +31,28 @@ class StepRules(NamedTuple):
 BUILT_IN = {
     "extract": StepRules(dropped_as="quality", extracts_text=True),
     "quality": StepRules(dropped_as="quality"),
-    "copyright": StepRules(),
+    "copyright": StepRules(depends_on="licensed"),
     "decontaminate": StepRules(needs_parameter=True),
     "pii": StepRules(
         dropped_as="pii",
         signals=("pii", "reidentification"),
         levels=("pii", "L3"),
         inherited=False,
+        depends_on="personal",
         personal_signal="reidentification",
     ),
-    "dedup": StepRules(dropped_as="duplicate", comparison_signal="compared"),
+    "dedup": StepRules(dropped_as="duplicate"),
 }
 EXTRACTORS = [name for name, rules in BUILT_IN.items() if rules.extracts_text]
 
 
 def rules_of(step: str) -> StepRules:
     return BUILT_IN.get(step, StepRules())
+
+
+def still_through(signal: str, rewritten: "Members", markup: "Members") -> "Members":
+    """Of new texts whose parents have all been through a step, those that count as having been through it too."""
+    rules = rules_of(signal.removeprefix(passed("")))
+    if not rules.inherited:
+        return rewritten - rewritten
+    return rewritten - markup if rules.extracts_text else rewritten

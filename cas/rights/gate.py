@@ -157,7 +157,10 @@ class _Checks:
         if self.policy.text_only:
             yield "not_text", found("format", "binary") | found("role")
             yield "unprocessed", found("format", "markup")
-        for step in self.policy.steps:
+        if self.policy.steps and not self.policy.frozen:
+            yield "unprocessed", found("waiting")
+        # A snapshot's members have passed its steps. Only one that looks for personal data can become due again.
+        for step in (each for each in self.policy.steps if not self.policy.frozen or rules_of(each).personal_signal):
             yield "unprocessed", self.members - been_through(self.view, step) - found("format", "binary", "none")
             yield "not_text", found("format", "binary") - found(passed(step))
 
@@ -180,8 +183,6 @@ def personal(view: View) -> Members:
 def been_through(view: View, step: str, *identities: str) -> Members:
     """The records whose pass through a step counts, in any version or in one of `identities`."""
     done, rules = view.found(passed(step), *identities), rules_of(step)
-    if rules.comparison_signal and identities:  # only `prov run` gives these, so old snapshots are not affected
-        done = done - view.found(rules.comparison_signal, "no")
     if rules.personal_signal and done:
         done = done - (personal(view) - view.found(rules.personal_signal))
     return done

@@ -220,5 +220,5 @@ def declare_source(
             eligible=len(decision.admitted),
             withheld=decision.withheld,
             remedies=remedies(transaction, decision),
-            next=next_step(transaction, decide(transaction, current).admitted),
+            next=next_step(transaction.within("main"), decide(transaction, current).admitted),
         )

@@ -1,20 +1,22 @@
 """When a dedup survivor loses its lawful basis, an eligible duplicate, its *stand-in*, replaces it meanwhile.
 
 A survivor can become usable again without a commit, or for one purpose only, so stand-ins are worked out at each use.
-One that is no longer needed stays in the stored dataset, to keep the steps' work on it, but is left out of the members.
+`prov run` takes those that are needed then through the later steps.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from cas.core import refs
 from cas.core.ids import RecordId
+from cas.core.records import Record
 from cas.core.sets import Members, union
-from cas.core.vocabulary import Reason, passed
+from cas.core.vocabulary import Reason
 from cas.rights.gate import decide, rejected
 from cas.rights.policy import RIGHTS, Policy
 from cas.rights.reach import BY_ORIGIN
-from cas.rights.unmerging import Unmerged, unmerge
+from cas.rights.unmerging import unmerge
 from cas.store import graph
 from cas.store.transaction import Transaction
 from cas.store.view import View
@@ -24,39 +26,41 @@ _LAPSED: tuple[Reason, ...] = (
 )  # fmt: skip
 
 
+_IsOurs = Callable[[int, Record], bool]  # whether a dataset's steps made a record
+
+
 class Membership(NamedTuple):
     members: Members  # with each needed stand-in instead of its drop record, and the drop instead of an unneeded one
     stand_ins: Members
     replaced: Members  # the drop records of `stand_ins`
-    unmerged: Unmerged
-
-    @property
-    def is_stored(self) -> bool:
-        """Whether the stored dataset has every member already."""
-        return not (self.stand_ins or self.unmerged.dissolved)
 
     def record(self, transaction: Transaction) -> None:
         """Note the stand-ins in use, so that a takedown of another copy reaches them."""
         transaction.change_set("store", "stand_ins", add=self.stand_ins)
 
-    def promote(self, transaction: Transaction, dataset: str) -> None:
-        """Make the stand-ins members, so that steps work on them. They have been through `dedup` already."""
-        self.record(transaction)
-        self.unmerged.apply(transaction, dataset)
-        transaction.change_set("dataset", dataset, add=self.stand_ins, remove=self.replaced)
-        passes = (verdict for verdict, of in transaction.verdicts(passed("dedup"), self.replaced).items() if of)
-        transaction.record_finding(passed("dedup"), dict.fromkeys(passes, self.stand_ins))
-
 
 def membership(view: View, dataset: str, purpose: str, policy: Policy = RIGHTS) -> Membership:
-    members, used = view.dataset(dataset), view.members("store", "stand_ins")
+    members, state, view = view.dataset(dataset), view.ref(refs.DATASET / dataset), view.within(dataset)
     policy = policy._replace(text_only=False, steps=())  # a document that awaits a step is not lost
     merges = graph.with_ancestors(view, members & view.found("merged"))
-    unmerged = unmerge(view, members, _lost(view, merges, purpose, policy) - view.erased)
-    members = (members - unmerged.dissolved) | unmerged.returned if unmerged.dissolved else members
-    stand_ins, replaced = Members(), Members()
+    dissolved, returned = unmerge(view, members, _lost(view, merges, purpose, policy) - view.erased)
+    made = cache(lambda: view.set_at(state["made"]) if state else Members())
+
+    def is_ours(at: int, record: Record) -> bool:
+        return at in made() if state else view.object(record["origin"]).get("dataset") == dataset
+
+    return _with_stand_ins(view, (members - dissolved) | returned if dissolved else members, is_ours, purpose, policy)
+
+
+def stand_ins_among(view: View, outputs: Members, purpose: str) -> tuple[Members, Members]:
+    """The stand-ins that one step's outputs need, and the drop records that they replace."""
+    return _with_stand_ins(view, outputs, lambda at, _: at in outputs, purpose, RIGHTS)[1:]
+
+
+def _with_stand_ins(view: View, members: Members, is_ours: _IsOurs, purpose: str, policy: Policy) -> Membership:
+    used, stand_ins, replaced = view.members("store", "stand_ins"), Members(), Members()
     if not (used or (view.members("store", "survivors") and members.intersect(view.found("dropped")))):
-        return Membership(members, stand_ins, replaced, unmerged)
+        return Membership(members, stand_ins, replaced)
     lost = _lost(view, view.members("store", "survivors"), purpose, policy, "review") - _never_replaced(view)
     # A stand-in that was merged always stays, since the result holds other documents' text too.
     lines = graph.with_descendants(view, used) - view.found("merged")
@@ -65,7 +69,7 @@ def membership(view: View, dataset: str, purpose: str, policy: Policy = RIGHTS) 
     eligible = decide(view, graph.parents(view, drops) - barred, policy, purpose).admitted
     originals, vacant = dict(zip(view.ids(eligible), eligible, strict=True)), set(view.ids(lost))
     needed, spare = set(), {}
-    for at, copy, survivor in _copies(view, dataset, drops | lines):
+    for at, copy, survivor in _copies(view, is_ours, drops | lines):
         if survivor in vacant and copy in originals:
             vacant.remove(survivor)
             needed.add(copy)
@@ -81,21 +85,21 @@ def membership(view: View, dataset: str, purpose: str, policy: Policy = RIGHTS) 
     }
     unneeded = graph.with_descendants(view, Members(promoted)) & lines
     members = (members - replaced - unneeded) | stand_ins | Members(promoted.values())
-    return Membership(members, stand_ins, replaced, unmerged)
+    return Membership(members, stand_ins, replaced)
 
 
 def active_members(view: View, dataset: str, purpose: str) -> Members:
-    """The members that steps are given. Unneeded stand-ins are left out, or a merge or dedup might keep their text."""
+    """The members that outside tools are given. Unneeded stand-ins are left out, or a merge might keep their text."""
     members = view.dataset(dataset)
     return members & membership(view, dataset, purpose).members if view.members("store", "stand_ins") else members
 
 
-def _copies(view: View, dataset: str, records: Members) -> Iterator[tuple[int, RecordId, RecordId]]:
+def _copies(view: View, is_ours: _IsOurs, records: Members) -> Iterator[tuple[int, RecordId, RecordId]]:
     """Each duplicate's drop record and id, with its cluster's first survivor, found by going through stand-ins."""
     first: dict[RecordId, RecordId] = {}
     for at, entry in view.records(records & graph.derived(view)):  # parents come first
         record, parent = entry.record, entry.record["parents"][0]
-        if view.object(record["origin"]).get("dataset") != dataset:
+        if not is_ours(at, record):
             continue
         if "survivor" in record:
             survivor = record["survivor"]
@@ -103,6 +107,10 @@ def _copies(view: View, dataset: str, records: Members) -> Iterator[tuple[int, R
             yield at, parent, first[parent]
         elif parent in first:
             first[entry.id] = first[parent]
+
+
+def lost_records(view: View, records: Members, purpose: str) -> Members:
+    return _lost(view, records, purpose, RIGHTS)
 
 
 def _lost(view: View, records: Members, purpose: str, policy: Policy, *more: Reason) -> Members:

@@ -1,35 +1,18 @@
 """When a merged document is withheld or erased because of one parent, its other parents return to the dataset."""
 
-from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
 from cas.core.index_keys import identity
 from cas.core.records import Record
 from cas.core.sets import Members
-from cas.core.vocabulary import reviewed
 from cas.store import graph
-from cas.store.transaction import Transaction
 from cas.store.view import View
 
 
 class Unmerged(NamedTuple):
     dissolved: Members
     returned: Members  # all their parents, so that each document is still accounted for
-
-    def apply(self, transaction: Transaction, dataset: str) -> None:
-        keep_rejections(transaction, self.dissolved, self.returned)
-        transaction.change_set("dataset", dataset, add=self.returned, remove=self.dissolved)
-
-
-def keep_rejections(transaction: Transaction, merges: Members, returned: Members) -> None:
-    """Reject the parents that return from a rejected merge, since the reviewer may have meant any of them."""
-    for signal in transaction.signals() if merges else ():
-        if signal.startswith(reviewed("")) and (rejected := transaction.found(signal, "rejected") & merges):
-            parents = graph.with_ancestors(transaction, rejected) & returned
-            transaction.record_finding(
-                signal, graph.handed_down(transaction, signal, {("rejected", "inferred"): parents})
-            )
 
 
 def unmerge(view: View, members: Members, lost: Members) -> Unmerged:
@@ -54,29 +37,10 @@ def document_of(view: View, original: Record) -> Hashable:
     return identity(original), origin["source"], origin.get("vantage")
 
 
-def _one_per_document(view: View, missing: Members, held: Members) -> Members:
+def one_per_document(view: View, missing: Members, held: Members) -> Members:
     """One record for each document among the missing that is not held under another record."""
     records = {at: entry.record for at, entry in view.records(missing)}
     alike = view.lookup(view.index_keys.body(each["body"]) for each in records.values() if "body" in each) & held
     taken = {document_of(view, entry.record) for _, entry in view.records(alike - graph.derived(view))}
     documents = {document_of(view, record): at for at, record in records.items()}
     return Members(at for document, at in documents.items() if document not in taken)
-
-
-def unaccounted(view: View, dataset: str) -> Members:
-    """The documents that were added to a dataset but have no version in it now, each in its newest version."""
-    held = graph.with_ancestors(view, view.members("dataset", dataset) - view.erased)
-    missing = _one_per_document(view, view.members("intake", dataset) - view.erased - held, held)
-    newest = Members()
-    while missing:
-        versions = graph.children(view, missing) - view.found("merged")
-        by_step = defaultdict[bytes, Members](Members)
-        for at, entry in view.records(versions):
-            if view.object(entry.record["origin"]).get("dataset") == dataset:
-                by_step[entry.record["origin"]].add(at)
-        following = Members()
-        for outputs in by_step.values():  # the sides of a join may each have made a version: one is followed
-            outputs &= graph.children(view, missing)
-            following, missing = following | outputs, missing - graph.parents(view, outputs)
-        newest, missing = newest | missing, following
-    return graph.distinct(view, newest)

@@ -89,6 +89,7 @@ def snapshot(
             )
         candidates = Pool(view, dataset, datasets_of(recipe, dataset), purpose, rules)
         decision, advice = candidates.decision, candidates.advice
+        view = candidates.view
         if not decision.admitted:
             raise _empty(" and ".join(candidates.datasets), decision, advice)
         selected = decision.admitted if where is None else _selected(view, decision, where, jobs)
@@ -124,14 +125,14 @@ def snapshot(
     view = store.view() if dry_run else store.writable_view()
     if dry_run:
         chosen = select(view)
-        return describe(chosen, count_records(view, chosen.members, chosen.members, None, jobs))
+        return describe(chosen, count_records(chosen.candidates.view, chosen.members, chosen.members, None, jobs))
     if recipe or count_tokens or where is not None:  # do long work before taking the lock: tokenizing can take hours
         select(view)
     with store.transaction() as transaction:
         chosen = select(transaction)
         members = chosen.members
         covered = covered_by(transaction, members)
-        counts = count_records(transaction, members, covered, transaction.workers_scratch, jobs)
+        counts = count_records(chosen.candidates.view, members, covered, transaction.workers_scratch, jobs)
         frozen = describe(chosen, counts)
         stored_policy: refs.StoredPolicy = {"name": str(policy) if policy in BUILT_IN else "custom", "toml": toml}
         content: refs.SnapshotContent = {
@@ -149,6 +150,7 @@ def snapshot(
             "tallies": _put_tallies(transaction, chosen, counts),
             "roster": put_roster(transaction, members, covered),
         }
+        _add_labels(transaction, content, list(chosen.candidates.datasets), covered)
         if recipe and chosen.mixed:
             content |= {"mix": put_mix(transaction, recipe, chosen.mixed), "seed": recipe["seed"]}
         if where is not None:
@@ -173,6 +175,14 @@ def _selected(view: View, decision: Decision, where: str, jobs: Jobs) -> Members
             remedies={},
         )
     return selected
+
+
+def _add_labels(transaction: Transaction, content: refs.SnapshotContent, datasets: list[str], covered: Members) -> None:
+    """Name what labels its members today, since later work may label them otherwise."""
+    claims = transaction.values("claim", covered).items()
+    content["claims"] = transaction.put_object({value: transaction.pack(of) for value, of in claims if of})
+    content["annotations"] = [name for name, each in transaction.refs_of(refs.ANNOTATION) if not each.get("reverted")]
+    content["states"] = {name: transaction.ref_id(refs.DATASET / name) for name in datasets}
 
 
 def _sizes(sets: Mapping[str, Members]) -> dict[str, int]:

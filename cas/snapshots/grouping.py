@@ -11,11 +11,12 @@ Findings = tuple[Finding, ...]
 
 
 def findings_among(state: State, signals: Iterable[Signal], members: Members) -> list[tuple[Finding, Members]]:
-    """Each finding that any of `members` has, with all the records that have it."""
+    """Each finding that any of `members` has, with all the records that have it. A snapshot has its own licences."""
+    claims = state.scope and state.scope.claims
     return [
         ((signal, value), of)
         for signal in signals
-        for value, of in state.values(signal).items()
+        for value, of in (claims() if claims and signal == "claim" else state.values(signal)).items()
         if of.intersect(members)
     ]
 

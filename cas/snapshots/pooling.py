@@ -26,12 +26,12 @@ class Pool:
     """`dataset` is the snapshot's own. A record that any of the datasets admits is admitted."""
 
     def __init__(self, view: View, dataset: str, names: list[str], purpose: str, policy: Policy) -> None:
-        self.view, self.dataset, self.purpose = view, dataset, purpose
+        self.view, self.dataset, self.purpose = view.within(*names), dataset, purpose
         self.datasets: dict[str, Judged] = {}
         self.advice: dict[Reason, str] = {}
         for name in names:
-            held = membership(view, name, purpose, policy)
-            self.datasets[name] = judged = Judged(view, held, decide(view, held.members, policy, purpose))
+            held, own = membership(view, name, purpose, policy), view.within(name)
+            self.datasets[name] = judged = Judged(own, held, decide(own, held.members, policy, purpose))
             self.advice = remedies(judged.view, judged.decision, policy, name) | self.advice
         decisions = [each.decision for each in self.datasets.values()]
         self.members, admitted = union(each.members for each in decisions), union(each.admitted for each in decisions)

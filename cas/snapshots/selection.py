@@ -14,10 +14,12 @@ import duckdb
 import pyarrow as pa
 
 from cas.core.errors import InputError
+from cas.core.names import COLUMNS
 from cas.core.sets import Members
 from cas.parallel.pool import Jobs
+from cas.recipes.links import addresses_of
 from cas.rights.settings import DEFAULT_PURPOSE
-from cas.snapshots.table import META, NAMES, Path, Table, addresses_of, documents_table, fold
+from cas.snapshots.table import META, Path, Table, documents_table, fold
 from cas.store.view import View
 
 _SEALED: dict[str, Any] = {
@@ -83,7 +85,8 @@ def _written(path: Path) -> str:
 
 
 def _known(table: Table) -> str:
-    names = [name for name in NAMES if name != META] + list(map(_written, table.keys[:_LISTED_KEYS]))
+    names = [name for name in COLUMNS if name != META] + [_written((name,)) for name in table.scores]
+    names += map(_written, table.keys[:_LISTED_KEYS])
     more = len(table.keys) - _LISTED_KEYS
     return f"The columns are {', '.join(names)}" + (f" and {more:,} more" if more > 0 else "")
 
@@ -117,7 +120,7 @@ def _explained(what: str) -> Iterator[None]:
 
 def _require_text(text: str, what: str) -> None:
     if not text.strip():
-        raise InputError(f"{what} is empty: write SQL, over columns such as {', '.join(NAMES[:5])}")
+        raise InputError(f"{what} is empty: write SQL, over columns such as {', '.join(COLUMNS[:5])}")
     if re.search("[\0\ud800-\udfff]", text):
         raise InputError(f"{what} has a null character or bytes that are not UTF-8: take them out")
 

@@ -1,16 +1,24 @@
 """Reads snapshots: the members of a dataset that passed a policy, for a purpose. A snapshot never moves."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from cas.core import refs
 from cas.core.errors import InputError
 from cas.core.ids import CommitId, ObjectId
 from cas.core.proofs import key_of, normal_form
 from cas.core.sets import Members
+from cas.core.vocabulary import is_chosen
 from cas.rights.gate import Decision, decide
 from cas.rights.policy import Policy, parse_policy
+from cas.store.past import findings_at
+from cas.store.scope import Lazy, Scope, Values
 from cas.store.tries import trie_has
 from cas.store.view import View, is_hex_id
+
+if TYPE_CHECKING:
+    from cas.recipes.describing import RecipeStep
 
 
 class Snapshot(NamedTuple):
@@ -42,7 +50,41 @@ class Snapshot(NamedTuple):
 
     def decide(self, view: View) -> Decision:
         """The gate today, under the snapshot's own policy and purpose."""
-        return decide(view, self.members, self.policy(view), self.content["purpose"])
+        return decide(view.within(), self.members, self.policy(view), self.content["purpose"])
+
+    @property
+    def states(self) -> dict[str, ObjectId[refs.Dataset] | None]:
+        """The datasets that it drew on, each as it was."""
+        return self.content.get("states") or {self.content["dataset"]: None}
+
+    def within(self, view: View) -> View:
+        """A view with the tags, languages, scores and declared licences that its members had when it was made."""
+        content = self.content
+        then = cache(lambda: findings_at(view, content["head"], lambda signal: signal == "claim" or is_chosen(signal)))
+
+        def claims() -> Values:
+            if "claims" not in content:
+                return then().values("claim")
+            return {value: view.unpack(of) for value, of in view.object(content["claims"]).items()}
+
+        scopes = [view.scope_of(view.object(state)) for state in self.states.values() if state]
+        if any(state is None and refs.PASS / name in view.refs for name, state in self.states.items()):
+            scopes.append(
+                Scope(
+                    Lazy(view.within().as_scope().findings, lambda signal: then().as_scope().findings.get(signal, {}))
+                )
+            )
+        scope = Scope.union(scopes)
+        return view.within(replace(scope, annotations=content.get("annotations", ()), claims=cache(claims)))
+
+    def recipes(self, view: View) -> dict[str, list["RecipeStep"]]:
+        """By dataset."""
+        from cas.recipes.describing import recipe_rows  # loads numpy
+
+        head = self.content["head"]
+        return {
+            name: recipe_rows(view, view.object(of) if of else None, name, head) for name, of in self.states.items()
+        }
 
 
 def find_snapshot(view: View, name: str) -> Snapshot:

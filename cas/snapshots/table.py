@@ -11,9 +11,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cas.core.errors import InputError
+from cas.core.names import COLUMNS
 from cas.core.sets import Members
 from cas.core.vocabulary import Signal
 from cas.parallel.pool import Jobs
+from cas.recipes.links import addresses_of
+from cas.recipes.scores import ScoreReader, makers
 from cas.rights.gate import decide
 from cas.snapshots.attribution import Attribution, Attributions
 from cas.snapshots.grouping import findings_among, group_by_findings
@@ -21,10 +24,6 @@ from cas.store.columns import KINDS, Column, read_columns, whole
 from cas.store.view import View
 
 META = "meta"
-NAMES = (
-    "id", "url", "host", "domain", "source", "license", "language", "fetched_at", "size", "type", "eligible", "reason",
-    "tags", META,
-)  # fmt: skip
 _MOST_KEYS = 2_000  # in one query: each takes memory for every row
 
 Path = tuple[str, ...]  # a column's name and, under `meta`, its keys, as `fold` gives them
@@ -72,10 +71,6 @@ _JOINED: dict[str, tuple[Any, Callable[[_Findings], Groups]]] = {
 }
 
 
-def addresses_of(members: Members) -> NDArray[np.uint64]:
-    return np.asarray(members.to_array(), np.uint64)
-
-
 def spread(addresses: NDArray[np.uint64], kind: Any, groups: Groups) -> Any:
     """A column from a few values. Each address is in one of the groups."""
     values, codes = list[Any](), np.zeros(len(addresses), np.int32)
@@ -97,9 +92,10 @@ def _merged(kind: str, arrays: Iterable[Any]) -> Any:
 
 
 class Table(NamedTuple):
-    columns: dict[str, Any]  # in the order of NAMES
+    columns: dict[str, Any]  # in the order of COLUMNS, and then the scores
     keys: list[Path]  # every metadata column, also those that were not asked for
     mixed: dict[Path, dict[str, int]]  # the columns that were made text, with how many rows have each kind of value
+    scores: list[str]  # all their names
 
 
 def _metadata(path: Path, held: list[tuple[Path, str, Any]], mixed: dict[Path, dict[str, int]]) -> Any:
@@ -138,12 +134,12 @@ def documents_table(view: View, members: Members, wanted: Collection[Path], purp
     def is_wanted(column: Column) -> bool:
         if column not in paths:
             paths[column] = fold(column.path)
-            offered = column.path[0] in NAMES and column.path[0] not in _JOINED
+            offered = column.path[0] in COLUMNS and column.path[0] not in _JOINED
             if offered and any(overlap(paths[column], each) for each in wanted):
                 chosen.add(column)
         return column in chosen and len(chosen) <= _MOST_KEYS
 
-    names = [name for name in NAMES if any(overlap((name,), each) for each in wanted)]
+    names = [name for name in COLUMNS if any(overlap((name,), each) for each in wanted)]
     reads = read_columns(view, members, is_wanted, view.members("store", "removed"), jobs)
     if len(chosen) > _MOST_KEYS:
         raise InputError(f"the metadata has over {_MOST_KEYS:,} columns: name those that you need, such as meta.title")
@@ -158,4 +154,14 @@ def documents_table(view: View, members: Members, wanted: Collection[Path], purp
         elif keys := sorted((column for column in chosen if column.kind), reverse=True):
             held = [(paths[column], column.kind, whole(reads, column)) for column in keys]
             columns[name] = _metadata((META,), held, mixed)
-    return Table(columns, sorted({path for path in paths.values() if path[0] == META}), mixed)
+    scores, reader = makers(view), ScoreReader(view, members, addresses)
+    for name in sorted(scores):
+        if any(overlap(fold([name]), each) for each in wanted):
+            columns[name] = _nullable(reader.column(name, scores[name]))
+    return Table(columns, sorted({path for path in paths.values() if path[0] == META}), mixed, sorted(scores))
+
+
+def _nullable(values: NDArray[np.float64]) -> Any:
+    """NULL for NaN, without copying. Making an array with a mask would import pandas."""
+    present = np.packbits(~np.isnan(values), bitorder="little")
+    return pa.Array.from_buffers(pa.float64(), len(values), [pa.py_buffer(present), pa.py_buffer(values)])

@@ -119,7 +119,8 @@ class Decontaminate(Step):
             raise InputError("decontaminate needs an evaluation set: give it with --set decontaminate.against=FILE")
         names = field if isinstance(field, list | tuple) else str(field or "").split(",")
         self._fields = sorted({str(name).strip() for name in names} - {""})
-        self._digest, self._items = read_set(Path(str(against)).expanduser(), self._fields)
+        self._path = Path(str(against)).expanduser()
+        self._digest, self._items = read_set(self._path, self._fields)
         self._match: Callable[[bytes], int | None] | None = None
         short = [item for item in self._items if not any(any(_passages(text)) for text in item.texts)]
         if len(short) == len(self._items):
@@ -141,6 +142,10 @@ class Decontaminate(Step):
     @property
     def parameters(self) -> Mapping[str, Any]:
         return {"against": self._digest, "field": self._fields or None}
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        return {"against": str(self._path.absolute()), "field": self._fields}
 
     def prepare(self) -> None:
         self._prepared()

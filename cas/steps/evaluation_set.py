@@ -1,6 +1,6 @@
 """Reading an evaluation set: lines of text, or the rows of a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from cas.ingest.readers.streams import library_errors, opened_decoded
 from cas.ingest.readers.tables import Entry
 from cas.steps.quality import strings_in
 
-_WHOLE_ROWS = {"text": "."}  # a path that no row has, so that the readers take no column for the text
+WHOLE_ROWS = {"text": "."}  # a path that no row has, so that the readers take no column for the text
 _IDS = [fold(name) for name in ("id", "task_id", "question_id", "uid", "idx")]
 _LONGEST_ID = 100  # characters
 _HEADER_CELL = 40  # characters; a longer one may be an item, in a file without a header
@@ -62,22 +62,22 @@ def _lines(file: Input) -> list[str]:
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
-def _entries(file: Input, format: str) -> Iterator[Entry]:
+def table_entries(file: Input, format: str, fields: Mapping[str, str] = WHOLE_ROWS) -> Iterator[Entry]:
     if format == "parquet":
         from cas.ingest.readers import parquet  # loads pyarrow
 
-        return parquet.all_rows(file, _WHOLE_ROWS)
-    place = {"file": file.path, "format": format, "start": 0, "fields": _WHOLE_ROWS, "plain_tabs": True}
+        return parquet.all_rows(file, fields)
+    place = {"file": file.path, "format": format, "start": 0, "fields": fields, "plain_tabs": True}
     if format in ("json", "csv", "tsv"):
         return csv_json.reread(place)
     if format in ("jsonl", "file"):
         return jsonl.reread(place)
-    raise Unreadable("an archive cannot be an evaluation set; give text, JSONL, JSON, CSV or Parquet")
+    raise Unreadable("this is an archive; give JSONL, JSON, CSV or Parquet")
 
 
 def _rows(file: Input, format: str) -> dict[int, dict[str, Any]]:
     rows: dict[int, dict[str, Any]] = {}
-    for number, (_, _, row) in enumerate(_entries(file, format), 1):
+    for number, (_, _, row) in enumerate(table_entries(file, format), 1):
         if isinstance(row, Exception):
             raise Unreadable(f"row {number}: {row}; mend the file")
         rows[number] = row if isinstance(row, dict) else {"text": row}

@@ -11,31 +11,36 @@ from typing import Any, NamedTuple
 import orjson
 
 from cas.core.encoding import blob_id
-from cas.core.errors import InputError
-from cas.core.ids import RecordId
+from cas.core.errors import InputError, RefusedError
+from cas.core.ids import ObjectId, RecordId
 from cas.core.index_keys import id_key
 from cas.core.media import CHAT
-from cas.core.records import StepOrigin
-from cas.core.sets import POSITION_BITS, Members
+from cas.core.records import StepOrigin, StepVersion
+from cas.core.sets import POSITION_BITS, Members, union
+from cas.core.vocabulary import passed
 from cas.ingest.add import as_paths
 from cas.ingest.bodies import body_of
 from cas.ingest.readers.reading import Batch, ReadOptions, read_batches, resolve
 from cas.ingest.readers.splits import check_fields
 from cas.parallel.pool import Jobs, mapper_for
-from cas.rights.gate import been_through, decide
+from cas.recipes import datasets
+from cas.recipes.results import put_result, results_of, step_id
+from cas.recipes.stages import Stage
+from cas.rights.gate import decide
 from cas.rights.rules import erased_texts
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import active_members
 from cas.steps.engine.base import Drop, Keep
 from cas.steps.engine.functions import check_step_name
-from cas.steps.engine.outputs import Outputs, OutputWriter, StepResult, step_id, step_object
-from cas.steps.engine.passes import commit_outputs, merge_partitions, open_to_steps
+from cas.steps.engine.outputs import Outputs, OutputWriter, StepResult, origin_of, step_object
+from cas.steps.engine.passes import merge_partitions, open_to_steps, take_outputs
 from cas.steps.engine.tasks import Records
 from cas.store.segment import SegmentFile
 from cas.store.staging import Workspace
 from cas.store.storage import Location
 from cas.store.storage.disk import unique_name
 from cas.store.store import PathLike, Store
+from cas.store.transaction import Transaction
 from cas.store.view import View, is_hex_id, members_of
 
 Family = tuple[int, ...]  # the addresses of a row's parents
@@ -80,7 +85,7 @@ def import_step(
     seen the whole dataset, and to have dropped what no row names.
     """
     check_step_name(name)
-    step, view = step_object(name, version, parameters or {}, dataset), store.writable_view()
+    step, view = step_object(name, version, parameters or {}), store.writable_view()
     view.dataset(dataset)
     inputs = resolve(as_paths(paths))
     options = ReadOptions({"parents": "parents", **check_fields(fields)}, keep_going, relay=not callable(jobs))
@@ -91,7 +96,7 @@ def import_step(
             families = list(_families(view, named, None if keep_going else ", ".join(report.files[:3])))
             batches.append(Rows(partial(_unspool, path, sum(len(each.families) for each in batches)), families))
             unread += Counter(report.refused) + Counter(damaged=len(report.skipped))
-        imported = commit_rows(store, view, step, batches, folder, purpose, message, jobs, drop_missing=drop_missing)
+        imported = commit_rows(store, view, step, dataset, batches, folder, purpose, message, jobs, drop_missing)
     return replace(imported, rows=imported.rows + unread.total(), refused={**imported.refused, **unread})
 
 
@@ -173,19 +178,20 @@ class _RowFilter:
 def commit_rows(
     store: Store,
     view: View,
-    step: StepOrigin,
+    step: StepVersion,
+    dataset: str,
     batches: Sequence[Rows],
     folder: Path,
     purpose: str,
     message: str | None,
     jobs: Jobs,
-    *,
     drop_missing: bool = False,
 ) -> Imported:
     """Write and commit the rows whose parents all pass the gate. `folder` is a staging folder."""
-    members = active_members(view, step["dataset"], purpose)
+    view = view.within(dataset)
+    members = active_members(view, dataset, purpose)
     usable = open_to_steps(view, decide(view, members, purpose=purpose))
-    done = been_through(view, step["step"], step_id(step).hex())
+    done, origin = _been_through(view, step), origin_of(step, len(results_of(view, step_id(step))))
     accept = _RowFilter(members, usable, done, merge_partitions(view))
     accepted = [batch._replace(families=list(map(accept, batch.families))) for batch in batches]
     missing = (usable & view.found("format", "text", "markup")) - done - accept.named
@@ -204,13 +210,59 @@ def commit_rows(
 
     outputs = Outputs()
     workspace = Workspace(store.folder.for_workers(folder), view.secret, erased_texts(view))
-    for part in mapper_for(jobs)(partial(_write, workspace, step, accept.shared), tasks()):
+    for part in mapper_for(jobs)(partial(_write, workspace, origin, accept.shared), tasks()):
         outputs.update(part)
     for at in (accept.named & usable) - done - accept.taken:
         outputs.fail(at, "the only rows made from it were refused")
     with store.transaction() as transaction:
-        result = commit_outputs(transaction, step, outputs, purpose, message, jobs)
+        if transaction.roots[: len(view.roots)] != view.roots:
+            raise RefusedError("the store was joined with another meanwhile, and nothing was imported: try again")
+        result = _commit(transaction, dataset, origin, outputs, missing, purpose, message, jobs)
     return Imported(result, sum(len(batch.families) for batch in batches), dict(accept.refused), len(missing))
+
+
+def _been_through(view: View, step: StepVersion) -> Members:
+    """Format 1 named the dataset in a step's object, so the objects are compared, and not their ids."""
+    passes = view.values(passed(step["step"])).items()
+    stated = ((view.object(ObjectId[StepVersion].fromhex(identity)), of) for identity, of in passes)
+    return union(
+        of for each, of in stated if (each["version"], each["parameters"]) == (step["version"], step["parameters"])
+    )
+
+
+def _commit(
+    transaction: Transaction,
+    dataset: str,
+    origin: StepOrigin,
+    outputs: Outputs,
+    missing: Members,
+    purpose: str,
+    message: str | None,
+    jobs: Jobs,
+) -> StepResult:
+    """The import joins an earlier stage of the same step, unless it took what a later stage gave."""
+    step, view = step_object(origin["step"], origin["version"], origin["parameters"]), transaction.within(dataset)
+    present = (outputs.inputs & view.dataset(dataset)) - _been_through(view, step)
+    valid = open_to_steps(view, decide(view, present, purpose=purpose))
+    sampled = view.found("review:sample", "pending")
+    result, failed, counts = take_outputs(transaction, origin, outputs, valid, sampled, jobs)
+    if result or failed:
+        flow = datasets.flow_of(transaction, dataset, purpose=purpose)
+        recipe, place = flow.recipe, len(flow.outcomes)
+        for at in reversed(range(place)):
+            if recipe[at].step == step:
+                place = at
+            if place == at or flow.outcomes[at].outputs.intersect(valid):
+                break
+        stage = recipe[place] if recipe[place:] else Stage(step, "import", ("text", "markup", "binary"))
+        stage = replace(stage, failed=(stage.failed - valid) | failed)
+        if result:
+            stage = stage.using(put_result(transaction, result | {"passed_over": transaction.pack(missing)}))
+        recipe[place : place + 1] = [stage]
+        datasets.move(transaction, dataset, datasets.flow_of(transaction, dataset, recipe, purpose=purpose))
+        if not transaction.is_empty:
+            transaction.commit("run", message or f"Run {counts.name} on {counts.in_:,} documents", dataset=dataset)
+    return replace(counts, commit=transaction.head.hex())
 
 
 def _addresses(family: Family | str) -> Family:

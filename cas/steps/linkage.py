@@ -44,6 +44,7 @@ def link(
     """Find the texts whose quasi-identifiers fit exactly one row of a table, and commit the counts."""
     view = store.writable_view()
     if snapshot is None:
+        view = view.within(dataset)
         members = open_to_steps(view, decide(view, membership(view, dataset, purpose).members, purpose=purpose))
     elif snapshot in view.ref_names(refs.SNAPSHOT):
         members = view.members("snapshot", snapshot) - view.members("store", "removed") - view.erased

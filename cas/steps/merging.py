@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -31,8 +32,10 @@ def join(documents: list[Document]) -> str:
 class Merge(ComparingStep):
     """`key` gives a document's group as a JSON value, or None to leave it alone.
 
-    `merge` is given each group in the order of the store, and answers as any step does.
+    `merge` is given each group in the order in which its documents were added, and answers as any step does.
     """
+
+    kind = "merge"
 
     def __init__(
         self,
@@ -50,20 +53,25 @@ class Merge(ComparingStep):
         return {"key": name_of(self._key), "merge": name_of(self._merge)}
 
     def over(self, work: Pass) -> Iterator[Outputs]:
+        """A group that gains a document is merged again, with those that it had."""
         groups: defaultdict[bytes, list[int]] = defaultdict(list)
-        apart = [members for members in merge_partitions(work.view) if members.intersect(work.fresh)]
-        for done in supervise(self._keys, work.tasks(work.fresh), self, work.jobs):
+        inputs = work.fresh | work.settled
+        apart = [members for members in merge_partitions(work.view) if members.intersect(inputs)]
+        for done in supervise(self._keys, work.tasks(inputs), self, work.jobs):
             outputs, keys = (Outputs.lost([done.at], self.seconds), []) if isinstance(done, Lost) else done
+            outputs.unchanged -= work.settled
             yield outputs
             for at, key in keys:
                 groups[key + bytes(at in members for members in apart)].append(at)
+        grown = [group for group in groups.values() if any(at in work.fresh for at in group)]
+        ranks = {at: rank for rank, at in enumerate(work.in_order(Members(chain.from_iterable(grown))).tolist())}
 
         def tasks() -> Iterator[tuple[_Groups, Members]]:
             batch, members = {}, Members()
-            for number, group in enumerate(sorted(map(sorted, groups.values())), 1):
+            for number, group in enumerate(sorted(sorted(each, key=ranks.__getitem__) for each in grown), 1):
                 batch[group[0]] = group
                 members.update(group)
-                if len(members) >= _DOCUMENTS_PER_TASK or number == len(groups):
+                if len(members) >= _DOCUMENTS_PER_TASK or number == len(grown):
                     task, _ = next(work.tasks(members, len(members)))
                     yield (task, batch), Members(batch)
                     batch, members = {}, Members()

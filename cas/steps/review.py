@@ -9,6 +9,7 @@ from cas.core.errors import InputError
 from cas.core.sets import Members, union
 from cas.core.urls import normal_domain, split_url
 from cas.core.vocabulary import FixedSignal, Value, reviewed
+from cas.recipes.reviews import VERSION, spread_rejections
 from cas.rights.gate import been_through, decide, personal, rejected, source_name
 from cas.steps import copyright
 from cas.steps.engine.tasks import LARGEST_INPUT, as_document
@@ -23,6 +24,7 @@ from cas.store.view import View, read_parts
 
 _DECISIONS: dict[str, Value] = {"approve": "approved", "reject": "rejected"}
 _DECISIONS |= {value: value for value in _DECISIONS.values()}
+_OPPOSITE: dict[str, Value] = {"approved": "rejected", "rejected": "approved"}
 _BEFORE, _LENGTH = 120, 400  # characters of a preview
 _NO_PREVIEW = "[no preview: its source holds personal data, and `prov run pii` has not masked it]"
 
@@ -58,6 +60,7 @@ def _kinds(view: View, kind: str | None) -> list[str]:
     """The kinds of review, built in or made by a user's step; or just `kind`, checked."""
     signals, prefix = [*get_args(FixedSignal), *view.signals()], reviewed("")
     known = list(dict.fromkeys(signal.removeprefix(prefix) for signal in signals if signal.startswith(prefix)))
+    known.remove(VERSION.removeprefix(prefix))
     if kind is not None and kind not in known:
         raise InputError(f"there is no kind of review {kind!r}: choose from {', '.join(known)}")
     return known if kind is None else [kind]
@@ -86,7 +89,7 @@ def review_queue(
     """One page of the documents that await review. Only that page's bodies are read."""
     if limit < 0:
         raise InputError(f"the limit is {limit}: give 0 or more")
-    view = store.view()
+    view = store.view().within(dataset)
     pending = _pending(view, dataset, kind, domain)
     waiting = union(pending.values())
     total = len(waiting)
@@ -168,7 +171,8 @@ def review(
     if bool(ids) == (domain is not None) and (ids or kind is None):
         raise InputError("say what to decide: give ids, or else a domain, a kind or both")
     with store.transaction() as transaction:
-        chosen = _named(transaction, ids, kind, value) if ids else _pending(transaction, dataset, kind, domain)
+        scoped = transaction.within(dataset)
+        chosen = _named(scoped, ids, kind, value) if ids else _pending(scoped, dataset, kind, domain)
         if domain is not None and value == "approved":  # a merge is approved only with all of its sites
             foreign = _from_elsewhere(transaction, union(chosen.values()), domain)
             chosen = {each: members - foreign for each, members in chosen.items()}
@@ -180,6 +184,7 @@ def review(
             verdicts = graph.handed_down(transaction, signal, {(value, "declared"): members})
             unread = _merged_with_others(transaction, members) if value == "approved" else Members()
             transaction.record_finding(signal, {verdict: of - unread for verdict, of in verdicts.items()})
+        spread_rejections(transaction)
         message = f"{value.title()} {documents:,} documents in review" + (f": {note}" if note else "")
         about = {name: given for name, given in (("domain", domain), ("kind", kind)) if given}
         return Reviewed(transaction.commit("review", message, signer=None, **about).hex(), value, documents)
@@ -199,7 +204,11 @@ def _merged_with_others(view: View, read: Members) -> Members:
 
 
 def _named(view: View, ids: Sequence[str], kind: str | None, value: str) -> dict[str, Members]:
-    flagged = {each: view.found(reviewed(each)) for each in _kinds(view, kind)}
+    """A record may have been sent to review in any dataset."""
+    views = [view, *map(view.within, view.datasets())]
+    kinds = [kind] if kind and any(reviewed(kind) in each.signals() for each in views) else []
+    kinds = kinds or list(dict.fromkeys(name for each in views for name in _kinds(each, kind)))
+    flagged = {name: union(each.found(reviewed(name)) for each in views) for name in kinds}
     named = Members()
     for identity in ids:
         # After a join, one record can have two addresses.
@@ -210,5 +219,7 @@ def _named(view: View, ids: Sequence[str], kind: str | None, value: str) -> dict
                 " that were, and `prov remove --record ID` withholds any other"
             )
         named |= same
-    others = {"pending", "approved", "rejected"} - {value}
-    return {each: named & view.found(reviewed(each), *others) for each in flagged}
+    return {
+        each: (named & of) - (view.found(reviewed(each), value) - view.found(reviewed(each), _OPPOSITE[value]))
+        for each, of in flagged.items()
+    }

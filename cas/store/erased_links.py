@@ -16,7 +16,7 @@ from cas.store import graph
 from cas.store.view import View, read_parts
 
 
-def _links(view: View, members: Members, field: Literal["parents", "survivor"]) -> refs.LinkRows:
+def link_rows(view: View, members: Members, field: Literal["parents", "survivor"]) -> refs.LinkRows:
     """Rows of a record's segment, the segment of one that it names, and pairs of their positions as 16-bit integers."""
     pairs = defaultdict[tuple[int, int], "array[int]"](lambda: array("H"))
     for parts in view.parts(members):
@@ -33,8 +33,8 @@ def links_of(view: View, doomed: Members) -> refs.ErasedLinks:
     if not any(members.intersect(doomed) for _, members in view.sets("snapshot")):
         return {"links": [], "survivors": []}
     return {
-        "links": _links(view, (doomed & graph.derived(view)) - view.found("dropped"), "parents"),
-        "survivors": _links(view, graph.duplicates(view, doomed) - doomed, "survivor"),
+        "links": link_rows(view, (doomed & graph.derived(view)) - view.found("dropped"), "parents"),
+        "survivors": link_rows(view, graph.duplicates(view, doomed) - doomed, "survivor"),
     }
 
 

@@ -39,7 +39,7 @@ def _replay(state: State, change: Object) -> None:
     match change:
         case {"signal": str(signal), "verdicts": list(stated)}:
             verdicts = {(each["value"], each["basis"]): state.unpack(each["set"]) for each in stated}
-            record_finding(state, signal, verdicts)
+            record_finding(state, signal, verdicts, state.unpack(change.get("clear", [])))
         case {"group": str(group), "name": str(name), "add": added, "remove": removed}:
             change_set(state, group, name, state.unpack(added), state.unpack(removed))
         case _:
@@ -62,11 +62,12 @@ def change_set(state: State, group: str, name: str, added: Members, removed: Mem
     state.named_sets.edit(group, name, added, removed)
 
 
-def record_finding(state: State, signal: str, verdicts: dict[Verdict, Members]) -> None:
-    """A finding replaces what earlier ones said of the same signal for the same records."""
+def record_finding(state: State, signal: str, verdicts: dict[Verdict, Members], cleared: Members) -> None:
+    """A finding replaces what earlier ones said of the same signal for the same records, and for the `cleared`."""
     if not all(basis in get_args(Basis) and isinstance(value, str) for value, basis in verdicts):
         raise ValueError("a verdict has an unknown basis or no value")
-    state.named_sets.assign(FINDING + signal, {f"{basis}/{value}": of for (value, basis), of in verdicts.items()})
+    sets = {f"{basis}/{value}": of for (value, basis), of in verdicts.items()}
+    state.named_sets.assign(FINDING + signal, sets, cleared)
 
 
 def erase(state: State, members: Members, blobs: dict[BlobId, BlobId | None]) -> None:

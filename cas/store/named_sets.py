@@ -59,9 +59,9 @@ class NamedSets:
         members.update(added.to_array() if len(added) < _FEW else added)
         self.changed.add((group, name))
 
-    def assign(self, group: str, sets: dict[str, Members]) -> None:
-        """Add records to these sets of a group, and take them out of its other sets."""
-        moved = union(sets.values())
+    def assign(self, group: str, sets: dict[str, Members], cleared: Members | None = None) -> None:
+        """Add records to these sets of a group, and take them and the `cleared` out of its other sets."""
+        moved = union((*sets.values(), cleared) if cleared else sets.values())
         start, highest = _lowest(moved), self._highest.get(group, self._first_new - 1)
         if start <= highest:  # records above that are in no set yet, which spares a search of them all
             for name in self.groups.get(group, ()):

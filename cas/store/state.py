@@ -20,8 +20,11 @@ from cas.core.vocabulary import (
     TdmSignal,
     TdmValue,
     Value,
+    is_chosen,
+    reviewed,
 )
 from cas.store.named_sets import Groups, NamedSets
+from cas.store.scope import Lazy, Scope, Values
 
 FINDING = "finding:"  # the prefix of a signal's group of sets
 
@@ -34,10 +37,12 @@ class Ref(NamedTuple):
 
 
 class State:
-    """Sets are kept by group and name: `dataset`/main, `snapshot`/v1, `finding:robots`/observed/allowed.
+    """Sets are kept by group and name: `intake`/main, `snapshot`/v1, `finding:robots`/observed/allowed.
 
     A set that is handed out is never changed afterwards, and callers must not change it either.
     """
+
+    scope: Scope | None = None  # the dataset or snapshot whose choices show; see `View.within`
 
     def __init__(self) -> None:
         self.commits: list[CommitId] = []
@@ -91,14 +96,42 @@ class State:
         return union(span(number, count) for number, count in enumerate(self.counts)) - self.erased
 
     def signals(self) -> list[MadeSignal]:
-        return sorted(MadeSignal(group.removeprefix(FINDING)) for group in self.groups if group.startswith(FINDING))
+        names = {group.removeprefix(FINDING) for group in self.groups if group.startswith(FINDING)}
+        if self.scope:
+            names = {name for name in names if not is_chosen(name) or name.startswith(reviewed(""))}
+            names.update(self.scope.findings)
+        return sorted(map(MadeSignal, names))
 
     def verdicts(self, signal: Signal, among: Members | None = None) -> dict[Verdict, Members]:
+        if self.scope and is_chosen(signal):
+            return self._chosen(self.scope, signal, among)
+        return self._recorded(signal, among)
+
+    def _recorded(self, signal: Signal, among: Members | None) -> dict[Verdict, Members]:
         found = {}
         for name in sorted(self.groups.get(FINDING + signal, ())):
             basis, value = name.split("/", 1)
             found[value, cast(Basis, basis)] = self.named_sets.get(FINDING + signal, name, among)
         return found
+
+    def _chosen(self, scope: Scope, signal: Signal, among: Members | None) -> dict[Verdict, Members]:
+        """A dataset chooses what to send to review, but a reviewer's decision holds everywhere."""
+        recorded = self._recorded(signal, among) if signal.startswith(reviewed("")) else {}
+        found = {verdict: of for verdict, of in recorded.items() if verdict[0] != "pending"}
+        decided = union(found.values())
+        for value, of in sorted(scope.findings.get(signal, {}).items()):
+            of = of if among is None else of & among
+            found[value, "observed"] = of - decided if decided else of
+        return found
+
+    def as_scope(self) -> Scope:
+        """The choices that format 1 recorded store-wide."""
+
+        def read(signal: str) -> Values:
+            values = self.values(MadeSignal(signal)).items()
+            return {value: of for value, of in values if value == "pending" or not signal.startswith(reviewed(""))}
+
+        return Scope(Lazy(list(filter(is_chosen, self.signals())), read))
 
     def values(self, signal: Signal, among: Members | None = None) -> dict[str, Members]:
         """The records that now have each value of a signal, whatever the basis."""
@@ -115,6 +148,9 @@ class State:
     def found(self, signal: OpenSignal | MadeSignal, *values: str, among: Members | None = None) -> Members: ...
     def found(self, signal: str, *values: str, among: Members | None = None) -> Members:
         """The records that have one of these values; with none given, any value."""
+        if self.scope and is_chosen(signal):
+            verdicts = self._chosen(self.scope, MadeSignal(signal), among)
+            return union(of for (value, _), of in verdicts.items() if not values or value in values)
         group = FINDING + signal
         names = (name for name in self.groups.get(group, ()) if not values or name.split("/", 1)[1] in values)
         sets = self.named_sets

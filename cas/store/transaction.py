@@ -14,7 +14,7 @@ from cas.core.commits import CommitContent, Erasure, KeptCommits, ListedKey, Rev
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError, RefusedError
 from cas.core.ids import BlobId, CommitId, NoteId, ObjectId, TrieRoot
-from cas.core.refs import Content, RefName
+from cas.core.refs import Content, RefKind, RefName, SetObject
 from cas.core.sets import Members, pack_set
 from cas.core.vocabulary import Group, Signal, StoreSet
 from cas.store import fold
@@ -74,6 +74,11 @@ class Transaction(View):
         self._objects[identity] = value
         return identity
 
+    def put_set(self, members: Members) -> ObjectId[SetObject]:
+        compact = members.copy()
+        compact.run_optimize()
+        return self.put_object({"set": self.pack(compact)})
+
     def put_blob(self, data: bytes) -> BlobId:
         return self._draft.put_blob(data)
 
@@ -91,6 +96,14 @@ class Transaction(View):
     def ref(self, name: RefName[Content]) -> Content | None:
         return self.object(self._draft.refs[name]) if name in self._draft.refs else super().ref(name)
 
+    def ref_id(self, name: RefName[Content]) -> ObjectId[Content] | None:
+        return self._draft.refs.get(name) or super().ref_id(name)
+
+    def ref_names(self, kind: RefKind[Any]) -> list[str]:
+        start = kind / ""
+        new = (name[len(start) :] for name in self._draft.refs if name.startswith(start) and name not in self.refs)
+        return [*super().ref_names(kind), *new]
+
     @overload
     def change_set(
         self, group: Literal["store"], name: StoreSet, *, add: Members = ..., remove: Members = ...
@@ -105,13 +118,16 @@ class Transaction(View):
             packed = {"add": self.pack(added), "remove": self.pack(removed)}
             self._draft.changes.append({"group": group, "name": name, **packed})
 
-    def record_finding(self, signal: Signal, verdicts: Mapping[Verdict, Members], **about: object) -> None:
-        """Record a finding. `about` may give its `agent`, `evaluator` and `evidence`."""
+    def record_finding(
+        self, signal: Signal, verdicts: Mapping[Verdict, Members], clear: Members | None = None, **about: object
+    ) -> None:
+        """Record a finding, and take any verdict from `clear`. `about` may give `agent`, `evaluator` and `evidence`."""
         stated = {verdict: members for verdict, members in sorted(verdicts.items()) if members}
-        if stated:
-            fold.record_finding(self, signal, stated)
+        if stated or clear:
+            fold.record_finding(self, signal, stated, clear or Members())
             packed = [{"value": value, "basis": basis, "set": self.pack(of)} for (value, basis), of in stated.items()]
-            self._draft.changes.append({"signal": signal, "verdicts": packed, **about})
+            cleared = {"clear": self.pack(clear)} if clear else {}
+            self._draft.changes.append({"signal": signal, "verdicts": packed, **cleared, **about})
 
     def erase(self, members: Members, blobs: Mapping[BlobId, BlobId | None]) -> None:
         """Have the commit destroy records, and loose blobs, each with its redacted copy or None."""

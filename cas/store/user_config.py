@@ -146,6 +146,15 @@ def is_allowed_in_place(store: bytes) -> bool:
     return os.path.exists(home() / "in-place" / blob_id(store).hex())
 
 
+def allow_step(name: str) -> None:
+    if not is_step_allowed(name):
+        _write("steps", blob_id(name.encode()).hex(), b"")
+
+
+def is_step_allowed(name: str) -> bool:
+    return os.path.exists(home() / "steps" / blob_id(name.encode()).hex())
+
+
 def allow_packs(store: bytes, url: str) -> None:
     _write("packs", blob_id(blob_id(store) + url.encode()).hex(), b"")
 

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from copy import copy
+from functools import cached_property, partial
 from itertools import chain, islice, repeat
 from operator import attrgetter
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 from pyroaring import BitMap
 
+from cas.core import refs
 from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.ids import BlobId, NoteId, ObjectId, RecordId
 from cas.core.index_keys import KEY_SIZE, PLAIN_PREFIX, IndexKeys
@@ -18,6 +20,7 @@ from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, by_seg
 from cas.store.folder import Folder, parse_note
 from cas.store.index.database import IndexReader
 from cas.store.index.sorted_arrays import as_numbers, sort_keys
+from cas.store.scope import Lazy, Scope, Scored, Values
 from cas.store.segment import GROUP, REBUILD, Entry, Segment, SegmentFile
 from cas.store.state import State
 
@@ -54,6 +57,10 @@ def members_of(parts: Iterable[Part]) -> Members:
     return union(lift(part.number, part.positions) for part in parts)
 
 
+def task_size(records: int) -> int:
+    return min(max(records // _TASKS, _SMALLEST_TASK), _LARGEST_TASK)
+
+
 def is_hex_id(text: str) -> bool:
     return SHORTEST_ID <= len(text) <= 64 and not text.lower().strip("0123456789abcdef")
 
@@ -85,6 +92,9 @@ class View(State):
     def ref(self, name: RefName[Content]) -> Content | None:
         return self.object(self.refs[name].object) if name in self.refs else None
 
+    def ref_id(self, name: RefName[Content]) -> ObjectId[Content] | None:
+        return self.refs[name].object if name in self.refs else None
+
     def __getitem__(self, name: RefName[Content]) -> Content:
         """A ref that must exist."""
         if (content := self.ref(name)) is None:
@@ -111,11 +121,45 @@ class View(State):
         note.pop("salt", None)
         return cast(Content, note)
 
+    def set_at(self, identity: ObjectId[refs.SetObject]) -> Members:
+        return self.unpack(self.object(identity)["set"])
+
+    def datasets(self) -> list[str]:
+        stated = dict(self.refs_of(refs.DATASET))
+        names = {"main", *self.groups.get("dataset", ()), *stated}
+        return sorted(name for name in names if not (name in stated and stated[name].get("deleted")))
+
     def dataset(self, name: str) -> Members:
-        names = sorted({"main", *self.groups.get("dataset", ())})
-        if name not in names:
-            raise InputError(f"there is no dataset {name!r}: choose from {', '.join(names)}")
-        return self.members("dataset", name)
+        """Its members: what its recipe gave, and the originals that it has taken in since."""
+        state = self.ref(refs.DATASET / name)
+        if state.get("deleted") if state else name != "main" and name not in self.groups.get("dataset", ()):
+            raise InputError(f"there is no dataset {name!r}: choose from {', '.join(self.datasets())}")
+        if state is None:
+            return self.members("dataset", name)
+        return self.set_at(state["members"]) | (self.members("intake", name) - self.set_at(state["intake"]))
+
+    def within(self, *scopes: str | Scope) -> Self:
+        """This view with the tags, failures and other choices of these datasets or scopes. Use it only to read.
+
+        With none, it shows what is recorded store-wide, which for format 1 includes such choices.
+        """
+        scoped = copy(self)
+        own = [self._scope_of_dataset(each) if isinstance(each, str) else each for each in scopes]
+        scoped.scope = Scope.union(own) if own else None
+        return scoped
+
+    def _scope_of_dataset(self, name: str) -> Scope:
+        if (state := self.ref(refs.DATASET / name)) or refs.PASS / name not in self.refs:
+            return self.scope_of(state)
+        return self.within().as_scope()
+
+    def scope_of(self, state: refs.Dataset | None) -> Scope:
+        def read(signal: str) -> Values:
+            return {value: self.unpack(of) for value, of in self.object(stored[signal]).items()}
+
+        stored, scores = (state["findings"], state["scores"]) if state else ({}, [])
+        scored = [Scored(each["maker"], each["scores"], partial(self.set_at, each["among"])) for each in scores]
+        return Scope(Lazy(stored, read), scored)
 
     def segment(self, number: int) -> SegmentFile:
         if number >= len(self.roots):
@@ -128,7 +172,7 @@ class View(State):
     def parts(self, members: Members, size: int | None = None) -> Iterator[list[Part]]:
         """Cut a set into tasks for workers, of `size` records each; by default, enough tasks to share out."""
         live = members - self.erased
-        size = size or min(max(len(live) // _TASKS, _SMALLEST_TASK), _LARGEST_TASK)
+        size = size or task_size(len(live))
         task: list[Part] = []
         room = size
         for number, positions in by_segment(live):

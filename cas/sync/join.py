@@ -11,6 +11,7 @@ from cas.core.commits import Commit, has_role, role_needed
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError, RefusedError
 from cas.core.ids import BlobId, CommitId, ObjectId
+from cas.core.refs import DATASET
 from cas.core.sets import Members, pack_set, unpack_set
 from cas.core.vocabulary import Signal
 from cas.parallel.pool import Jobs
@@ -19,7 +20,7 @@ from cas.store.fold import is_write_once
 from cas.store.folder import Folder
 from cas.store.state import State
 from cas.store.transaction import Transaction
-from cas.sync import join_records, join_refs
+from cas.sync import join_datasets, join_records, join_refs
 from cas.sync.files import history_of
 from cas.takedown.erasure import reapply
 from cas.takedown.holds import protected, protected_contracts
@@ -42,9 +43,8 @@ class _Side(NamedTuple):
             side.refs.update(dict.fromkeys(content.get("refs", ()), content["time"]))
             changes = folder.object(content["changes"])["changes"] if "changes" in content else ()
             # Leave out what earlier joins did to datasets: two of them may each have dropped the other's duplicate.
-            side.changes.extend(
-                each for each in changes if content["operation"] != OPERATION or each.get("group") != "dataset"
-            )
+            settled = ("dataset", "intake") if content["operation"] == OPERATION else ()
+            side.changes.extend(each for each in changes if each.get("group") not in settled)
         return side
 
     def judged(self, state: State) -> dict[Signal, Members]:
@@ -149,14 +149,17 @@ class Join:
     def _refs(self, draft: Draft) -> dict[str, ObjectId[Any]]:
         """The refs that the join sets. One that both sides set is merged into a new object of the draft."""
         refs = {}
-        for name, time in self._our_side.refs.items():
+        for name in self._our_side.refs:
             refs[name] = self._ours.refs[name].object
-            if name in self._their_side.refs:
+            if name in self._their_side.refs and not name.startswith(DATASET / ""):  # `settle` joins those
                 ours, theirs = (self._folder.object(state.refs[name].object) for state in (self._ours, self._theirs))
-                merged, notice = join_refs.merge(name, ours, theirs, ours_is_newer=time >= self._their_side.refs[name])
+                merged, notice = join_refs.merge(name, ours, theirs, ours_is_newer=self._is_newer(name))
                 refs[name] = draft.put_object(merged)
                 self._notices += [notice] if notice else []
         return refs
+
+    def _is_newer(self, ref: str) -> bool:
+        return self._our_side.refs.get(ref, 0) >= self._their_side.refs.get(ref, 0)
 
     def _replaced(self) -> dict[BlobId, BlobId | None]:
         """Where both sides redacted one note, one copy goes; `reapply` then cleans the other by both sides' rules."""
@@ -181,6 +184,7 @@ class Join:
             join_records.Side(self._theirs, Members, self._their_side.judged(joined)),  # their numbering goes on
         )
         self._notices += join_records.settle(joined, *sides, jobs)
+        self._notices += join_datasets.settle(joined, *sides, ours_is_newer=self._is_newer)
         erasure = reapply(joined)
         if erasure.records:
             self._notices.append(f"{len(erasure.records):,} records were erased under the other side's rules")

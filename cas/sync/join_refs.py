@@ -46,6 +46,7 @@ _STRICTER: dict[str, dict[str, Stricter]] = {
     "hold": {"released": _both},
     "progress": {"spans": _all, "weights": _either},
     "read": {"rows": max},
+    "annotation": {"reverted": _either},
     "settings/crawlers": {"tokens": _all},
 }
 _BOOKKEEPING = ("version", "remembers_subject", "bodies", "owned", "owners", "targets")

@@ -11,7 +11,6 @@ from cas.core.sets import Members, union
 from cas.core.urls import redirect_of
 from cas.rights import erased_opt_outs, rules
 from cas.rights.selectors import named_by_hash
-from cas.rights.unmerging import unmerge
 from cas.store import graph
 from cas.store.erased_links import links_of
 from cas.store.index.sorted_arrays import distinct_keys
@@ -86,11 +85,21 @@ def plan_erasure(
     return Erasure(records | pointers, pointers, contracts.difference(*kept.values()), counts, spared, redactor)
 
 
+def return_merged_parents(transaction: Transaction, erasing: Members) -> None:
+    if transaction.found("merged").intersect(erasing | transaction.erased):
+        from cas.recipes.datasets import take_merges_apart  # loads numpy
+
+        take_merges_apart(transaction, erasing)
+
+
 def apply_erasure(transaction: Transaction, erasure: Erasure, *, every_host: bool = False) -> int:
     """Have the transaction's commit destroy the records and clean the notes; returns the number of those notes."""
-    notes = redact_notes(transaction, erasure.redactor, every_host=every_host)
-    for dataset, members in list(transaction.sets("dataset")):
-        unmerge(transaction, members, erasure.records).apply(transaction, dataset)
+    notes, scores = redact_notes(transaction, erasure.redactor, every_host=every_host), {}
+    if transaction.ref_names(refs.SCORES):
+        from cas.recipes.scores import without_scores  # loads numpy
+
+        scores = without_scores(transaction, erasure.records | transaction.erased)
+    return_merged_parents(transaction, erasure.records)
     names = [name for name, doomed in transaction.sets("doomed") if doomed.intersect(erasure.records)]
     links = links_of(transaction, erasure.records)
     log: refs.ErasureLog = {
@@ -102,7 +111,7 @@ def apply_erasure(transaction: Transaction, erasure: Erasure, *, every_host: boo
         log["links"] = transaction.put_object(links)
     if log["urls"] or log["opt_outs"] or "links" in log:
         transaction.set_ref(refs.ERASED / unique_name()[:12], log)
-    transaction.erase(erasure.records, notes | dict.fromkeys(erasure.contracts))
+    transaction.erase(erasure.records, notes | scores | dict.fromkeys(erasure.contracts))
     return len(notes)
 
 

@@ -7,13 +7,19 @@ from cas.core.encoding import Object
 from cas.core.sets import Members, union
 from cas.core.times import DAY, now
 from cas.rights.gate import added_before, source_name, stated_terms
-from cas.rights.unmerging import unaccounted
 from cas.store import graph
 from cas.store.storage import Location
 from cas.store.store import Store
 from cas.store.transaction import Transaction
 from cas.store.view import View
-from cas.takedown.erasure import apply_erasure, erasing_rules, extend_rules, pending, plan_erasure
+from cas.takedown.erasure import (
+    apply_erasure,
+    erasing_rules,
+    extend_rules,
+    pending,
+    plan_erasure,
+    return_merged_parents,
+)
 
 
 @dataclass
@@ -58,9 +64,7 @@ def gc(store: Store, *, erase_expired: bool = False, dry_run: bool = False) -> C
         for path in () if dry_run else files:
             path.unlink()
         extend_rules(transaction)
-        if transaction.found("merged").intersect(transaction.erased):  # format 1 did not give the other parents back
-            for dataset, _ in list(transaction.sets("intake")):
-                transaction.change_set("dataset", dataset, add=unaccounted(transaction, dataset))
+        return_merged_parents(transaction, Members())  # format 1 did not
         expired = list(_past_retention(transaction))
         due = graph.with_descendants(transaction, union(of for _, of in expired)) if erase_expired else Members()
         erasing = erasing_rules(transaction)

@@ -38,7 +38,7 @@ _scanning = threading.Lock()  # a quotation reads every text, so one at a time
 
 @route("GET", "/", Right.LOOK, "overview.html")
 def overview(call: Call) -> Object:
-    view, datasets = call.view, sorted({"main", *call.view.groups.get("dataset", ())})
+    view, datasets = call.view, call.view.datasets()
     state = asdict(status(call.store, dataset=call.text("dataset", "main")))
     held = view.dataset(state["dataset"]) - view.erased
     sizes = sorted(((of.intersection_cardinality(held), name) for name, of in view.values("source").items()))[::-1]

@@ -173,13 +173,13 @@ def test_passes_record_the_digest_and_the_item_and_apply_on_top(store, prov):
     first = write_jsonl("secret.jsonl", [{"id": "tiny", "question": "Why?"}, *ROWS, {"question": "How so?"}])
     Path("second.txt").write_text(CHINESE)
 
-    def run(name, **options):
-        return prov("run", "decontaminate", "--set", f"decontaminate.against={name}", **options)
+    def run(name, *flags, **options):
+        return prov("run", "decontaminate", "--set", f"decontaminate.against={name}", *flags, **options)
 
     said = run(first, json=False)
     assert "3 in, 2 kept" in said and "2 of the 4 items of secret.jsonl: tiny, #4" in said
     assert run(first.rename("renamed.jsonl"))["steps"][0]["in"] == 0
-    (second,) = run("second.txt")["steps"]
+    (second,) = run("second.txt", "--again")["steps"]
     assert (second["in"], second["dropped"]) == (2, {"contaminated": 1})
     assert cas.status(store).eligible == 1 and cas.status(store).withheld == {"dropped": 2}
     drops = [prov("show", each.id) for each in cas.ls(store) if not each.eligible]

@@ -69,6 +69,6 @@ def test_a_licence_does_not_spread_to_text_that_has_none(store):
 
 
 def test_a_merge_has_been_through_a_step_only_if_all_its_parents_have(posts):
-    cas.run(posts, "copyright")
-    cas.add(posts, write_jsonl("c.jsonl", [{"text": "All rights reserved", "thread": 1}]), license="MIT")
-    assert cas.run(posts, [cas.Merge(thread), "copyright"]).steps[1].in_ == 1
+    cas.add(posts, write_jsonl("c.jsonl", [{"text": "All rights reserved", "thread": 1}]), license="MIT", source="c")
+    cas.run(posts, "copyright", where="source <> 'c'")
+    assert cas.run(posts, [cas.Merge(thread), "copyright"], again=True).steps[1].in_ == 1

@@ -221,6 +221,9 @@ def test_the_whole_pipeline_and_an_export_on_both_sides(pair, meet, tmp_path):
         cas.export(side, name, tmp_path / f"shards-{name}", run=f"run-{name}", jobs=1)
     meet()
     assert len(set(urls(pair[0]))) == len(urls(pair[0])) == 14
+    # One side's new documents were never compared with the other's.
+    assert cas.snapshot(pair[0], "early", dry_run=True).withheld["unprocessed"] == 4
+    assert [(each.name, each.in_) for each in cas.run(pair[0], jobs=1).steps] == [("dedup", 4)]
     assert cas.snapshot(pair[0], "both", jobs=1).documents == 12
     assert sorted(cas.remove(pair[0], "url", url_of("base", 2), reason="asked").runs) == ["run-a", "run-b"]
 

@@ -38,6 +38,7 @@ class Keep:
     findings: list[tuple[str, str]] = field(default_factory=list)  # (signal, value), such as ("language", "zh")
     details: dict[str, Any] | None = None  # stored in the new record
     structured: bool = False  # the text is the JSON of a chat or instruction row, even if its parent is not one
+    scores: Mapping[str, float | None] | None = None  # numbers to select by, such as {"edu": 2.5}
 
 
 @dataclass(slots=True)
@@ -58,6 +59,11 @@ class Step:
     def parameters(self) -> Mapping[str, Any]:
         """The settings that affect the output, as JSON values."""
         return {}
+
+    @property
+    def arguments(self) -> Mapping[str, Any] | None:
+        """The keywords that make this step again, if they are not its parameters. They are kept in an erasable note."""
+        return None
 
     def prepare(self) -> None:
         """Load libraries and models. Called before workers fork, perhaps more than once."""

@@ -95,10 +95,13 @@ def load_step(step: StepLike, parameters: Mapping[str, Any] | None = None) -> St
     return loaded
 
 
+def find_step(name: str) -> Any:
+    """The class or function that a name stands for."""
+    return _built_in(name) if name in BUILT_IN else _import(name)
+
+
 def _load(step: StepLike, parameters: Mapping[str, Any] | None) -> Step:
-    found: Any = step
-    if isinstance(step, str):
-        found = _built_in(step) if step in BUILT_IN else _import(step)
+    found: Any = find_step(step) if isinstance(step, str) else step
     if isinstance(found, Step):
         if parameters:
             raise InputError(f"the step {step} takes no parameters here: set them where it is made")

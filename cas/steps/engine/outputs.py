@@ -6,16 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Literal, NamedTuple, Self, get_args
+from math import isinf
+from typing import Literal, NamedTuple, Self, cast, get_args
 
 import orjson
 
-from cas.core import vocabulary
+from cas.core import refs, vocabulary
 from cas.core.encoding import blob_id, encode, object_id
 from cas.core.errors import InputError
 from cas.core.ids import ObjectId, RecordId
 from cas.core.media import CHAT, HTML, TEXT, looks_like_html
-from cas.core.records import Origin, Record, StepOrigin
+from cas.core.names import MOST_SCORES, score_name
+from cas.core.records import Origin, Record, StepOrigin, StepVersion
 from cas.core.sets import Members, union
 from cas.core.vocabulary import Finding, MadeSignal
 from cas.rights.built_in_steps import BUILT_IN, EXTRACTORS
@@ -40,16 +42,18 @@ _RESERVED_PREFIXES = (vocabulary.passed(""), vocabulary.failed(""), vocabulary.r
 Parent = tuple[int, Entry]
 
 
-def step_object(name: str, version: str, parameters: Mapping[str, object], dataset: str) -> StepOrigin:
+def step_object(name: str, version: str, parameters: Mapping[str, object]) -> StepVersion:
     try:
         plain = orjson.loads(orjson.dumps(dict(parameters)))
     except TypeError as error:
         raise InputError(f"the parameters of {name} are recorded, so they must be JSON values ({error})") from error
-    return {"step": name, "version": str(version), "parameters": plain, "dataset": dataset}
+    return {"step": name, "version": str(version), "parameters": plain}
 
 
-def step_id(step: StepOrigin) -> ObjectId[Origin]:
-    return object_id(encode(step))
+def origin_of(step: StepVersion, again: int = 0) -> StepOrigin:
+    """With `again`, the records differ from those that the step made of the same inputs before."""
+    origin = StepOrigin(step=step["step"], version=step["version"], parameters=step["parameters"])
+    return origin | {"again": again} if again else origin
 
 
 class Derived(NamedTuple):
@@ -70,7 +74,7 @@ class Outputs:
     segments: list[Derived] = field(default_factory=list)
     findings: dict[Finding, Members] = field(default_factory=dict)  # findings on unchanged documents
     survivors: Members = field(default_factory=Members)  # those that dropped duplicates name
-    unseen: Members = field(default_factory=Members)  # passed the step before, and were withheld from this comparison
+    scores: dict[str, tuple["array[int]", "array[float]"]] = field(default_factory=dict)  # inputs, and their values
 
     @property
     def inputs(self) -> Members:
@@ -79,6 +83,11 @@ class Outputs:
     def fail(self, at: int, why: str) -> None:
         self.failed.add(at)
         self.errors[why if why in self.errors or len(self.errors) < 10 else "other errors"] += 1
+
+    def score(self, name: str, addresses: Iterable[int], values: Iterable[float]) -> None:
+        column = self.scores.get(name) or self.scores.setdefault(name, (array("Q"), array("d")))
+        column[0].extend(addresses)
+        column[1].extend(values)
 
     @classmethod
     def lost(cls, casualties: Iterable[int], seconds: float) -> Self:
@@ -90,7 +99,8 @@ class Outputs:
         self.changed |= other.changed
         self.failed |= other.failed
         self.survivors |= other.survivors
-        self.unseen |= other.unseen
+        for name, (addresses, values) in other.scores.items():
+            self.score(name, addresses, values)
         self.errors.update(other.errors)
         self.segments += other.segments
         for reason, members in other.dropped.items():
@@ -101,6 +111,8 @@ class Outputs:
 
 class ComparingStep(Step):
     """A step that works on its inputs together, and so is not a function of one document."""
+
+    kind: refs.StageKind = "compare"
 
     def over(self, work: Pass) -> Iterator[Outputs]:
         raise NotImplementedError
@@ -118,6 +130,8 @@ class StepResult:
     failed: int
     errors: dict[str, int]
     commit: str
+    reused: int = 0  # of `in`, those whose result the store had already
+    position: int = 0  # in the recipe, from 1
 
 
 class OutputWriter:
@@ -125,7 +139,11 @@ class OutputWriter:
 
     def __init__(self, workspace: Workspace, step: StepOrigin) -> None:
         self.outputs = Outputs()
-        self._workspace, self._name, self._origin = workspace, step["step"], step_id(step)
+        self._workspace, self._name, self._origin = (
+            workspace,
+            step["step"],
+            cast("ObjectId[Origin]", object_id(encode(step))),
+        )
         self._stager: Stager | None = None
         self._parents = array("Q")
         self._others: dict[int, list[int]] = {}
@@ -148,6 +166,7 @@ class OutputWriter:
     ) -> None:
         """Text with several parents is their merge. Without text, `body` is that of the one parent."""
         try:
+            scores = _checked_scores(outcome.scores) if isinstance(outcome, Keep) and outcome.scores else ()
             if isinstance(outcome, Drop):
                 for parent in parents:
                     self._drop(parent, outcome, survivor)
@@ -157,6 +176,8 @@ class OutputWriter:
                     unchanged.append(at)
             else:
                 self._derive(parents, outcome, body)
+            for name, value in scores:  # they are the inputs', so the new records inherit them
+                self.outputs.score(name, [at for at, _ in parents], [value] * len(parents))
         except (TypeError, ValueError, AttributeError) as error:  # the step returned a bad value; an OSError goes up
             for at, _ in parents:
                 self.outputs.fail(at, describe(error))
@@ -250,9 +271,20 @@ def _is_json_object(body: bytes) -> bool:
         return False
 
 
+def _checked_scores(scores: Mapping[str, float | None]) -> list[tuple[str, float]]:
+    for name, value in scores.items():
+        if isinstance(value, str | bytes) or not (value is None or (hasattr(value, "__float__") and not isinf(value))):
+            raise ValueError(f"the score {name} is a {type(value).__name__}: give a finite number, or None")
+    if len(scores) > MOST_SCORES:
+        raise ValueError(f"a step gives at most {MOST_SCORES} scores")
+    return [(score_name(name), float(value)) for name, value in scores.items() if value is not None]
+
+
 @lru_cache(maxsize=1024)
 def _checked_findings(step: str, *findings: tuple[str, str]) -> tuple[Finding, ...]:
     for signal, value in findings:
+        if not isinstance(value, str):
+            raise ValueError(f"the finding {signal} is not a word: for a number, use Keep(scores={{{signal!r}: ...}})")
         allowed = _WORD.fullmatch(signal) and signal not in _RESERVED and not signal.startswith(_RESERVED_PREFIXES)
         if not (allowed and _OWNERS.get(signal, step) == step and _WORD.fullmatch(value)):
             raise ValueError(f"a step cannot make the finding {signal}={value}")

@@ -3,32 +3,35 @@
 import random
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 from pyroaring import BitMap
 
 from cas.core import refs, vocabulary
+from cas.core.errors import InputError
+from cas.core.names import MOST_SCORES
 from cas.core.records import StepOrigin
-from cas.core.sets import Members, lift, span, union
+from cas.core.sets import Members, address, lift, span, union
 from cas.core.vocabulary import Signal
 from cas.parallel.pool import Jobs, mapper_for
+from cas.recipes.links import Addresses, Links, addresses_of, places_in
+from cas.recipes.results import new_result, step_id
+from cas.recipes.reviews import COPYRIGHT
+from cas.recipes.scores import Numbers, put_scores
 from cas.rights import rules
-from cas.rights.built_in_steps import BUILT_IN, EXTRACTORS, rules_of
-from cas.rights.gate import Decision, been_through, decide, rejected
-from cas.steps.engine.outputs import Derived, Outputs, StepResult, step_id
+from cas.rights.built_in_steps import BUILT_IN, still_through
+from cas.rights.gate import Decision, rejected
+from cas.steps.engine.outputs import Derived, Outputs, StepResult, step_object
 from cas.store.index_refresh import in_batches
 from cas.store.staging import Workspace, restage
 from cas.store.state import Verdict
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
-_NOT_INHERITED = {
-    signal
-    for name, of in BUILT_IN.items()
-    if not of.inherited
-    for signal in (vocabulary.passed(name), of.personal_signal)
-}
+_NOT_INHERITED = {of.personal_signal for of in BUILT_IN.values() if not of.inherited}
 # For each signal of levels, such as `pii`, the level that means "none found".
 _NONE_FOUND: dict[Signal, str] = dict(of.levels for of in BUILT_IN.values() if of.levels)
 
@@ -48,65 +51,71 @@ def merge_partitions(view: View) -> list[Members]:
     return [*view.values("grant").values(), view.found("license") | union(claims)]
 
 
-def commit_outputs(
-    transaction: Transaction, step: StepOrigin, outputs: Outputs, purpose: str, message: str | None, jobs: Jobs
-) -> StepResult:
-    """Replace the inputs by their outputs in the step's dataset, and commit.
+class Taken(NamedTuple):
+    """What a commit took of a pass's outputs."""
 
-    An input that was removed or replaced since the workers read it is left out, with all that was made from it.
+    result: refs.Result | None  # None if no input has an outcome
+    failed: Members
+    counts: StepResult  # without its commit
+
+
+def take_outputs(
+    transaction: Transaction, step: StepOrigin, outputs: Outputs, valid: Members, sampled: Members, jobs: Jobs
+) -> Taken:
+    """Add the new records, with what is true of them store-wide. What the step chose goes into its result.
+
+    An input that is not `valid` is left out, with all that was made from it. `sampled` are inputs that await a reading.
     """
-    name, dataset, identity = step["step"], step["dataset"], step_id(step).hex()
-    present = outputs.inputs & transaction.dataset(dataset)
-    valid = open_to_steps(transaction, decide(transaction, present, purpose=purpose))
-    valid -= been_through(transaction, name, identity)
-    segments, valid = _still_valid(transaction, outputs.segments, valid, jobs)
+    name, version = step["step"], step_object(step["step"], step["version"], step["parameters"])
+    identity = step_id(version).hex()
+    segments, valid = _still_valid(transaction, outputs.segments, outputs.inputs & valid, jobs)
     unchanged, failed = outputs.unchanged & valid, outputs.failed & valid
     found: defaultdict[Signal, defaultdict[Verdict, Members]] = defaultdict(lambda: defaultdict(Members))
-    new = _add_segments(transaction, [_as_new(transaction, each) for each in segments], found)
+    chosen = defaultdict[str, defaultdict[str, Members]](lambda: defaultdict(Members))
+    new, links = _add_segments(transaction, [_as_new(transaction, each) for each in segments], found, chosen)
     for (signal, value, basis), members in outputs.findings.items():
-        decided = (
-            transaction.found(vocabulary.MadeSignal(signal), "approved", "rejected")
-            if value == "pending"
-            else Members()
-        )
-        found[signal][value, basis] |= (members & unchanged) - decided
+        if _in_result(signal):
+            chosen[signal][value] |= members & unchanged
+        else:
+            decided = transaction.found(vocabulary.MadeSignal(signal), "approved", "rejected")
+            found[signal][value, basis] |= (members & unchanged) - (decided if value == "pending" else Members())
     for signal in _NONE_FOUND:
         if rescanned := union(found[signal].values()):
             for verdict, members in transaction.verdicts(signal).items():
                 if _adds_up(signal, verdict):
                     found[signal][verdict] |= members & rescanned
-    failure = vocabulary.failed(name)
+    # Store-wide too, as a fact about the record: masking and takedowns ask whether a text went through a step.
     found[vocabulary.passed(name)] = defaultdict(Members, {(identity, "observed"): new | unchanged})
-    found[failure][identity, "observed"] |= failed - transaction.found(failure, identity)
-    if valid and (compared := rules_of(name).comparison_signal):
-        found[compared]["no", "observed"] |= outputs.unseen
-        found[compared]["yes", "observed"] |= unchanged & transaction.found(compared, "no")
     for signal, verdicts in sorted(found.items()):
         transaction.record_finding(signal, verdicts)
-    kept = (new | unchanged) - transaction.found("dropped")
-    transaction.record_finding("review:sample", {("pending", "observed"): _sample(transaction, kept, identity)})
     transaction.change_set("store", "derived", add=new)
     transaction.change_set("store", "survivors", add=outputs.survivors if new else Members())
-    transaction.change_set("dataset", dataset, add=new, remove=valid - unchanged - failed)
     rules.enforce(transaction, new)
+    result = None
+    if inputs := valid - failed:
+        transaction.put_object(step)
+        kept = (new | unchanged) - transaction.found("dropped")
+        sampled = (sampled & unchanged) | links.children_of(sampled - unchanged)
+        chosen["review:sample"]["pending"] |= _sample(transaction, kept, sampled & kept, identity)
+        result = new_result(transaction, version, inputs, new | unchanged, links, chosen)
+        if columns := dict(_scores(outputs, inputs)):
+            result["scores"] = put_scores(transaction, columns)
     dropped = {reason: count for reason, members in sorted(outputs.dropped.items()) if (count := len(members & valid))}
-    changed = len(outputs.changed & valid)
-    if not transaction.is_empty:
-        summary: refs.Pass = {
-            "step": transaction.put_object(step),
-            "input": transaction.pack(valid),
-            "output": transaction.pack(new | unchanged),
-            "in": len(valid),
-            "changed": changed,
-            "dropped": sum(dropped.values()),
-            "failed": len(failed),
-        }
-        transaction.set_ref(refs.PASS / dataset, summary)
-        transaction.commit("run", message or f"Run {name} on {len(valid):,} documents")
-    errors = dict(outputs.errors) if failed else {}
-    return StepResult(
-        name, len(valid), len(unchanged) + changed, changed, dropped, len(failed), errors, transaction.head.hex()
-    )
+    changed, errors = len(outputs.changed & valid), dict(outputs.errors) if failed else {}
+    counts = StepResult(name, len(valid), len(unchanged) + changed, changed, dropped, len(failed), errors, "")
+    return Taken(result, failed, counts)
+
+
+def _in_result(signal: str) -> bool:
+    return vocabulary.is_chosen(signal) or signal == COPYRIGHT
+
+
+def _scores(outputs: Outputs, inputs: Members) -> Iterator[tuple[str, tuple[Addresses, Numbers]]]:
+    if len(outputs.scores) > MOST_SCORES:
+        raise InputError(f"the step gave {len(outputs.scores):,} different scores: give at most {MOST_SCORES}")
+    for name, (addresses, values) in outputs.scores.items():
+        if (valid := places_in(addresses_of(inputs), np.asarray(addresses, np.uint64))[1]).any():
+            yield name, (np.asarray(addresses, np.uint64)[valid], np.asarray(values)[valid])
 
 
 def _adds_up(signal: Signal, verdict: Verdict) -> bool:
@@ -114,13 +123,13 @@ def _adds_up(signal: Signal, verdict: Verdict) -> bool:
     return signal in _NONE_FOUND and verdict[0] != _NONE_FOUND[signal]
 
 
-def _sample(view: View, members: Members, step: str) -> Members:
+def _sample(view: View, members: Members, sampled: Members, step: str) -> Members:
     """Top the pending sample up to one document in a hundred, rounded up; seeded by the step and history's length.
 
     What was approved before this step says nothing of its work, and so does not count.
     """
-    fresh = members - view.found("review:sample")
-    wanted = -(-len(members) // 100) - len(members & view.found("review:sample", "pending"))
+    fresh = members - sampled - view.found("review:sample", "approved", "rejected")
+    wanted = -(-len(members) // 100) - len(sampled)
     ranks = random.Random(f"{step} {len(view.commits)}").sample(range(len(fresh)), min(max(0, wanted), len(fresh)))
     return Members(map(fresh.to_array().__getitem__, ranks))
 
@@ -164,15 +173,20 @@ def _as_new(transaction: Transaction, derived: Derived) -> Derived:
 
 
 def _add_segments(
-    transaction: Transaction, segments: list[Derived], found: defaultdict[Signal, defaultdict[Verdict, Members]]
-) -> Members:
-    """Each new record gets its own findings, and its parents' for the other signals."""
+    transaction: Transaction,
+    segments: list[Derived],
+    found: defaultdict[Signal, defaultdict[Verdict, Members]],
+    chosen: defaultdict[str, defaultdict[str, Members]],
+) -> tuple[Members, Links]:
+    """Each new record gets its own findings, and its parents' for the other store-wide signals."""
     held = [
         (signal, verdict, members)
         for signal in transaction.signals()
         if signal not in _NOT_INHERITED
         for verdict, members in transaction.verdicts(signal).items()
+        if not vocabulary.is_chosen(signal) or signal.startswith("step:") or verdict[0] in ("approved", "rejected")
     ]
+    pairs = []
     new = Members()
     for batch in in_batches(segments, (len(each.parents) for each in segments)):
         for number, each in zip(transaction.add_segments([each.staged for each in batch]), batch, strict=True):
@@ -182,18 +196,24 @@ def _add_segments(
             new |= whole
             own: defaultdict[Signal, Members] = defaultdict(Members)
             for (signal, value, basis), positions in each.staged.findings.items():
-                found[signal][value, basis] |= lift(number, positions)
+                if _in_result(signal):
+                    chosen[signal][value] |= lift(number, positions)
+                else:
+                    found[signal][value, basis] |= lift(number, positions)
                 own[signal] |= lift(number, positions)
+            merges = [(address(number, position), at) for position, others in each.others.items() for at in others]
+            pairs.append((addresses_of(whole), np.asarray(each.parents, np.uint64)))
+            pairs += [(np.array(merges, np.uint64)[:, 0], np.array(merges, np.uint64)[:, 1])] if merges else []
             for signal, verdict, members in held:
                 # A merged document has been through a step, or been approved, only if all of it has.
                 if signal.startswith("step:") or (signal.startswith("review:") and verdict[0] == "approved"):
                     inheriting = whole - lift(number, _children(each, parents, parents - members))
-                    inheriting -= markup if signal.removeprefix("step:") in EXTRACTORS else Members()
+                    inheriting = still_through(signal, inheriting, markup)
                 else:
                     inheriting = lift(number, _children(each, parents, members))
                 if inheriting := inheriting if _adds_up(signal, verdict) else inheriting - own[signal]:
                     found[signal][verdict] |= inheriting
-    return new
+    return new, Links(pairs)
 
 
 def _children(derived: Derived, parents: Members, members: Members) -> BitMap:

@@ -1,143 +1,295 @@
-"""`run`: apply steps to the members of a dataset that pass the gate, and account for every one."""
+"""`run`: change a dataset's recipe, and bring the dataset to what that recipe gives."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from cas.core.errors import DamagedError, RemoteError, ReplacedError
+from cas.core import refs, vocabulary
+from cas.core.errors import DamagedError, InputError
 from cas.core.records import StepOrigin
 from cas.core.sets import Members
-from cas.parallel.isolation import Lost, Watch, supervise
 from cas.parallel.pool import Jobs, Progress
+from cas.recipes import datasets
+from cas.recipes.describing import differences
+from cas.recipes.flow import Claim, Flow, Outcome, funnel
+from cas.recipes.results import put_result, results_of
+from cas.recipes.stages import Stage
 from cas.rights.advice import next_step
-from cas.rights.gate import been_through, decide, personal
+from cas.rights.gate import decide
 from cas.rights.rules import erased_texts
-from cas.rights.settings import DEFAULT_PURPOSE
-from cas.rights.stand_ins import active_members, membership
-from cas.steps.engine.base import Step, SurveyingStep
+from cas.rights.settings import DEFAULT_PURPOSE, is_commercial
+from cas.rights.stand_ins import active_members
+from cas.steps.engine.applying import apply_step
+from cas.steps.engine.base import Step
 from cas.steps.engine.functions import StepLike, load_step
-from cas.steps.engine.outputs import ComparingStep, Outputs, OutputWriter, StepResult, step_id, step_object
-from cas.steps.engine.passes import commit_outputs, open_to_steps
-from cas.steps.engine.tasks import Pass, Task, describe, normalize_outcome
+from cas.steps.engine.outputs import Outputs, StepResult, origin_of
+from cas.steps.engine.passes import open_to_steps, take_outputs
+from cas.steps.engine.planning import Planned, Request, cannot_replay, plan
+from cas.steps.engine.replaying import NotReplayableError, replayed, stage_for
+from cas.steps.engine.tasks import Pass
+from cas.steps.engine.work import Work, work_for
 from cas.store.staging import Workspace
 from cas.store.store import Store
+from cas.store.transaction import Transaction
 from cas.store.view import View
 
 
 @dataclass
 class Ran:
-    steps: list[StepResult]
+    steps: list[StepResult]  # those that were named, and then any other that had work to do
     next: str | None
     ok: bool = True  # false if a step failed on every document that it was ever given
+    commit: str | None = None  # the last that changed the dataset
+    changes: list[str] = field(default_factory=list)  # to the steps that the recipe had
+    notices: list[str] = field(default_factory=list)
+
+
+class _OutdatedError(Exception):
+    """The store has changed in a way that the plan did not know. Stored results make the next attempt short."""
 
 
 def run(
     store: Store,
-    steps: StepLike | Sequence[StepLike],
+    steps: StepLike | Sequence[StepLike] = (),
     *,
     parameters: Mapping[str, Mapping[str, Any]] | None = None,
+    where: str | None = None,
+    without: str | Sequence[str] = (),
+    again: bool = False,
     dataset: str = "main",
     purpose: str = DEFAULT_PURPOSE,
     message: str | None = None,
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> Ran:
-    """Run steps in order, one commit each. `parameters` gives keyword arguments for the steps named by strings."""
-    chosen = steps if isinstance(steps, Sequence) and not isinstance(steps, str) else [steps]
-    loaded = [load_step(each, (parameters or {}).get(each) if isinstance(each, str) else None) for each in chosen]
-    waiting = [(step, step_object(step.name, step.version, step.parameters, dataset)) for step in loaded]
-    _promote_stand_ins(store, dataset, purpose)
-    results: list[StepResult] = []
-    while len(results) < len(waiting):
-        step, described = waiting[len(results)]
-        view, outputs, done = store.writable_view(), Outputs(), 0
-        with store.staging() as folder:
-            workspace = Workspace(store.folder.for_workers(folder), view.secret, erased_texts(view))
-            work = _plan(view, step, described, workspace, purpose, jobs)
-            try:
-                for part in _outputs(step, work):
-                    outputs.update(part)
-                    done += len(part.inputs)
-                    if progress:
-                        progress(done, len(work.fresh))
-            except DamagedError:
-                if store.view().erased == view.erased:
-                    raise
-                continue  # records were erased while the workers read them, so do the pass again
-            outputs.segments.sort(key=lambda each: each.parents[0])  # so the order does not depend on timing
-            with store.transaction() as transaction:
-                results.append(commit_outputs(transaction, described, outputs, purpose, message, jobs))
-    view = store.view()
+    """Put steps in the dataset's recipe, and take every document through the whole of it.
+
+    A step that the recipe has with another version, parameters or `where` is redone, and the later steps are replayed;
+    with `again` it is applied on top instead. `parameters` gives keyword arguments for the steps named by strings.
+    """
+    named = []
+    for given in steps if isinstance(steps, Sequence) and not isinstance(steps, str) else [steps]:
+        keywords = (parameters or {}).get(given, {}) if isinstance(given, str) else {}
+        step = load_step(given, keywords)
+        named.append(Planned(stage_for(step, where, given, keywords), step))
+    if not named and (where is not None or again or parameters):
+        raise InputError("--where, --set and --again are about the steps that you name: name one")
+    request = Request(named, [without] if isinstance(without, str) else list(without), again, {})
+    runner = _Runner(store, request, dataset, purpose, message, jobs, progress)
+    while not runner.attempt():
+        pass
+    results = [runner.results.pop(id(each.step)) for each in named if id(each.step) in runner.results]
+    results += runner.results.values()
+    view = store.view().within(dataset)
     admitted = decide(view, active_members(view, dataset, purpose), purpose=purpose).admitted
-    broken = (
-        each.failed and not been_through(view, step.name, step_id(described).hex())
-        for each, (step, described) in zip(results, waiting, strict=True)
-    )
-    return Ran(results, next_step(view, admitted, purpose, dataset), ok=not any(broken))
+    return replace(runner.ran, steps=results, next=next_step(view, admitted, purpose, dataset))
 
 
-def _promote_stand_ins(store: Store, dataset: str, purpose: str) -> None:
-    if not membership(store.writable_view(), dataset, purpose).is_stored:
-        with store.transaction() as transaction:
-            now = membership(transaction, dataset, purpose)
-            now.promote(transaction, dataset)
-            if not transaction.is_empty:
-                returning = len(now.stand_ins) + len(now.unmerged.returned)
-                transaction.commit("run", f"Let {returning:,} documents take the place of lost survivors and merges")
+@dataclass
+class _Runner:
+    store: Store
+    request: Request
+    dataset: str
+    purpose: str
+    message: str | None
+    jobs: Jobs
+    progress: Progress | None
+    ran: Ran = field(default_factory=lambda: Ran([], None))
+    results: dict[object, StepResult] = field(default_factory=dict)  # one for each named step, and each other stage
+    # Of the present attempt:
+    _state: bytes | None = None  # where the dataset was last seen
+    _changes: list[str] = field(default_factory=list)  # these two await the dataset's next move
+    _unmoved: list[tuple[object, StepResult]] = field(default_factory=list)
 
-
-def _plan(view: View, step: Step, described: StepOrigin, workspace: Workspace, purpose: str, jobs: Jobs) -> Pass:
-    decision = decide(view, active_members(view, described["dataset"], purpose), purpose=purpose)
-    usable = open_to_steps(view, decision) & view.found("format", *step.reads)
-    settled = usable & been_through(view, step.name, step_id(described).hex())
-    return Pass(view, described, usable - settled, settled, personal(view), decision.licensed, workspace, jobs)
-
-
-def _outputs(step: Step, work: Pass) -> Iterator[Outputs]:
-    if not work.fresh:
-        return
-    work.view.folder.require_bodies()
-    if isinstance(step, ComparingStep):
-        yield from step.over(work)
-        return
-    if isinstance(step, SurveyingStep):
-        counts = Counter[bytes]()
-        for counted in supervise(partial(_survey, step), work.tasks(work.fresh & work.personal), step, work.jobs):
-            counts.update(() if isinstance(counted, Lost) else counted)
-        step.counts = counts
-    apply = partial(_apply, work.workspace, step, work.step)
-    for done in supervise(apply, work.tasks(work.fresh), step, work.jobs):
-        yield Outputs.lost([done.at], step.seconds) if isinstance(done, Lost) else done
-
-
-def _survey(step: SurveyingStep, task: Task, some: Members, watch: Watch) -> Counter[bytes]:
-    counts = Counter[bytes]()
-    for at, entry, segment in task.entries(some):
-        watch.begin(at)
+    def attempt(self) -> bool:
+        view = self.store.writable_view()
+        view.dataset(self.dataset)
+        is_commercial(view, self.purpose)
+        old = datasets.recipe_of(view, self.dataset)
+        if not (old or self.request.named or self.request.without):
+            raise InputError(f"the dataset {self.dataset} has no recipe yet: name steps, as in `prov run extract pii`")
+        recipe = plan(old, self.request)
         try:
-            counts.update(step.survey(task.document(at, entry, segment)))
-        except (ReplacedError, RemoteError):
-            raise
-        except Exception:  # the step itself then fails on it, and it is counted there
-            continue
-    return counts
+            if datasets.is_format_1(view, self.dataset):
+                with self.store.transaction() as transaction:
+                    datasets.move(transaction, self.dataset, datasets.flow_of(transaction, self.dataset))
+                    if not transaction.is_empty:
+                        transaction.commit("recipe", f"Record the recipe of {self.dataset}, from its history")
+                return False
+            self._follow(view, old, recipe)
+        except _OutdatedError:
+            return False
+        return True
 
+    def _follow(self, view: View, old: list[Stage], recipe: list[Planned]) -> None:
+        """The dataset moves once its old stages are through, and again after each stage that is appended."""
+        self._state, self._unmoved = view.ref_id(refs.DATASET / self.dataset), []
+        kept = [each.stage for each in recipe if not each.appended]
+        self._changes = differences(old, kept)
+        self.ran.notices = []
+        flow = Flow.start(view, datasets.intake_of(view, self.dataset), self.purpose)
+        if old and not kept:
+            with self.store.transaction() as transaction:
+                flow = self._commit(transaction, self._at(transaction, flow), True, None)
+        for at, planned in enumerate(recipe):
+            flow = self._at(self.store.view(), flow)
+            flow = self._through(flow, planned, kept[at + 1 :], moves=at >= len(kept) - 1)
 
-def _apply(workspace: Workspace, step: Step, described: StepOrigin, task: Task, some: Members, watch: Watch) -> Outputs:
-    with OutputWriter(workspace, described) as writer:
-        for at, entry, segment in task.entries(some):
-            watch.begin(at)
-            try:
-                document = task.document(at, entry, segment)
-                body = document.body  # the step may assign to it
-                outcome = normalize_outcome(step(document), body)
-            except (DamagedError, RemoteError):
+    def _at(self, view: View, flow: Flow) -> Flow:
+        """The same flow at a later head."""
+        if self._is_outdated(view, flow):
+            raise _OutdatedError
+        return replace(flow, view=view, erased=view.erased)
+
+    def _is_outdated(self, view: View, flow: Flow) -> bool:
+        return (
+            view.ref_id(refs.DATASET / self.dataset) != self._state
+            or _is_renumbered(view, flow)
+            or not flow.intake <= view.members("intake", self.dataset)
+            or view.found("merged").intersect(view.erased - flow.erased)
+        )
+
+    def _step_for(self, planned: Planned, work: Work) -> Step | None:
+        """None if there is nothing to give it, or if its documents have to go past it for now."""
+        stage, fresh = work.outcome.stage, work.fresh
+        for result in stage.results:
+            fresh = fresh - result.marked("passed_over")
+        if planned.step or not fresh:
+            return planned.step if fresh else None
+        try:
+            step, today = replayed(stage)
+        except NotReplayableError as why:
+            if not (self.request.named or self.request.without):
+                raise cannot_replay(stage, why, f"{len(fresh):,} documents are new to the recipe") from None
+            fate = "are withheld until they have" if stage.holds_back else "went past it"
+            self.ran.notices.append(f"{len(fresh):,} documents have not been through {stage.name}, and {fate}: {why}")
+            return None
+        if today.id != stage.id:
+            self.request = self.request._replace(upgrades={**self.request.upgrades, stage.id: today})
+            raise _OutdatedError
+        return step
+
+    def _through(self, flow: Flow, planned: Planned, later: list[Stage], *, moves: bool) -> Flow:
+        retry = bool(planned.step) or not (self.request.named or self.request.without)
+        work = work_for(flow, planned.stage, later, retry=retry, jobs=self.jobs)
+        failures = flow.scoped.found(vocabulary.failed(planned.stage.name), planned.stage.id.hex())
+        if planned.optional and (work.fresh | work.outcome.inputs) <= failures:
+            self.results.setdefault(id(planned.step), _reused(flow.view, planned.stage, work, flow.view.head.hex()))
+            return flow
+        counts, stage = _reused(flow.view, planned.stage, work), work.outcome.stage
+        step = self._step_for(planned, work)
+        if not (step or moves):
+            return self._reported(planned, flow.then(stage, later), counts)
+        with self.store.staging() as folder:
+            origin = _origin(flow.view, stage, work)
+            outputs = step and self._apply(step, flow, work, origin, folder)
+            with self.store.transaction() as transaction:
+                outdated = self._is_outdated(transaction, flow)
+                if outputs and not _is_renumbered(transaction, flow) and (stage.kind == "map" or not outdated):
+                    stage, taken = self._take(transaction, flow, work, origin, outputs)
+                    counts = _added(counts, taken)
+                if outdated:
+                    self._commit(transaction, flow, False, counts)
+                    raise _OutdatedError
+                flow = replace(flow, view=transaction, erased=transaction.erased).then(stage, later)
+                return self._commit(transaction, self._reported(planned, flow, counts), moves, counts)
+
+    def _apply(self, step: Step, flow: Flow, work: Work, origin: StepOrigin, folder: Path) -> Outputs:
+        view = flow.view
+        workspace = Workspace(self.store.folder.for_workers(folder), view.secret, erased_texts(view))
+        sets = work.fresh, work.settled, flow.in_order, work.personal, work.licensed
+        try:
+            return apply_step(step, Pass(view, origin, *sets, workspace, self.jobs), self.progress)
+        except DamagedError:
+            if self.store.view().erased == view.erased:
                 raise
-            except (Exception, SystemExit) as error:
-                writer.outputs.fail(at, describe(error))
-            else:
-                writer.take([(at, entry)], outcome, body)
-        watch.stop()  # writing the segment does not count towards a document's time limit
-    return writer.outputs
+            raise _OutdatedError from None  # records were erased while the workers read them
+
+    def _take(
+        self, transaction: Transaction, flow: Flow, work: Work, origin: StepOrigin, outputs: Outputs
+    ) -> tuple[Stage, StepResult]:
+        stage, known = work.outcome.stage, {each.id for each in results_of(flow.view, work.outcome.stage.id)}
+        scoped = replace(flow, view=transaction).scoped
+        valid = open_to_steps(scoped, decide(scoped, outputs.inputs, purpose=self.purpose))
+        for rival in results_of(transaction, stage.id) if stage.kind == "map" else ():
+            if rival.id not in known and rival.input.intersect(valid):  # another run has done the same meanwhile
+                stage, valid = stage.using(rival), valid - rival.input
+        sampled = scoped.found("review:sample", "pending")
+        result, failed, counts = take_outputs(transaction, origin, outputs, valid, sampled, self.jobs)
+        if result:
+            if work.context is not None:
+                result["context"] = transaction.pack(work.context & valid)
+            if stage.kind != "map" and stage.results:
+                result |= {"incremental": True, "unseen": transaction.pack(work.unseen)}
+            stage = stage.using(put_result(transaction, result))
+        return replace(stage, failed=(stage.failed - work.fresh) | failed), counts
+
+    def _reported(self, planned: Planned, flow: Flow, counts: StepResult) -> Flow:
+        self.ran.ok &= bool(flow.outcomes[-1].inputs or not counts.failed)
+        if counts.in_ or planned.step:
+            counts = replace(counts, position=len(flow.outcomes))
+            self._unmoved.append((id(planned.step) if planned.step else planned.stage.key, counts))
+        return flow
+
+    def _commit(self, transaction: Transaction, flow: Flow, moves: bool, counts: StepResult | None) -> Flow:
+        said = (
+            [f"Run {counts.name} on {counts.in_:,} documents"] if counts and (counts.in_ or not self._changes) else []
+        )
+        if moves:
+            datasets.move(transaction, self.dataset, flow)
+            said = [*self._changes, *said]
+            self._state = transaction.ref_id(refs.DATASET / self.dataset)
+            stored = datasets.recipe_of(transaction, self.dataset) if self._state else []
+            outcomes = zip(flow.outcomes, stored, strict=True)
+            noted = (each._replace(stage=replace(each.stage, note_id=of.note_id)) for each, of in outcomes)
+            flow = replace(flow, outcomes=tuple(noted))
+        if not transaction.is_empty:
+            transaction.commit("run", self.message or "; ".join(said), dataset=self.dataset)
+            self.ran.commit = transaction.head.hex() if moves else self.ran.commit
+        if moves:
+            for key, each in self._unmoved:
+                if each.in_ or key not in self.results:
+                    each = replace(each, commit=transaction.head.hex())
+                    self.results[key] = _added(self.results[key], each) if key in self.results else each
+            self.ran.changes += self._changes
+            self._unmoved, self._changes = [], []
+        return flow
+
+
+def _is_renumbered(view: View, flow: Flow) -> bool:
+    """A join gives records other addresses."""
+    return view.roots[: len(flow.view.roots)] != flow.view.roots
+
+
+def _origin(view: View, stage: Stage, work: Work) -> StepOrigin:
+    earlier, inputs = results_of(view, stage.id), work.fresh | work.settled if stage.kind == "merge" else work.fresh
+    return origin_of(stage.step, len(earlier) * any(each.input.intersect(inputs) for each in earlier))
+
+
+def _reused(view: View, planned: Stage, work: Work, commit: str = "") -> StepResult:
+    """Counts the documents that are new to the stage, and whose result the store had."""
+    had = {each.id for each in planned.results}
+    claims = [
+        Claim(result, inputs - stale, outputs - stale - result.links.children_of(stale) if stale else outputs)
+        for result, inputs, outputs in work.outcome.claims
+        if result.id not in had
+        for stale in [inputs & work.fresh]
+    ]
+    nothing = Members()
+    of = funnel(view, Outcome(planned, claims, nothing, nothing, nothing, nothing, nothing))
+    return StepResult(planned.name, of["in"], of["kept"], of["changed"], of["dropped"], 0, {}, commit, of["in"])
+
+
+def _added(first: StepResult, second: StepResult) -> StepResult:
+    return replace(
+        second,
+        in_=first.in_ + second.in_,
+        kept=first.kept + second.kept,
+        changed=first.changed + second.changed,
+        dropped=dict(sorted((Counter(first.dropped) + Counter(second.dropped)).items())),
+        failed=first.failed + second.failed,
+        errors=first.errors | second.errors,
+        reused=first.reused + second.reused,
+    )

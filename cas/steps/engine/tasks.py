@@ -1,10 +1,10 @@
 """A worker's side of a step: the documents that it is handed, and their outcomes."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import orjson
 from pyroaring import BitMap
@@ -18,6 +18,9 @@ from cas.steps.engine.base import Document, Drop, Keep
 from cas.store.segment import MAX_BLOCK, Entry, Segment, SegmentFile
 from cas.store.staging import Workspace
 from cas.store.view import Part, View, members_of, read_parts
+
+if TYPE_CHECKING:
+    from cas.recipes.links import Addresses
 
 LARGEST_INPUT = MAX_BLOCK // 4  # a step holds a document whole
 _CHARSET = re.compile(r"charset\s*=\s*[\"']?([\w.:-]+)", re.I)
@@ -65,6 +68,7 @@ class Pass(NamedTuple):
     step: StepOrigin
     fresh: Members  # its inputs
     settled: Members  # those that went through it in an earlier pass
+    in_order: Callable[[Members], "Addresses"]  # sorts members as their documents were added
     personal: Members
     licensed: Members
     workspace: Workspace

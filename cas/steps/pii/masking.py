@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from cas.core.ids import ObjectId
-from cas.core.records import StepOrigin
+from cas.core.records import StepVersion
 from cas.core.sets import Members, union
 from cas.core.url_masking import masked_url
 from cas.core.vocabulary import passed
@@ -161,8 +161,8 @@ def mask_value(value: Any) -> Any:
 
 def outdated(view: View) -> Members:
     """The records that another version of the step masked. `catch_up` masks them again on delivery."""
-    passes = view.values(passed("pii")).items()
-    return union(of for step, of in passes if view.object(ObjectId[StepOrigin].fromhex(step))["version"] != VERSION)
+    passes = view.within().values(passed("pii")).items()
+    return union(of for step, of in passes if view.object(ObjectId[StepVersion].fromhex(step))["version"] != VERSION)
 
 
 _UNLABELLED = re.compile(r'"(?i:values?)"|\[\["').search

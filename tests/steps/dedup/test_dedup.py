@@ -28,7 +28,8 @@ def test_copies_across_sources_and_runs_name_one_survivor(copies):
     assert cas.run(copies, ["dedup", "pii"]).steps[0].dropped == {"duplicate": 2}
     add(copies, "d", TEXT)
     add(copies, "e", prose("other"))
-    (later,) = cas.run(copies, "dedup").steps
+    later, replayed = cas.run(copies, "dedup").steps
+    assert (replayed.name, replayed.in_) == ("pii", 1)
     assert (later.in_, later.dropped) == (2, {"duplicate": 1}) and eligible(copies) == ["a", "e"]
     survivor = next(each for each in cas.ls(copies) if each.source == "a")
     assert [copy["source"] for copy in cas.show(copies, survivor.id).details["stands_for"]] == ["b", "c", "d"]
@@ -117,7 +118,7 @@ def test_a_stand_in_gives_way_when_its_survivor_is_restored(copies, step):
         assert cas.run(copies, step).steps[0].in_ == 1 - turn and eligible(copies) == ["b"]
         cas.restore(copies, rule)
         assert eligible(copies) == ["a"] and cas.status(copies).withheld == {"duplicate": 2}
-    assert [each.in_ for each in cas.run(copies, [lambda _: True, "dedup", "pii"]).steps] == [1, 0, 1]
+    assert [each.in_ for each in cas.run(copies, ["dedup", "pii"]).steps][:2] == [0, 1]
     cas.snapshot(copies, "v1")
     assert cas.export(copies, "v1", "out").documents == 1 and cas.verify(copies).ok
 
@@ -146,7 +147,7 @@ def copy_of_a_stand_in(copies):
     cas.run(copies, "dedup")
     rule = cas.remove(copies, "source", "a", reason="in dispute").rule
     add(copies, "d", TEXT)
-    cas.run(copies, ["pii", "dedup"])
+    cas.run(copies, ["dedup", "pii"])
     cas.restore(copies, rule)
     return copies
 
@@ -177,7 +178,7 @@ def test_a_document_that_was_withheld_during_a_run_is_compared_in_the_next(store
     add(store, "c", prose("other"))
     cas.run(store, "dedup")
     cas.restore(store, rule)
-    assert cas.run(store, ["pii", "dedup"]).steps[1].dropped == {"duplicate": 1}
+    assert cas.run(store, ["dedup", "pii"]).steps[0].dropped == {"duplicate": 1}
     assert eligible(store) == ["b", "c"] and cas.run(store, "dedup").steps[0].in_ == 0
 
 
@@ -188,4 +189,7 @@ def test_a_document_that_returns_is_compared_once(store):
     add(store, "b", prose("other"))
     cas.run(store, "dedup")
     cas.restore(store, rule)
-    assert [each.in_ for each in cas.run(store, ["dedup", "dedup"]).steps] == [1, 0] and eligible(store) == ["a", "b"]
+    assert [each.in_ for each in cas.run(store, "dedup").steps + cas.run(store).steps] == [1] and eligible(store) == [
+        "a",
+        "b",
+    ]

@@ -135,7 +135,8 @@ def test_a_race_between_steps_leaves_one_line_for_each_document(filled):
         return None if number(document) % 2 else "even"
 
     rival = meanwhile(lambda: cas.run(filled, evens, jobs=1))
-    assert one(filled, shout, jobs=rival).in_ == 50
+    result = one(filled, shout, jobs=rival)
+    assert (result.in_, result.reused) == (100, 50) and bodies(filled).count("EVEN") == 50
     assert len({each.url for each in cas.ls(filled)}) == cas.status(filled).documents == 100
 
 

@@ -1,0 +1,74 @@
+"""Hands documents to a step in workers, and gathers what it answers."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from cas.core.errors import DamagedError, RemoteError, ReplacedError
+from cas.core.records import StepOrigin
+from cas.core.sets import Members
+from cas.parallel.isolation import Lost, Watch, supervise
+from cas.parallel.pool import Progress
+from cas.steps.engine.base import Step, SurveyingStep
+from cas.steps.engine.outputs import ComparingStep, Outputs, OutputWriter
+from cas.steps.engine.tasks import Pass, Task, describe, normalize_outcome
+from cas.store.staging import Workspace
+
+
+def apply_step(step: Step, work: Pass, progress: Progress | None) -> Outputs:
+    outputs, done = Outputs(), 0
+    for part in _outputs(step, work):
+        outputs.update(part)
+        done += len(part.inputs & work.fresh)
+        if progress:
+            progress(done, len(work.fresh))
+    outputs.segments.sort(key=lambda each: each.parents[0])  # so the order does not depend on timing
+    return outputs
+
+
+def _outputs(step: Step, work: Pass) -> Iterator[Outputs]:
+    if not work.fresh:
+        return
+    work.view.folder.require_bodies()
+    if isinstance(step, ComparingStep):
+        yield from step.over(work)
+        return
+    if isinstance(step, SurveyingStep):
+        counts = Counter[bytes]()
+        for counted in supervise(partial(_survey, step), work.tasks(work.fresh & work.personal), step, work.jobs):
+            counts.update(() if isinstance(counted, Lost) else counted)
+        step.counts = counts
+    apply = partial(_apply, work.workspace, step, work.step)
+    for done in supervise(apply, work.tasks(work.fresh), step, work.jobs):
+        yield Outputs.lost([done.at], step.seconds) if isinstance(done, Lost) else done
+
+
+def _survey(step: SurveyingStep, task: Task, some: Members, watch: Watch) -> Counter[bytes]:
+    counts = Counter[bytes]()
+    for at, entry, segment in task.entries(some):
+        watch.begin(at)
+        try:
+            counts.update(step.survey(task.document(at, entry, segment)))
+        except (ReplacedError, RemoteError):
+            raise
+        except Exception:  # the step itself then fails on it, and it is counted there
+            continue
+    return counts
+
+
+def _apply(workspace: Workspace, step: Step, described: StepOrigin, task: Task, some: Members, watch: Watch) -> Outputs:
+    with OutputWriter(workspace, described) as writer:
+        for at, entry, segment in task.entries(some):
+            watch.begin(at)
+            try:
+                document = task.document(at, entry, segment)
+                body = document.body  # the step may assign to it
+                outcome = normalize_outcome(step(document), body)
+            except (DamagedError, RemoteError):
+                raise
+            except (Exception, SystemExit) as error:
+                writer.outputs.fail(at, describe(error))
+            else:
+                writer.take([(at, entry)], outcome, body)
+        watch.stop()  # writing the segment does not count towards a document's time limit
+    return writer.outputs

@@ -1,0 +1,137 @@
+"""How the steps that a user names change a recipe."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from cas.core.errors import InputError, RefusedError
+from cas.recipes.stages import Stage
+from cas.rights.built_in_steps import BUILT_IN
+from cas.steps.engine.base import Step
+from cas.steps.engine.replaying import NotReplayableError, replayed
+
+
+class Planned(NamedTuple):
+    stage: Stage
+    step: Step | None = None  # None if the user did not name it
+    appended: bool = False  # it follows all that the recipe had
+    optional: bool = False  # it is left out if it has nothing to do
+
+
+class Request(NamedTuple):
+    named: Sequence[Planned]
+    without: Collection[str]
+    again: bool
+    upgrades: Mapping[bytes, Stage]  # for stages whose code has a newer version, by their step's id
+
+
+def cannot_replay(stage: Stage, why: NotReplayableError, situation: str) -> RefusedError:
+    remedy = "import its results again" if stage.kind == "import" else "name it in this run too"
+    return RefusedError(
+        f"{situation}, and the step {stage.name} cannot be replayed: {why}. The dataset is as it was. Take the step out"
+        f" with `--without {stage.name}`, {remedy}, or apply your steps on top of it with --again"
+    )
+
+
+class _Planner:
+    def __init__(self, old: Sequence[Stage], request: Request) -> None:
+        self.old, self.request = list(old), request
+        names = [name for stage in old for name in (stage.name, stage.note.get("load"))]
+        for name in request.without:
+            if name not in names:
+                have = ", ".join(dict.fromkeys(stage.name for stage in old)) or "none"
+                raise InputError(f"--without {name}: the recipe has no such step. Its steps are: {have}")
+        self.kept = [each for each in old if {each.name, each.note.get("load")}.isdisjoint(request.without)]
+        self.slots: dict[int, int] = {}  # for each named step that the recipe has, its place among the kept
+        for number in () if request.again else reversed(range(len(request.named))):
+            if (slot := self._match(request.named[number].stage)) is not None:
+                self.slots[number] = slot
+
+    def _match(self, named: Stage) -> int | None:
+        """The last stage that does the same, or else has the same name and selection, or else the same name."""
+        places = [
+            at
+            for at, stage in enumerate(self.kept)
+            if stage.name == named.name and at not in self.slots.values()
+            if stage.id == named.id or not (named.name.endswith("<lambda>") or stage.kind == "import")
+        ]
+        rank = {at: (self.kept[at].key == named.key, self.kept[at].where == named.where, at) for at in places}
+        return max(places, key=rank.__getitem__, default=None)
+
+    @cached_property
+    def floor(self) -> int:
+        """The stages before this place cannot change, since the last of them cannot be replayed."""
+        for at in reversed(range(len(self.kept))):
+            if at not in self.slots.values() and self._obstacle(self.kept[at]):
+                return at + 1
+        return 0
+
+    def _obstacle(self, stage: Stage) -> NotReplayableError | None:
+        try:
+            replayed(stage)
+        except NotReplayableError as why:
+            return why
+        return None
+
+    def _in_place_of(self, at: int, new: Stage) -> Stage:
+        stage = self.kept[at]
+        if new.key == stage.key:  # a step that format 1 could not tell from an import is a step after all
+            same = new.note == stage.note
+            return replace(
+                stage, kind=new.kind, reads=new.reads, note=new.note, note_id=stage.note_id if same else None
+            )
+        # A newer prov must not strand a recipe with an import: the old results stay, and new documents get today's.
+        upgraded = stage.name in BUILT_IN and new.step["version"] != stage.step["version"]
+        if upgraded and at < self.floor and not self._obstacle(stage) and replayed(stage)[1].key == new.key:
+            self.old = [replace(each, step=new.step) if each is stage else each for each in self.old]
+            return replace(stage, step=new.step)
+        return new
+
+    def edited(self) -> list[Planned]:
+        named, slots, kept = self.request.named, self.slots, self.kept
+        recipe = [
+            Planned(self._in_place_of(at, new) if (new := self.request.upgrades.get(stage.id)) else stage)
+            for at, stage in enumerate(kept)
+        ]
+        for number, at in slots.items():
+            recipe[at] = named[number]._replace(stage=self._in_place_of(at, named[number].stage))
+            for other, stage in enumerate(kept):  # a step that was applied twice changes in both places
+                if stage.key == kept[at].key != named[number].stage.key and other not in slots.values():
+                    recipe[other] = named[number] if other >= self.floor else recipe[other]
+        numbers = sorted(slots)
+        if [slots[each] for each in numbers] != sorted(slots.values()):  # the steps take the order that was given
+            numbers = [each for each in numbers if slots[each] >= self.floor]
+            for number, at, planned in zip(
+                numbers, sorted(slots[each] for each in numbers), [recipe[slots[each]] for each in numbers], strict=True
+            ):
+                slots[number], recipe[at] = at, planned
+        before: dict[int, list[Planned]] = {}
+        last = []
+        for number, planned in enumerate(named):
+            following = [slots[each] for each in sorted(slots) if each > number]
+            if number in slots:
+                # What a later step wrote may need this one, as a rewritten text needs `pii`.
+                if any(each.step is None for each in recipe[slots[number] :]):
+                    last.append(planned._replace(appended=True, optional=True))
+            elif following and following[0] >= self.floor:
+                before.setdefault(following[0], []).append(planned)
+            else:
+                repeats = any(each.stage.key == planned.stage.key for each in (*recipe, *last))
+                last.append(planned._replace(appended=True, optional=repeats))
+        return [each for at, planned in enumerate(recipe) for each in (*before.get(at, ()), planned)] + last
+
+    def plan(self) -> list[Planned]:
+        recipe = self.edited()
+        pairs = zip(self.old, recipe, strict=False)
+        same = next((at for at, (old, new) in enumerate(pairs) if old.key != new.stage.key), len(self.old))
+        for at, planned in enumerate(recipe[same:], same):
+            if planned.step is None and (why := self._obstacle(planned.stage)):
+                raise cannot_replay(planned.stage, why, "the change would redo the steps after it")
+            recipe[at] = planned._replace(stage=planned.stage.afresh())
+        return recipe
+
+
+def plan(old: Sequence[Stage], request: Request) -> list[Planned]:
+    """The new recipe. Each stage from the first change on starts afresh, so it must be one that can be run."""
+    return _Planner(old, request).plan()

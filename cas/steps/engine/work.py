@@ -1,0 +1,81 @@
+"""What is left for a stage to do, once it has its selection and every stored result that it can use."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cas.core.sets import Members, union
+from cas.parallel.pool import Jobs
+from cas.recipes.flow import Flow, Outcome
+from cas.recipes.results import Result, results_of
+from cas.recipes.stages import ERASED, Stage
+from cas.rights.built_in_steps import rules_of
+from cas.rights.gate import decide, personal
+from cas.steps.engine.passes import open_to_steps
+from cas.store import graph
+
+
+class Work(NamedTuple):
+    outcome: Outcome  # without running the step
+    fresh: Members  # the documents to give it
+    settled: Members  # for a step that compares, those that it has had and compares them with
+    unseen: Members  # those that it has had and that are withheld now, so that the fresh ones do not meet them
+    personal: Members
+    licensed: Members
+    context: Members | None  # `personal` or `licensed`, if the step's results depend on that
+
+
+def _selected(flow: Flow, stage: Stage, later: Sequence[Stage], jobs: Jobs) -> Stage:
+    """A removed document shows no metadata, and an import needs the inputs that it had, so those keep their answer."""
+    if stage.where is None or stage.where == ERASED:
+        return stage
+    from cas.snapshots.selection import matching  # loads DuckDB
+
+    view, readable = flow.scoped, flow.readable(stage)
+    true, false = stage.selection or (Members(), Members())
+    asked = readable - view.members("store", "removed") - flow.erased
+    asked -= true | false if any(each.kind == "import" for each in later) else Members()
+    found = matching(view, asked, stage.where, flow.purpose, jobs, f"--where of {stage.name}")
+    return replace(stage, selection=(((true - asked) & readable) | found, ((false & readable) | asked) - found))
+
+
+def _reusable(flow: Flow, outcome: Outcome, usable: Members) -> list[Result]:
+    """A comparison can be used again only for the very same documents."""
+    stage, wanted = outcome.stage, outcome.pending | outcome.failed
+    if not wanted or stage.kind == "import":
+        return []
+    own = {each.id for each in stage.results}
+    others = [each for each in results_of(flow.view, stage.id) if each.id not in own]
+    if stage.kind == "map":
+        return [each for each in others if each.input.intersect(wanted)]
+    whole = (each for each in others if not (own or each.content.get("incremental")))
+    return [each for each in whole if each.input == wanted & usable][-1:]
+
+
+def work_for(flow: Flow, stage: Stage, later: Sequence[Stage], *, retry: bool, jobs: Jobs) -> Work:
+    """With `retry`, the documents that the step failed on are given to it again."""
+    view, rules = flow.scoped, rules_of(stage.name)
+    stage = _selected(flow, stage, later, jobs)
+    decision = decide(view, flow.readable(stage), purpose=flow.purpose)
+    usable, outcome = open_to_steps(view, decision), flow.outcome(stage, later)
+    usable &= stage.selection[0] if stage.selection else usable
+    if reused := _reusable(flow, outcome, usable):
+        failed = stage.failed - union(each.input for each in reused)
+        outcome = flow.outcome(replace(stage, results=(*reused, *stage.results), failed=failed), later)
+    marks = {"personal": personal(view), "licensed": decision.licensed}
+    fresh = outcome.pending | outcome.failed if retry else outcome.pending
+    context = marks[rules.depends_on] & usable if rules.depends_on else None
+    if context is not None:
+        for result, inputs, _ in outcome.claims:
+            fresh = fresh | (inputs & (result.marked("context") ^ context))
+            # Whether a person can be singled out depends on who else is there.
+            if rules.personal_signal and result in reused and result.marked("context") != context:
+                fresh = fresh | (inputs & context)
+    fresh -= union(result.input for each in later if each.kind == "import" for result in each.results)
+    settled = unseen = Members()
+    if stage.kind == "merge":
+        settled = outcome.inputs & usable
+    elif stage.kind == "compare":
+        kept = outcome.inputs & outcome.outputs
+        settled, unseen = kept & usable, kept - usable - flow.erased - graph.survivors(view, outcome.replaced)
+    return Work(outcome, fresh & usable, settled, unseen, marks["personal"], decision.licensed, context)
