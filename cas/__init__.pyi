@@ -27,6 +27,7 @@ from cas.integrations.scheduler import sign_in as sign_in
 from cas.integrations.scheduler import work as work
 from cas.query.cat import cat as cat
 from cas.query.cat import cat_chunks as cat_chunks
+from cas.query.comparing import diff as diff
 from cas.query.describing import describe as describe
 from cas.query.find import find as find
 from cas.query.find import find_text as find_text
@@ -61,7 +62,6 @@ from cas.snapshots.branching import delete_dataset as delete_dataset
 from cas.snapshots.branching import get_dataset as get_dataset
 from cas.snapshots.branching import list_datasets as list_datasets
 from cas.snapshots.check import check as check
-from cas.snapshots.diff import diff as diff
 from cas.snapshots.freezing import snapshot as snapshot
 from cas.steps.annotate import annotate as annotate
 from cas.steps.engine.base import Document as Document

@@ -19,6 +19,7 @@ from cas.ingest.recheck import Rechecked as Rechecked
 from cas.integrations.openlineage import Emitted as Emitted
 from cas.integrations.scheduler import Worked as Worked
 from cas.query.exposure import Exposure as Exposure
+from cas.query.comparing import Difference as Difference
 from cas.query.describing import ShownCommit as ShownCommit
 from cas.query.describing import ShownSnapshot as ShownSnapshot
 from cas.query.find import Found as Found
@@ -40,7 +41,6 @@ from cas.rights.versions import Version as Version
 from cas.snapshots.branching import Dataset as Dataset
 from cas.snapshots.check import Checked as Checked
 from cas.snapshots.check import Coverage as Coverage
-from cas.snapshots.diff import Difference as Difference
 from cas.snapshots.freezing import Frozen as Frozen
 from cas.snapshots.mix import Drawn as Drawn
 from cas.steps.annotate import Annotated as Annotated

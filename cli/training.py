@@ -134,18 +134,31 @@ def _difference_lines(found: "cas.results.Difference") -> Iterator[str]:
             why = known.get(each["reason"], f"withheld from {other}: {each['reason']}")
             yield f"  {sign} {each['documents']:>9,}  {each['source']}: {why}"
     yield f"Apart from new versions: {found.gained:,} gained, {found.lost:,} lost"
+    yield from (f"Changed: {change}" for change in found.changes)
+    for cause in found.causes:
+        behind = cause["change"] or (cause["step"] and f"{cause['step']}, which has not changed") or cause["reason"]
+        yield from ("", f"{cause['documents']:,} {cause['kind']}: {behind}")
+        for sample in cause["samples"]:
+            yield f"  {common.short(sample['id'])}  {sample['url'] or ''}".rstrip()
+            lines = sample["diff"] or [sample["text"] or "[its text may not be shown]"]
+            if sample["diff"] == []:
+                lines = ["[the same text where it was compared, once identifiers are masked]"]
+            yield from (f"      {' '.join(line.split())}" for line in lines)
 
 
 @common.command()
 @click.argument("old")
 @click.argument("new")
-def diff(old: str, new: str) -> None:
-    """Explain how two snapshots differ, by source and reason.
+@click.option(
+    "--samples", default=3, show_default=True, type=click.IntRange(0), help="Documents to show for each cause."
+)
+def diff(old: str, new: str, samples: int) -> None:
+    """Explain how two snapshots differ: by source and reason, and by the change of recipe behind that.
 
     \b
     prov diff v1 v2
     """
-    emit(cas.diff(cas.Store(), old, new), _difference_lines)
+    emit(cas.diff(cas.Store(), old, new, samples=samples), _difference_lines)
 
 
 def _checked_lines(checked: "cas.results.Checked") -> Iterator[str]:

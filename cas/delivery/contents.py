@@ -35,7 +35,8 @@ class Contents(NamedTuple):
             for name, order in drafts.orders.items()
             if (rows := order.copies(members))
         }
-        counts = sorted((-len(of & members), code) for code, of in view.values("language").items())
+        found = drafts.frozen.within(view).values("language")
+        counts = sorted((-len(of & members), code) for code, of in found.items())
         languages = [
             code
             for count, code in counts

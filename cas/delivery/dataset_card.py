@@ -14,6 +14,7 @@ from cas.delivery.croissant import CROISSANT, croissant
 from cas.delivery.formats import loaded_as
 from cas.delivery.rows import Piece, masked
 from cas.delivery.shards import asks_for_credit, attribution_fields, credit_line, credits_in
+from cas.recipes.describing import settings_of
 from cas.rights.gate import been_through, personal, source_name
 from cas.snapshots.attribution import Attribution, merged_from
 from cas.steps.pii.masking import mask, mask_value
@@ -42,6 +43,12 @@ def _feature(name: str, shape: Shape) -> Object:
 def _literal(text: str) -> str:
     """Escape users' text for a Markdown table."""
     return "".join(each if each.isalnum() or each in " .,-" else f"&#{ord(each)};" for each in text)
+
+
+def _code(text: str) -> str:
+    """Users' text as a code span in a Markdown table."""
+    plain = " ".join(text.replace("`", "'").replace("\\", "\u29f5").replace("|", "\\|").split())
+    return f"`{plain}`" if plain else ""
 
 
 def _hub_license(license: str | None) -> str:
@@ -85,6 +92,16 @@ def _order(view: View, contents: Contents) -> Iterator[str]:
     yield ""
 
 
+def _recipes(view: View, contents: Contents) -> Iterator[str]:
+    for dataset, recipe in contents.frozen.recipes(view).items():
+        if recipe:
+            yield f"\nThe recipe of the dataset {_literal(dataset)}:\n"
+            yield "| Step | Version | Settings | In | Kept | Dropped |\n|---|---|---|--:|--:|--:|"
+        for step in recipe:
+            words = map(_code, (step["step"], step["version"], mask(settings_of(step))))
+            yield f"| {' | '.join(words)} | {step['in']:,} | {step['kept']:,} | {sum(step['dropped'].values()):,} |"
+
+
 def _card(view: View, contents: Contents, counts: list[tuple[Attribution, int]], credited: bool) -> Iterator[str]:
     import yaml
 
@@ -101,6 +118,7 @@ def _card(view: View, contents: Contents, counts: list[tuple[Attribution, int]],
     yield "| Source | Licence | Documents |\n|---|---|--:|"
     for (source, license), count in counts:
         yield f"| {_literal(source)} | {_literal(license or 'none stated')} | {count:,} |"
+    yield from _recipes(view, contents)
     yield "\nEach document keeps its own licence." + (f" {ATTRIBUTION} holds the credits." if credited else "")
     yield "To check these files against their signed manifest: `prov check --export FOLDER --trust FINGERPRINT`."
 
@@ -116,7 +134,9 @@ def _credited_datasets(view: View, members: Members, raw: bool) -> Iterator[str]
 def _credit_parents(view: View, piece: Piece, file: BinaryIO | None) -> Counter[Attribution]:
     """Count the parents of a piece's merged documents, and write a line for each whose licence asks for credit."""
     counts = Counter[Attribution]()
-    unmasked = Members() if piece.raw else personal(view) - been_through(view, "pii")  # `mask` would miss names
+    unmasked = (
+        Members() if piece.raw else personal(view) - been_through(view.within(), "pii")
+    )  # `mask` would miss names
 
     def credits(meta: str | None) -> Object:
         return credits_in(meta) if piece.raw else mask_value(credits_in(meta))

@@ -73,7 +73,7 @@ class Drafts:
         self.whole, self.shards = self._maker(view, members).piece(members), dict.fromkeys(spans)
 
     def _maker(self, view: View, members: Members) -> PieceMaker:
-        return PieceMaker(view, members, raw=self.whole.raw)
+        return PieceMaker(self.frozen.within(view), members, raw=self.whole.raw)
 
     def _slots(self, members: Members) -> dict[str, Members]:
         return {

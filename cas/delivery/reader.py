@@ -125,7 +125,7 @@ class _Gate:
             self.frozen = find_snapshot(view, self.frozen.name)  # a join gives its members other addresses
             admitted = self.frozen.decide(view).admitted & view.members("export", self.delivery)
             self.admitted = self.admitted if admitted == self.admitted else admitted
-            self._maker = PieceMaker(view, self.admitted, raw=self._raw)
+            self._maker = PieceMaker(self.frozen.within(view), self.admitted, raw=self._raw)
             self._head, self._decided = view.head, monotonic()
         return self.admitted
 

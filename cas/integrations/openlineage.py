@@ -54,7 +54,7 @@ def _snapshot(view: View, name: str) -> _Dataset:
 
 def _adds(view: View, commit: Commit) -> Iterator[_Job]:
     changes = view.object(commit.content["changes"])["changes"] if "changes" in commit.content else ()
-    for change in (each for each in changes if each.get("group") == "intake"):
+    for change in (each for each in changes if each.get("group") == "intake" and each["add"]):
         added = view.unpack(change["add"])
         sources = [source_name(view, source) for source, of in view.values("source").items() if of.intersect(added)]
         output = _Dataset(f"dataset/{change['name']}", commit.id.hex(), len(added))
@@ -71,6 +71,14 @@ def _jobs(view: View, commit: Commit) -> Iterator[_Job]:
             kept = content["in"] - content["dropped"] - content["failed"]
             before, after = _Dataset(f"dataset/{name}", commit.content["parent"].hex()), commit.id.hex()
             yield _Job(f"step/{view.object(content['step'])['step']}", [before], [_Dataset(before.name, after, kept)])
+        elif kind == "result" and commit.content["operation"] == "run":
+            dataset, kept = (
+                f"dataset/{view.note(commit.content.get('note')).get('dataset')}",
+                view.unpack(content["output"]),
+            )
+            kept -= view.found("dropped")
+            before, after = _Dataset(dataset, commit.content["parent"].hex()), commit.id.hex()
+            yield _Job(f"step/{view.object(content['step'])['step']}", [before], [_Dataset(dataset, after, len(kept))])
         elif kind == "snapshot":
             dataset = _Dataset(f"dataset/{content['dataset']}", content["head"].hex())
             yield _Job(ref, [dataset], [_Dataset(ref, target.hex(), content["documents"])])

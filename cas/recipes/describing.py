@@ -61,6 +61,12 @@ def recipe_rows(view: View, state: refs.Dataset | None, dataset: str, head: Comm
     ]
 
 
+def settings_of(row: RecipeStep) -> str:
+    """Its parameters and selection, as `prov run` takes them."""
+    settings = [f"{name}={_written(value)}" for name, value in row["parameters"].items()]
+    return ", ".join([*settings, *([f"where {row['where']}"] if row["where"] else [])])
+
+
 class Setting(Protocol):
     @property
     def step(self) -> StepVersion: ...

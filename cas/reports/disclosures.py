@@ -82,6 +82,7 @@ def datasheet(facts: Facts, answers: Answers) -> Body:
         "Preprocessing, cleaning and labelling": [
             *(parts.funnel(facts, snapshot) for snapshot in facts.snapshots),
             parts.steps(facts),
+            *parts.recipes(facts),
             say("Whether the raw data is kept", raw),
         ],
         "Uses": [
@@ -148,7 +149,11 @@ def ab2013(facts: Facts, answers: Answers) -> Body:
         ],
         "Personal information": [yes_no("Included", answers("personal_information")), *_personal_data(facts)],
         "Aggregate consumer information": [yes_no("Included", answers("aggregate_information"))],
-        "Cleaning, processing and other changes": [say("Purpose", answers("processing_purpose")), parts.steps(facts)],
+        "Cleaning, processing and other changes": [
+            say("Purpose", answers("processing_purpose")),
+            parts.steps(facts),
+            *parts.recipes(facts),
+        ],
         "Period of collection": [
             *parts.period("Collected", cells, answers, "collection_period"),
             yes_no("Collection is ongoing", answers("collection_ongoing")),

@@ -20,8 +20,8 @@ from cas.query.exposure import Exposure, exposure, line_of
 from cas.query.history import deliveries_to_runs, pins_of, removal, runs_using
 from cas.snapshots.sampling import BYTES_PER_TOKEN, has_tokens
 from cas.snapshots.snapshot import Snapshot, find_snapshot
-from cas.snapshots.stored_tallies import state_at, tally
-from cas.steps.pii.masking import mask
+from cas.snapshots.stored_tallies import tally
+from cas.steps.pii.masking import mask, mask_value
 from cas.store.view import View
 from cas.takedown.redaction import subject_mask
 
@@ -234,12 +234,22 @@ class Facts:
         """Each step that had passed any of the documents when their snapshot was made, with their number."""
         passed: defaultdict[str, Members] = defaultdict(Members)
         for snapshot in self.snapshots:
-            then = state_at(self.view, snapshot)
+            then = snapshot.within(self.view)
             for signal in then.signals():
                 for step, of in then.values(signal).items() if signal.startswith("step:") else ():
                     passed[step] |= of & snapshot.members & self.members
         counted = ((ObjectId[StepVersion].fromhex(step), len(of)) for step, of in passed.items() if of)
         return [{**self.view.object(step), "documents": documents} for step, documents in counted]
+
+    @cached_property
+    def recipes(self) -> list[Object]:
+        """Each snapshot's recipe, with its `snapshot` and `dataset`."""
+        return [
+            {"snapshot": snapshot.name, "dataset": dataset, "recipe": mask_value(recipe)}
+            for snapshot in self.snapshots
+            for dataset, recipe in snapshot.recipes(self.view).items()
+            if recipe
+        ]
 
     @cached_property
     def removals(self) -> list[Object]:

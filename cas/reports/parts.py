@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from cas.core.wording import count, size
+from cas.recipes.describing import settings_of
 from cas.reports.answers import Answers
 from cas.reports.facts import Cell, Cells, Facts, Share
 from cas.reports.model import Answer, Bar, Block, Chart, Field, Table, listed, say, share
@@ -168,6 +169,17 @@ def steps(facts: Facts) -> Block:
     if not rows:
         return say("Processing steps", "None is on record")
     return Table("Processing steps", ["Step", "Version", "Documents that passed it"], rows)
+
+
+def recipes(facts: Facts) -> Iterator[Block]:
+    """Each step's counts are of the whole dataset, before the snapshot's policy and selection."""
+    for each in facts.recipes:
+        rows: list[list[str | int]] = [
+            [step["step"], step["version"], settings_of(step), step["in"], step["kept"], sum(step["dropped"].values())]
+            for step in each["recipe"]
+        ]
+        title = f"The steps behind {each['snapshot']}, as run on the dataset {each['dataset']}"
+        yield Table(title, ["Step", "Version", "Settings", "In", "Kept", "Dropped"], rows)
 
 
 def funnel(facts: Facts, snapshot: Snapshot) -> Chart:

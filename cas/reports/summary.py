@@ -54,6 +54,7 @@ def summary(facts: Facts, answers: Answers) -> Body:
     sections = [
         Section("", "Composition", composition),
         Section("", "From collected to admitted", [*funnels, *_drops(facts)]),
+        Section("", "Recipe", list(parts.recipes(facts)) or [Text("No step is on record.")]),
         Section("", "Sources", [parts.sources_table(cells)]),
         Section("", "Top domains", [by_size if domains else Text("No document has a domain on record.")]),
         Section("", "Collection timeline", list(_timeline(cells))),
@@ -67,6 +68,7 @@ def summary(facts: Facts, answers: Answers) -> Body:
             | {"admitted": each.content["documents"], "withheld_today": today[each.name]}
             for each in facts.snapshots
         },
+        "recipes": facts.recipes,
         "top_domains": [{"domain": each.label, "bytes": each.bytes} for each in top],
         "exposure": facts.exposure,
         "token_ranges": ranges,

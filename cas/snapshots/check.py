@@ -100,6 +100,18 @@ def _missing_paperwork(view: View, members: Members) -> Iterator[tuple[str, list
             yield source_name(view, source), lacking
 
 
+def _relicensed(view: View, frozen: Snapshot, members: Members) -> Iterator[str]:
+    """A snapshot keeps the licences that it was made with, so one that was replaced since is stated wrongly."""
+    then, now = (Attributions(each, members).groups(members) for each in (frozen.within(view), view))
+    for old, had in then.items():
+        for new, has in now.items() if old.license else ():
+            if new.license != old.license and (number := had.intersection_cardinality(has)):
+                yield (
+                    f"it gives {number:,} documents of {old.source} the licence {old.license}, and they now have"
+                    f" {new.license or 'none'}: make a new snapshot"
+                )
+
+
 def _coverage(view: View, frozen: Snapshot, admitted: Members, expected: Mapping[Category, float]) -> list[Coverage]:
     then, now = _count(view, frozen.members), _count(view, admitted)
     return [
@@ -138,8 +150,9 @@ def check(
     view, expected = store.view(), {} if target is None else _read_target(target)
     frozen = find_snapshot(view, snapshot)
     if against is not None:
-        earlier = find_snapshot(view, against).members
-        expected = {key: count / len(earlier) for key, count in _count(view, earlier).items()}
+        earlier = find_snapshot(view, against)
+        counts = _count(earlier.within(view), earlier.members)
+        expected = {key: count / len(earlier.members) for key, count in counts.items()}
     content = frozen.content
     decision = decide(view, frozen.members, frozen.policy(view), purpose or content["purpose"])
     missing = dict(_missing_paperwork(view, frozen.members - view.erased))
@@ -150,9 +163,10 @@ def check(
         problems.append(
             f"the gate now withholds {sum(decision.withheld.values()):,} of its documents: make a new snapshot"
         )
+    problems += _relicensed(view, frozen, decision.admitted)
     for source, records in missing.items():
         problems += (f"the source {source} has no record of {record}: {_REQUIRED[record]}" for record in records)
-    coverage = _coverage(view, frozen, decision.admitted, expected)
+    coverage = _coverage(frozen.within(view), frozen, decision.admitted, expected)
     warnings = list(_warnings(coverage, tolerance))
     return Checked(
         ok=not problems and not (strict and warnings),

@@ -1,4 +1,4 @@
-"""`diff`: why each document is in one snapshot and not in another."""
+"""Counts why each document is in one snapshot and not in another."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -8,9 +8,8 @@ from typing import TypedDict
 
 from cas.core.sets import Members, union
 from cas.snapshots.attribution import Attributions
-from cas.snapshots.snapshot import Snapshot, find_snapshot
+from cas.snapshots.snapshot import Snapshot
 from cas.store import documents
-from cas.store.store import Store
 from cas.store.view import View
 
 RECLEANED = "recleaned"
@@ -23,7 +22,7 @@ class Change(TypedDict):
 
 
 @dataclass
-class Difference:
+class Counted:
     old: str
     new: str
     added: int
@@ -58,21 +57,25 @@ def _erased_before(view: View, snapshot: Snapshot) -> Members:
     return union(view.unpack(view.object(commit["erasure"])["set"]) for commit in commits if "erasure" in commit)
 
 
-def _explain(view: View, own: Snapshot, other: Snapshot) -> list[Change]:
-    missing, counts = own.members - other.members, Counter[tuple[str, str]]()
-    attributions = Attributions(view, missing)
-    for reason, members in _reasons(view, missing, other, own):
-        for each, of in attributions.groups(members).items() if members else ():
+def by_reason(view: View, own: Snapshot, other: Snapshot) -> dict[str, Members]:
+    """The members that `other` lacks."""
+    found: dict[str, Members] = {}
+    for reason, members in _reasons(view, own.members - other.members, other, own):
+        found |= {reason: members | found.get(reason, Members())} if members else {}
+    return found
+
+
+def _by_source(view: View, missing: dict[str, Members]) -> list[Change]:
+    attributions, counts = Attributions(view, union(missing.values())), Counter[tuple[str, str]]()
+    for reason, members in missing.items():
+        for each, of in attributions.groups(members).items():
             counts[each.source, reason] += len(of)
     return [{"source": source, "reason": reason, "documents": n} for (source, reason), n in sorted(counts.items())]
 
 
-def diff(store: Store, old: str, new: str) -> Difference:
-    """Compare two snapshots. Reasons are those that held when each was made."""
-    view = store.view()
-    before, after = find_snapshot(view, old), find_snapshot(view, new)
-    added, removed = _explain(view, after, before), _explain(view, before, after)
-    return Difference(
+def count(view: View, before: Snapshot, after: Snapshot, come: dict[str, Members], gone: dict[str, Members]) -> Counted:
+    added, removed = _by_source(view, come), _by_source(view, gone)
+    return Counted(
         old=before.name,
         new=after.name,
         added=len(after.members - before.members),

@@ -145,8 +145,9 @@ def _read(view: View, then: State, members: Members) -> Tally:
 def state_at(view: View, snapshot: Snapshot) -> State:
     """The findings that the snapshot's tallies were taken under."""
     if snapshot.commit == view.head:
-        return view
+        return snapshot.within(view)
     state = State()
+    state.scope = snapshot.within(view).scope if "states" in snapshot.content else None
     for commit in view.commits[: view.commits.index(snapshot.commit) + 1]:
         view.folder.fold(state, view.folder.commit(commit))
     return state

@@ -11,6 +11,7 @@ from cas.core.errors import InputError, RefusedError
 from cas.core.sets import Members
 from cas.core.times import iso
 from cas.core.urls import normal_domain
+from cas.query.comparing import diff
 from cas.query.history import delivery, removal, runs_using
 from cas.query.matching import clean_values, match_values
 from cas.query.quotations import Search, search_texts
@@ -19,7 +20,6 @@ from cas.query.status import status
 from cas.rights import rules
 from cas.rights.gate import decide, source_name
 from cas.rights.selectors import UrlRules
-from cas.snapshots.diff import diff
 from cas.snapshots.snapshot import find_snapshot, snapshots_holding
 from cas.steps.review import review_queue
 from cas.store import documents, graph
@@ -240,4 +240,4 @@ def snapshot(call: Call) -> Object:
 
 @route("GET", "/snapshots/diff", Right.LOOK, "diff.html")
 def difference(call: Call) -> Object:
-    return asdict(diff(call.store, call.text("old"), call.text("new")))
+    return asdict(diff(call.store, call.text("old"), call.text("new"), samples=0))

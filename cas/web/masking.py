@@ -8,10 +8,10 @@ from cas.core.errors import InputError
 from cas.core.sets import Members, union
 from cas.core.url_masking import masked_url
 from cas.core.urls import split_url
-from cas.query.cat import chunks_at
+from cas.query.previews import hidden_texts, start_of
 from cas.query.requests import parse_request
 from cas.query.show import Describer
-from cas.rights.gate import been_through, decide, personal
+from cas.rights.gate import been_through, personal
 from cas.steps.pii.masking import mask
 from cas.store.view import View
 from cas.takedown.redaction import subject_mask
@@ -102,26 +102,10 @@ def evidence(call: Call, at: int, found: list[Object]) -> list[Object]:
     ]
 
 
-def hidden_texts(view: View, members: Members) -> Members:
-    """The records whose text is not shown even masked: the gate has ended their use, or they may be sensitive."""
-    reasons = decide(view, members).reasons
-    ended = union(reasons.get(reason, Members()) for reason in ("removed", "expired", "pii"))
-    return ended | (members & (view.found("review:sensitive", "pending", "rejected") | view.found("dropped")))
-
-
 def searchable(view: View, members: Members) -> Members:
     """Those whose stored text is masked already, so that a match tells nothing of what was masked."""
     masked = members & been_through(view, "pii") & view.found("format", "text")
     return masked - hidden_texts(view, masked)
-
-
-def start_of(view: View, at: int, size: int) -> str:
-    body = bytearray()
-    for chunk in chunks_at(view, at):
-        body += chunk[: size - len(body)]
-        if len(body) >= size:
-            break
-    return body.decode(errors="replace")
 
 
 def preview(view: View, at: int, line: Members, described: dict[int, Object]) -> Object:
