@@ -35,6 +35,8 @@ class CommitNote(TypedDict, total=False):
     message: str
     files: list[str]
     actor: str
+    dataset: str
+    reverts: str
     conflicts: list[str]
 
 

@@ -72,13 +72,10 @@ def _jobs(view: View, commit: Commit) -> Iterator[_Job]:
             before, after = _Dataset(f"dataset/{name}", commit.content["parent"].hex()), commit.id.hex()
             yield _Job(f"step/{view.object(content['step'])['step']}", [before], [_Dataset(before.name, after, kept)])
         elif kind == "result" and commit.content["operation"] == "run":
-            dataset, kept = (
-                f"dataset/{view.note(commit.content.get('note')).get('dataset')}",
-                view.unpack(content["output"]),
-            )
-            kept -= view.found("dropped")
-            before, after = _Dataset(dataset, commit.content["parent"].hex()), commit.id.hex()
-            yield _Job(f"step/{view.object(content['step'])['step']}", [before], [_Dataset(dataset, after, len(kept))])
+            ran_on = view.note(commit.content.get("note")).get("dataset")
+            kept = len(view.unpack(content["output"]) - view.found("dropped"))
+            before, after = _Dataset(f"dataset/{ran_on}", commit.content["parent"].hex()), commit.id.hex()
+            yield _Job(f"step/{view.object(content['step'])['step']}", [before], [_Dataset(before.name, after, kept)])
         elif kind == "snapshot":
             dataset = _Dataset(f"dataset/{content['dataset']}", content["head"].hex())
             yield _Job(ref, [dataset], [_Dataset(ref, target.hex(), content["documents"])])

@@ -14,7 +14,7 @@ from cas.core.media import modality
 from cas.core.records import Origin, StepVersion
 from cas.core.sets import Members, union
 from cas.core.times import iso
-from cas.core.vocabulary import Signal
+from cas.core.vocabulary import Signal, is_chosen
 from cas.core.wording import count
 from cas.query.exposure import Exposure, exposure, line_of
 from cas.query.history import deliveries_to_runs, pins_of, removal, runs_using
@@ -195,7 +195,8 @@ class Facts:
 
     def having(self, signal: Signal, *values: str) -> Members:
         """The documents that today have one of these values of a signal; with none given, any value."""
-        held = self.view.values(signal).items()
+        views = [each.within(self.view) for each in self.snapshots] if is_chosen(signal) else [self.view]
+        held = (pair for view in views for pair in view.values(signal).items())
         return union(of & self.members for value, of in held if not values or value in values)
 
     @cached_property

@@ -4,6 +4,7 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
@@ -91,9 +92,12 @@ def _rows(file: Input) -> Iterator[_Row]:
                 raise Unreadable(f"row {number}: {row if isinstance(row, Exception) else 'it has no columns'}")
             yield {str(name).strip().lower(): value for name, value in row.items()}
 
-    for fields in ({"text": key} for key in _KEYS) if format in ("csv", "tsv") else [WHOLE_ROWS]:  # finds the header
-        if not (first := next(read(fields), {})).keys().isdisjoint(_KEYS):
-            return read(fields)
+    for key in _KEYS if format in ("csv", "tsv") else ():  # naming a column finds the header below any title
+        with suppress(Unreadable):
+            if key in next(read({"text": key}), {}):
+                return read({"text": key})
+    if not (first := next(read(WHOLE_ROWS), {})).keys().isdisjoint(_KEYS):
+        return read(WHOLE_ROWS)
     if not first:
         raise Unreadable("there are no rows")
     raise Unreadable(

@@ -14,6 +14,7 @@ from cas.core.urls import normal_domain
 from cas.query.comparing import diff
 from cas.query.history import delivery, removal, runs_using
 from cas.query.matching import clean_values, match_values
+from cas.query.previews import start_of
 from cas.query.quotations import Search, search_texts
 from cas.query.show import evidence_for, show_at
 from cas.query.status import status
@@ -196,7 +197,7 @@ def raw_document(call: Call) -> Object:
         shown = show_at(transaction, at)
         shown.details.pop("stands_for", None)  # other documents
         readable = shown.body is not None and at not in transaction.found("format", "binary")
-        text = masking.start_of(transaction, at, _RAW_BYTES) if readable else None
+        text = start_of(transaction, at, _RAW_BYTES) if readable else None
         message = f"View record {shown.id[:12]} raw"
         details: refs.AccessDetails = {"request": request} if request else {}
         details["record"] = shown.id
