@@ -18,10 +18,10 @@ from cas.ingest.losses import Loss as Loss
 from cas.ingest.recheck import Rechecked as Rechecked
 from cas.integrations.openlineage import Emitted as Emitted
 from cas.integrations.scheduler import Worked as Worked
-from cas.query.exposure import Exposure as Exposure
 from cas.query.comparing import Difference as Difference
 from cas.query.describing import ShownCommit as ShownCommit
 from cas.query.describing import ShownSnapshot as ShownSnapshot
+from cas.query.exposure import Exposure as Exposure
 from cas.query.find import Found as Found
 from cas.query.find import Hit as Hit
 from cas.query.history import Lineage as Lineage

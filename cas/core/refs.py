@@ -2,15 +2,30 @@
 
 from typing import Annotated, Any, Generic, Literal, NotRequired, Required, TypedDict, TypeVar, cast
 
-from cas.core.ids import BlobId, CommitId, NoteId, ObjectId, SegmentRoot, TrieRoot
+from cas.core.ids import BlobId, CommitId, NoteId, ObjectId, TrieRoot
 from cas.core.names import SourceKind as SourceKind
+from cas.core.recipes import Annotation as Annotation
+from cas.core.recipes import Dataset as Dataset
+from cas.core.recipes import FindingSets as FindingSets
+from cas.core.recipes import Funnel as Funnel
+from cas.core.recipes import KnownSegment as KnownSegment
+from cas.core.recipes import LinkRows as LinkRows
+from cas.core.recipes import LinksObject as LinksObject
+from cas.core.recipes import Result as Result
+from cas.core.recipes import ScoreChunk as ScoreChunk
+from cas.core.recipes import Scores as Scores
+from cas.core.recipes import Scoring as Scoring
+from cas.core.recipes import SetObject as SetObject
+from cas.core.recipes import Stage as Stage
+from cas.core.recipes import StageKind as StageKind
+from cas.core.recipes import StageNote as StageNote
+from cas.core.recipes import StoredSet as StoredSet
 from cas.core.records import Count, SourceId, SourceOrigin, StepVersion, Time
 from cas.core.schema import check
 from cas.core.times import from_iso
 
 Content = TypeVar("Content")
 
-StoredSet = Annotated[list[list[bytes]], lambda value, links: not links or links.unpack(value) is not None]
 JoinedKeys = Annotated[bytes, lambda value, _: len(value) % 8 == 0]
 GrantId = Annotated[str, lambda name, links: not links or f"grant/{name}" in links.refs]
 SnapshotName = Annotated[str, lambda name, links: not links or f"snapshot/{name}" in links.refs]
@@ -132,10 +147,6 @@ class Tombstone(TypedDict):
     matched: NotRequired[list[tuple[bytes | str, Count, Count]]]  # each value, with its documents and its near ones
 
 
-KnownSegment = Annotated[SegmentRoot, lambda root, links: not links or root in links.numbers]
-LinkRows = list[tuple[KnownSegment, KnownSegment, Annotated[bytes, lambda pairs, _: len(pairs) % 4 == 0]]]
-
-
 class PlacesNote(TypedDict, total=False):
     places: list[dict[str, Any]]
     segment: str
@@ -159,102 +170,6 @@ class ErasureLog(TypedDict):
     urls: JoinedKeys
     opt_outs: NotRequired[Annotated[bytes, lambda entries, _: len(entries) % 24 == 0]]
     links: NotRequired[ObjectId[ErasedLinks]]
-
-
-# Datasets and recipes
-
-
-class SetObject(TypedDict):
-    set: StoredSet
-
-
-class LinksObject(TypedDict):
-    links: LinkRows
-
-
-class ScoreChunk(TypedDict):
-    set: StoredSet
-    values: BlobId  # a salt, then a float for each record of the set
-
-
-class Scores(TypedDict):
-    columns: dict[str, list[ScoreChunk]]
-
-
-class Annotation(TypedDict):
-    name: str
-    scores: ObjectId[Scores]
-    reverted: NotRequired[bool]
-
-
-FindingSets = dict[str, StoredSet]  # the records that have each value of one signal
-
-
-class Result(TypedDict):
-    """What a step made of some records. Any dataset may use it."""
-
-    step: ObjectId[StepVersion]
-    input: StoredSet
-    output: StoredSet  # the inputs that it kept unchanged, and its new records
-    links: list[ObjectId[LinksObject]]
-    findings: dict[str, FindingSets]
-    scores: NotRequired[ObjectId[Scores]]
-    context: NotRequired[StoredSet]  # the inputs that were personal or licensed, if the step depends on that
-    incremental: NotRequired[bool]  # a comparison that built on earlier results
-    unseen: NotRequired[StoredSet]  # passed those, and were withheld from this one
-    passed_over: NotRequired[StoredSet]  # members that an import did not name
-
-
-class StageNote(TypedDict, total=False):
-    where: str
-    load: str
-    arguments: dict[str, Any]
-
-
-StageKind = Literal["map", "compare", "merge", "import"]
-Funnel = TypedDict(
-    "Funnel",
-    {
-        "in": Count,
-        "kept": Count,
-        "changed": Count,
-        "dropped": dict[str, Count],
-        "failed": Count,
-        "skipped": Count,
-        "waiting": Count,
-    },
-)
-
-
-class Stage(TypedDict):
-    step: ObjectId[StepVersion]
-    kind: StageKind
-    reads: list[str]
-    results: list[ObjectId[Result]]  # oldest first; the newest that has a record decides
-    failed: StoredSet
-    counts: Funnel
-    selection: NotRequired[tuple[ObjectId[SetObject], ObjectId[SetObject]]]  # where `where` was true, and false
-    note: NotRequired[NoteId[StageNote]]
-
-
-class Scoring(TypedDict):
-    maker: str
-    scores: ObjectId[Scores]
-    among: ObjectId[SetObject]
-
-
-class Dataset(TypedDict):
-    """A recipe, and what it gave for an intake."""
-
-    recipe: list[Stage]
-    purpose: str
-    intake: ObjectId[SetObject]
-    members: ObjectId[SetObject]
-    made: ObjectId[SetObject]  # every derived record on the way from the intake to the members
-    findings: dict[str, ObjectId[FindingSets]]
-    scores: list[Scoring]
-    previous: list[ObjectId[Any]]  # two after a join
-    deleted: NotRequired[bool]
 
 
 # A step's commit in format 1

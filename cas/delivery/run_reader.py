@@ -50,7 +50,8 @@ class _Source:
     def _decide(self) -> None:
         view = self._view = follow(self._folder, self._view)
         self.schedule = Schedule(view, self.plan, self._split)
-        self._raw = find_snapshot(view, view[refs.EXPORT / self.plan["exports"][0]]["snapshot"]).is_raw(view)
+        frozen = find_snapshot(view, view[refs.EXPORT / self.plan["exports"][0]]["snapshot"])
+        self._raw, self._labelled = frozen.is_raw(view), frozen.within(view)
         if not (withheld := Progress(view, self._run).withheld) <= self.withheld:
             self.withheld = self.withheld | withheld
         self._decided = monotonic()
@@ -77,7 +78,7 @@ class _Source:
     def _read(self, members: Members) -> Iterator[tuple[int, Any]]:
         view, encoder = self._view, self.encoder
         if encoder is None:
-            return zip(members, rows_of(PieceMaker(view, members, raw=self._raw).piece(members)), strict=True)
+            return zip(members, rows_of(PieceMaker(self._labelled, members, raw=self._raw).piece(members)), strict=True)
         texts = texts_of(next(view.parts(members, len(members))), Members() if self._raw else outdated(view) & members)
         return ((at, encoder.encode(text)) for at, text in texts)
 

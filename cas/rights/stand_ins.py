@@ -123,5 +123,7 @@ def _lost(view: View, records: Members, purpose: str, policy: Policy, *more: Rea
 
 def _never_replaced(view: View) -> Members:
     """What rules of format 1 removed. They have no `barred` set, so no duplicate is known to be a safe stand-in."""
-    rules = ((view[refs.RULE / name], members) for name, members in view.sets("rule"))
-    return union(members for rule, members in rules if "normalisation" not in rule and rule["kind"] not in BY_ORIGIN)
+    old = (
+        name for name, rule in view.refs_of(refs.RULE) if "normalisation" not in rule and rule["kind"] not in BY_ORIGIN
+    )
+    return union(view.members("rule", name) for name in old)

@@ -45,6 +45,7 @@ FILES = {
     '[[link]]\nfrom = "A"\nto = "B"\ndocument = "contract.txt"\ncovers_training = true\n',
     "crawlers.txt": "GPTBot\n",
     "mix.toml": f'unit = "bytes"\n[[part]]\nname = "one"\ndomain = "{DOMAIN}"\n[[part]]\nname = "rest"\nweight = 999\n',
+    "scores.csv": f"url,edu\nhttps://{DOMAIN}/one,2.5\n",
     "people.csv": "dob,zip\n1980-01-02,10115\n",
 }
 

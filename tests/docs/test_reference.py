@@ -131,7 +131,8 @@ source declare crawl --assume-allowed
 grant draft press; grant add grant.toml; grant list; grant show press; grant document press -o contract.txt
 purpose; purpose add teaching; crawlers; run extract pii; review; review --approve --kind sample; link people.csv
 import-step rows.jsonl --name mine --version 1 --field parents=from; run pii
-snapshot v1; diff v1 v1; check v1; pin v1 --run r; export v1 -o shards; check --export shards
+dataset create b --from main; dataset list; dataset show b; dataset delete b; annotate scores.csv; revert HEAD
+snapshot v1; show v1; show HEAD; diff v1 v1; check v1; pin v1 --run r; export v1 -o shards; check --export shards
 export v1 -o tokens --format megatron --tokenizer bytes.json --eos <|end|>; blame tokens/train-00000-of-00001.bin
 plan v1 --run planned --batch-size 1; blame --run planned --step 1
 query 'SELECT id FROM documents'; query 'FROM documents' -o answer.parquet
@@ -171,6 +172,7 @@ def test_json_keys_are_listed(prov, silent_site, tmp_path, monkeypatch):
     Path("grant.toml").write_text(GRANT)
     byte_tokenizer("bytes.json")
     Path("people.csv").write_text("dob,zip\n1980-03-04,94107\n")
+    Path("scores.csv").write_text("url,edu\nhttps://harbour.example/knots,2\n")
     latest, seen = {"site": silent_site}, set()
     for line in re.split(r"; |\n", TOUR.strip()):
         if line.startswith("import-step"):

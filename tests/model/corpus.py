@@ -95,6 +95,10 @@ class Brittle(cas.Step):
     def __init__(self, version):
         self.version = version
 
+    @property
+    def arguments(self):
+        return {"version": self.version}
+
     def __call__(self, document):
         if self.version == "broken" and FRAGILE in document.text.lower():
             raise ValueError("it broke")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 from collections import Counter
 from copy import deepcopy
@@ -25,6 +26,8 @@ WEIGHTS = {
     "add": 10,
     "add_again": 3,
     "run": 26,
+    "without": 3,
+    "revert": 3,
     "review": 3,
     "recheck": 1,
     "expire": 2,
@@ -111,10 +114,30 @@ class Machine:
 
     def run(self, clone, dataset):
         (name,) = self.chooser.choices(list(STEPS), (2, 2, 1, 3, 1, 1, 3, 3))
-        self.note(name)
-        cas.run(clone.store, [STEPS[name]], dataset=dataset, jobs=1)
-        clone.facts.steps.add((name, dataset))
-        self.scanned = dataset if name == "pii" else None
+        again = self.chooser.random() < 0.4
+        self.note(name, again)
+        if self.changed(cas.run, clone.store, [STEPS[name]], again=again, dataset=dataset, jobs=1):
+            clone.facts.steps.add((name, dataset))
+            self.scanned = dataset if name == "pii" else None
+
+    def changed(self, call, *arguments, **options):
+        """A merge cannot be replayed, and a later run stands in the way of a revert."""
+        try:
+            call(*arguments, **options)
+        except cas.RefusedError as refusal:
+            assert re.search("cannot be replayed|cannot be reverted, since|already", str(refusal))
+            self.note("refused")
+            return False
+        return True
+
+    def without(self, clone, dataset):
+        if recipe := cas.get_dataset(clone.store, dataset).recipe:
+            self.note(name := self.chooser.choice(recipe)["step"])
+            self.changed(cas.run, clone.store, without=name, dataset=dataset, jobs=1)
+
+    def revert(self, clone, _):
+        if runs := [each.id for each in cas.log(clone.store) if each.operation in ("run", "revert")][:2]:
+            self.changed(cas.revert, clone.store, self.chooser.choice(runs))
 
     def review(self, clone, dataset):
         for item in cas.review_queue(clone.store, "sensitive", dataset=dataset).items[:1]:
@@ -303,7 +326,7 @@ class Machine:
     def set_aside(self, clone, dataset):
         """The paragraphs in texts that a step failed on, dropped or sent to review, each for a cause that it holds."""
         causes = {"failed": ("fail", FRAGILE), "dropped": ("filter", JUNK), "review": ("pii", SENSITIVE.lower())}
-        view = clone.store.view()
+        view = clone.store.view().within(dataset)
         found = Counter(each for doc in clone.facts.rejected for each in paragraphs(doc.text))
         decision = decide(view, membership(view, dataset, "pretraining").members - view.erased, Policy(steps=()))
         first = decision.by_first_reason()

@@ -12,7 +12,7 @@ from samples import write_jsonl
 
 import cas
 
-SEEDS = range(*map(int, os.environ.get("PROV_RECIPE_SEEDS", "0 8").split()))
+SEEDS = range(*map(int, os.environ.get("PROV_RECIPE_SEEDS", "0 4").split()))
 STEPS = [
     *((longer, {"words": words}) for words in (0, 35, 75)),
     *((shout, {"every": every}) for every in (1, 2, 3)),

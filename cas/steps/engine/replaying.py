@@ -26,7 +26,7 @@ def stage_for(step: Step, where: str | None = None, given: object = None, keywor
     version, note = step_object(step.name, step.version, step.parameters), refs.StageNote()
     if where is not None:
         note["where"] = where
-    if step.name not in BUILT_IN:
+    if step.name not in BUILT_IN or type(step) is not find_step(step.name):
         load = given if isinstance(given, str) else step.name if isinstance(step, Function) else name_of(type(step))
         if load != step.name:
             note["load"] = load
