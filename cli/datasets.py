@@ -1,5 +1,6 @@
 """`prov dataset`, `prov revert` and `prov annotate`, and recipes as lines."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ def recipe_lines(recipe: Sequence["cas.results.RecipeStep"], title: str = "Recip
     yield f"{title}:" if recipe else f"{title}: no step has been run"
     for number, step in enumerate(recipe, 1):
         dropped = sum(step["dropped"].values())
-        others = "".join(f", {step[key]:,} {key}" for key in ("failed", "skipped", "waiting") if step[key])
+        others = "".join(f", {step[key]:,} {key}" for key in ("failed", "skipped", "withheld", "waiting") if step[key])
         yield (
             f"  {number}. {step['step']} {step['version']}{' (imported)' * step['imported']}: {step['in']:,} in,"
             f" {step['kept']:,} kept ({step['changed']:,} changed), {dropped:,} dropped{others}"
@@ -28,7 +29,9 @@ def recipe_lines(recipe: Sequence["cas.results.RecipeStep"], title: str = "Recip
             "dropped": drops,
             "earlier": ", ".join(step["earlier_versions"]),
         }
-        yield from (f"       {label + ':':9}{text}" for label, text in details.items() if text)
+        for label, text in details.items():
+            lines = textwrap.wrap(text or "", 94, break_long_words=False, break_on_hyphens=False)
+            yield from (f"       {'' if at else label + ':':9}{line}" for at, line in enumerate(lines))
 
 
 def dataset_lines(shown: "cas.results.Dataset") -> Iterator[str]:

@@ -67,6 +67,7 @@ Funnel = TypedDict(
         "dropped": dict[str, Count],
         "failed": Count,
         "skipped": Count,
+        "withheld": Count,
         "waiting": Count,
     },
 )

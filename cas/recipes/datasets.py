@@ -10,6 +10,7 @@ from cas.recipes import legacy, reviews
 from cas.recipes.flow import Flow, funnel
 from cas.recipes.results import packed, results_of
 from cas.recipes.stages import Stage, read_stage, stored_stage
+from cas.rights.gate import decide
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.unmerging import one_per_document
 from cas.store import graph
@@ -68,8 +69,13 @@ class Trail:
 
 def state_of(transaction: Transaction, flow: Flow) -> refs.Dataset:
     put_set, findings = transaction.put_set, flow.findings.items()
+    pending = union(outcome.pending for outcome in flow.outcomes)
+    reasons = decide(flow.scoped, pending, purpose=flow.purpose).reasons if pending else {}
+    withheld = union(of for reason, of in reasons.items() if reason != "review")
     return {
-        "recipe": [stored_stage(transaction, each.stage, funnel(transaction, each)) for each in flow.outcomes],
+        "recipe": [
+            stored_stage(transaction, each.stage, funnel(transaction, each, withheld)) for each in flow.outcomes
+        ],
         "purpose": flow.purpose,
         "intake": put_set(flow.intake),
         "members": put_set(flow.members),
@@ -131,6 +137,13 @@ def flow_of(
     recipe = recipe_to_move(transaction, dataset) if recipe is None else recipe
     intake, purpose = intake_of(transaction, dataset), purpose or purpose_of(transaction, dataset)
     return Flow.start(transaction, intake, purpose, erasing).through(recipe)
+
+
+def migrate(transaction: Transaction) -> None:
+    """Store the recipe of each dataset of format 1, which would otherwise see what steps find in any other."""
+    for dataset in transaction.datasets():
+        if is_format_1(transaction, dataset):
+            move(transaction, dataset, flow_of(transaction, dataset))
 
 
 def exchange(transaction: Transaction, dataset: str, leaving: Members, returning: Members | None = None) -> None:

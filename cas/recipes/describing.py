@@ -29,7 +29,8 @@ class RecipeStep(_Counts):
     dropped: dict[str, int]
     failed: int
     skipped: int  # of a format that it does not read, not selected, or through it already
-    waiting: int  # withheld at the time, or added by a join or beside an import
+    withheld: int  # by the gate, so that it was not given them
+    waiting: int  # eligible and not yet through it, as after a join
 
 
 def _row(step: StepVersion, where: str | None, kind: str, versions: set[str], counts: refs.Funnel) -> RecipeStep:

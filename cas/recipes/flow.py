@@ -203,8 +203,8 @@ def _remove(findings: Findings, signal: str, value: str, members: Members | None
         findings[signal][value] = findings[signal][value] - members
 
 
-def funnel(view: View, outcome: Outcome) -> refs.Funnel:
-    """in = kept + dropped + failed. The skipped and the waiting went past the stage."""
+def funnel(view: View, outcome: Outcome, withheld: Members) -> refs.Funnel:
+    """in = kept + dropped + failed. The skipped, the withheld and the waiting went past the stage."""
     inputs, outputs = outcome.inputs, outcome.outputs
     drops = {value.rpartition("/")[2]: len(of) for value, of in view.values("dropped", outputs).items() if of}
     kept = len(inputs) - sum(drops.values())
@@ -215,5 +215,6 @@ def funnel(view: View, outcome: Outcome) -> refs.Funnel:
         "dropped": drops,
         "failed": len(outcome.failed),
         "skipped": len(outcome.skipped),
-        "waiting": len(outcome.pending),
+        "withheld": len(outcome.pending & withheld),
+        "waiting": len(outcome.pending - withheld),
     }

@@ -48,6 +48,7 @@ class Passes(NamedTuple):
             "dropped": drops,
             "failed": failed,
             "skipped": 0,
+            "withheld": 0,
             "waiting": 0,
         }
         return counts
@@ -75,6 +76,8 @@ def passes_of(view: View, dataset: str, head: CommitId | None = None) -> list[Pa
         made: refs.Pass = view.object(target)
         origin, inputs = view.object(made["step"]), view.unpack(made["input"])
         step: StepVersion = {"step": origin["step"], "version": origin["version"], "parameters": origin["parameters"]}
+        retried = (inputs & view.within().found(vocabulary.failed(step["step"]))) - view.unpack(made["output"])
+        inputs -= retried if len(retried) == made["failed"] else Members()  # they failed, perhaps once more
         place = next((at for at in reversed(range(len(stages))) if stages[at].stage.step == step), None)
         if place is None or any(map(inputs.intersect, outputs[place + 1 :])):
             place = len(stages)

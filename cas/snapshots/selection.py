@@ -154,13 +154,17 @@ def run_query(view: View, members: Members, query: str) -> Any:
     return _answer(view, members - view.erased, query, "the query", DEFAULT_PURPOSE, None)
 
 
+def check_expression(where: str, what: str) -> None:
+    _require_text(where, what)
+    with _explained(what):
+        duckdb.SQLExpression(where)  # refuses anything but one expression
+
+
 def matching(
     view: View, members: Members, where: str, purpose: str = DEFAULT_PURPOSE, jobs: Jobs = None, what: str = "--where"
 ) -> Members:
     """Those of these records for which an expression is true. `what` names the expression in an error."""
-    _require_text(where, what)
-    with _explained(what):
-        duckdb.SQLExpression(where)  # refuses anything but one expression
+    check_expression(where, what)
     query = f'SELECT "{_ADDRESS}" FROM "{_ADDRESS}" AS documents WHERE (\n{where}\n)'
     found = array("Q")
     for chunk in _answer(view, members - view.erased, query, what, purpose, jobs).column(0).chunks:

@@ -34,6 +34,7 @@ from cas.steps.engine.base import Drop, Keep
 from cas.steps.engine.functions import check_step_name
 from cas.steps.engine.outputs import Outputs, OutputWriter, StepResult, origin_of, step_object
 from cas.steps.engine.passes import merge_partitions, open_to_steps, take_outputs
+from cas.steps.engine.runner import record_recipes
 from cas.steps.engine.tasks import Records
 from cas.store.segment import SegmentFile
 from cas.store.staging import Workspace
@@ -188,7 +189,7 @@ def commit_rows(
     drop_missing: bool = False,
 ) -> Imported:
     """Write and commit the rows whose parents all pass the gate. `folder` is a staging folder."""
-    view = view.within(dataset)
+    view = (store.view() if record_recipes(store, view) else view).within(dataset)
     members = active_members(view, dataset, purpose)
     usable = open_to_steps(view, decide(view, members, purpose=purpose))
     done, origin = _been_through(view, step), origin_of(step, len(results_of(view, step_id(step))))

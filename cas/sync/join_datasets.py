@@ -69,6 +69,11 @@ def _join(joined: Transaction, dataset: str, ours: Side, theirs: Side, ours_is_n
         return
     recipes = [_recipe(joined, dataset, side) for side in (ours, theirs)]
     before = _stages(joined, base)
+    if base is None:  # what both sides had in format 1
+        shared, other = (
+            [each.stage for each in legacy.passes_of(joined, dataset, side.state.head)] for side in (ours, theirs)
+        )
+        before = [stage for stage in shared if stage.key in {each.key for each in other}]
     if any(gone):
         yield f"one side deleted the dataset {dataset} and the other worked on it: it stays"
         recipes, intake = [recipes[gone.index(False)] if False in gone else []] * 2, intake | union(intakes)

@@ -76,6 +76,10 @@ def run(
         named.append(Planned(stage_for(step, where, given, keywords), step))
     if not named and (where is not None or again or parameters):
         raise InputError("--where, --set and --again are about the steps that you name: name one")
+    if where is not None:
+        from cas.snapshots.selection import check_expression  # loads DuckDB
+
+        check_expression(where, "--where")
     request = Request(named, [without] if isinstance(without, str) else list(without), again, {})
     runner = _Runner(store, request, dataset, purpose, message, jobs, progress)
     while not runner.attempt():
@@ -85,6 +89,16 @@ def run(
     view = store.view().within(dataset)
     admitted = decide(view, active_members(view, dataset, purpose), purpose=purpose).admitted
     return replace(runner.ran, steps=results, next=next_step(view, admitted, purpose, dataset))
+
+
+def record_recipes(store: Store, view: View) -> bool:
+    """Commit the recipes of any datasets of format 1, and say whether there were some."""
+    if found := any(datasets.is_format_1(view, name) for name in view.datasets()):
+        with store.transaction() as transaction:
+            datasets.migrate(transaction)
+            if not transaction.is_empty:
+                transaction.commit("recipe", "Record the datasets' recipes, from their history")
+    return found
 
 
 @dataclass
@@ -111,13 +125,9 @@ class _Runner:
         if not (old or self.request.named or self.request.without):
             raise InputError(f"the dataset {self.dataset} has no recipe yet: name steps, as in `prov run extract pii`")
         recipe = plan(old, self.request)
+        if record_recipes(self.store, view):
+            return False
         try:
-            if datasets.is_format_1(view, self.dataset):
-                with self.store.transaction() as transaction:
-                    datasets.move(transaction, self.dataset, datasets.flow_of(transaction, self.dataset))
-                    if not transaction.is_empty:
-                        transaction.commit("recipe", f"Record the recipe of {self.dataset}, from its history")
-                return False
             self._follow(view, old, recipe)
         except _OutdatedError:
             return False
@@ -278,7 +288,7 @@ def _reused(view: View, planned: Stage, work: Work, commit: str = "") -> StepRes
         for stale in [inputs & work.fresh]
     ]
     nothing = Members()
-    of = funnel(view, Outcome(planned, claims, nothing, nothing, nothing, nothing, nothing))
+    of = funnel(view, Outcome(planned, claims, nothing, nothing, nothing, nothing, nothing), nothing)
     return StepResult(planned.name, of["in"], of["kept"], of["changed"], of["dropped"], 0, {}, commit, of["in"])
 
 

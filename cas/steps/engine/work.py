@@ -25,17 +25,17 @@ class Work(NamedTuple):
     context: Members | None  # `personal` or `licensed`, if the step's results depend on that
 
 
-def _selected(flow: Flow, stage: Stage, later: Sequence[Stage], jobs: Jobs) -> Stage:
-    """A removed document shows no metadata, and an import needs the inputs that it had, so those keep their answer."""
+def _selected(flow: Flow, stage: Stage, later: Sequence[Stage], usable: Members, jobs: Jobs) -> Stage:
+    """Withheld documents keep their answer. So do all before an import, which needs the inputs that it had."""
     if stage.where is None or stage.where == ERASED:
         return stage
     from cas.snapshots.selection import matching  # loads DuckDB
 
     view, readable = flow.scoped, flow.readable(stage)
     true, false = stage.selection or (Members(), Members())
-    asked = readable - view.members("store", "removed") - flow.erased
-    asked -= true | false if any(each.kind == "import" for each in later) else Members()
-    found = matching(view, asked, stage.where, flow.purpose, jobs, f"--where of {stage.name}")
+    asked = usable - (true | false) if any(each.kind == "import" for each in later) else usable
+    # With no documents, a score or metadata column that it names may not exist.
+    found = asked and matching(view, asked, stage.where, flow.purpose, jobs, f"--where of {stage.name}")
     return replace(stage, selection=(((true - asked) & readable) | found, ((false & readable) | asked) - found))
 
 
@@ -55,10 +55,11 @@ def _reusable(flow: Flow, outcome: Outcome, usable: Members) -> list[Result]:
 def work_for(flow: Flow, stage: Stage, later: Sequence[Stage], *, retry: bool, jobs: Jobs) -> Work:
     """With `retry`, the documents that the step failed on are given to it again."""
     view, rules = flow.scoped, rules_of(stage.name)
-    stage = _selected(flow, stage, later, jobs)
     decision = decide(view, flow.readable(stage), purpose=flow.purpose)
-    usable, outcome = open_to_steps(view, decision), flow.outcome(stage, later)
-    usable &= stage.selection[0] if stage.selection else usable
+    usable = open_to_steps(view, decision)
+    stage = _selected(flow, stage, later, usable, jobs)
+    outcome = flow.outcome(stage, later)
+    usable = usable & stage.selection[0] if stage.selection else usable
     if reused := _reusable(flow, outcome, usable):
         failed = stage.failed - union(each.input for each in reused)
         outcome = flow.outcome(replace(stage, results=(*reused, *stage.results), failed=failed), later)
