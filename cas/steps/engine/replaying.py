@@ -16,6 +16,13 @@ from cas.steps.engine.functions import Function, find_step, load_step, name_of
 from cas.steps.engine.outputs import ComparingStep, step_object
 from cas.store import user_config
 
+# A recipe lists every parameter. These were defaults that have changed since, so a replay takes today's.
+_FORMER_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
+    ("extract", "1"): {"engine": "resiliparse"},
+    ("quality", "1"): {"max_short_lines": 0.85},
+    ("pii", "1"): {"model": "dslim/bert-base-NER"},
+}
+
 
 class NotReplayableError(RefusedError):
     """Its message says why a stage's step cannot be made again."""
@@ -62,7 +69,9 @@ def _keywords(load: str, stage: Stage) -> Mapping[str, Any]:
     found = find_step(load)
     taken = inspect.signature(found).parameters if callable(found) and not isinstance(found, Step) else {}
     takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-    return {name: value for name, value in stage.step["parameters"].items() if takes_any or name in taken}
+    former = _FORMER_DEFAULTS.get((stage.name, stage.step["version"]), {})
+    given = (pair for pair in stage.step["parameters"].items() if pair not in former.items())
+    return {name: value for name, value in given if takes_any or name in taken}
 
 
 def replayed(stage: Stage) -> tuple[Step, Stage]:
