@@ -45,7 +45,8 @@ _INTRODUCING = (
     r"|husband|son"
     r"|daughter|sister|brother|boss|ich bin|hier ist|hallo|liebe[r]?|grüße|gruß|lg|vg|mit|bei|sag|frag|freund(?:in)?"
     r"|kolleg(?:e|in)"
-    r"|sohn|tochter|schwester|bruder|mann|frau|c'est|je suis|salut|bonjour|merci|avec|chez|bises|bisous"
+    r"|sohn|neffe|nichte|enkel(?:in)?|neveu|nièce|sobrin[oa]|nephew|niece|tochter|schwester|bruder|mann|frau"
+    r"|c'est|je suis|salut|bonjour|merci|avec|chez|bises|bisous"
     r"|cordialement|amie?|fils|fille"
     r"|s(?:œ|oe)ur|frère|collègue|mari|femme|soy|hola|gracias|saludos|con|(?:dile|dis|demande|pregunta\w*) [aà]"
     r"|amig[oa]|hij[oa]"
@@ -133,6 +134,8 @@ def _in_another_language(word: _Word) -> bool:
         return False
     if word.joined and lower and word.before.split()[-1].istitle():  # a name has capitals throughout, or none
         return False
+    if word.joined and word.text.istitle() and lexicon.score(word.text, word.language) < 2.7:
+        return True
     if word.capital and (word.person > 0.3 or (word.place < 0.5 and (word.listed or (word.cued and english < 3)))):
         return True
     if word.listed and (word.cued or word.place < 0.9) and len(word.text) > 2 and english < 5.1:

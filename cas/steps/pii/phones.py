@@ -25,7 +25,7 @@ _UNSPACED = (
 )
 BEFORE = (
     rf"(?:(?<![a-zà-ÿа-я])(?:{_WORDS})(?![a-zà-ÿ(])|\b(?:desk|office|home|work|direct):|{_UNSPACED})"
-    r"[^\d.!?。]{0,24}\.?\W{0,3}$"
+    r"(?![^\d]*(?:\}|[\"'],\s*\n))[^\d.!?。]{0,24}\.?\W{0,3}$"
 )
 _AFTER = (
     r"[ (-]{1,2}(?:office|fax|mobile|cell|home|work|phone|tel)\b(?! ?[:.]? ?[+(\d])| ?(?:まで|に)お?電話| पर (?:कॉल|फ)"

@@ -18,9 +18,10 @@ _PASSWORD = (
     r"|パスワード|暗証番号|비밀번호"
 )
 _NAMED = (
-    rf"(?:{_PASSWORD}|(?:\b|_)p(?:ass|w)|secret|token|key(?:[_-]?(?:base|data))?|credentials?|_auth|密钥|秘钥|令牌)"
+    rf"(?:{_PASSWORD}|(?:\b|_)p(?:ass|w)|secret|token|key(?:[_-]?(?:base|data))?|credentials?|(?:\b|_)auth|密钥"
+    rf"|秘钥|令牌)"
 )
-_ASSIGNED = r"""["'\]]{0,2}(?:: ?(?:str|string|String|&str|bytes))?[ \t]*(?:=>|:=|[=:])[ \t]*"""
+_ASSIGNED = r"""["'\]]{0,2}(?:: ?(?:str|string|String|&str|bytes))?[ \t]*(?:=>|:=|===?|[=:])[ \t]*"""
 _QUOTED = r"""(?:[bru]?"([^"\n]{4,})"|[bru]?'([^'\n]{4,})'|`([^`\n]{4,})`)"""
 _BARE = r"""([!#-&*+\--:<-@A-Z^_a-z|~]{4,})"""  # no quote, bracket, comma or semicolon
 _OF_A_PASSWORD = rf"(?:{_PASSWORD}|(?<![a-z])p(?:ass|w)(?![a-z])|secret)"
@@ -46,6 +47,7 @@ _TEMPLATE = (
     r"\$\{|\$\(|^\$[A-Za-z_]+$|^\$[A-Z_\d]+$|\{\{|\{[\w.:!\[\]]*\}|^<.*>$|^\[.*\]$|^%\w+%$|%\(|^%[sr]$|<%|^__\w+__$"
     r"|\.\.\.|…|(?i:x{5})|\*{3}|•{3}|^(.)\1*$|^\W*$|(?i:your|_here$|-here$)"
 )
+_SAYABLE = r"(?=.*[aeiouy])(?!.*[^aeiouy]{5}|.*q[^ul])[a-z]{4,11}"
 _KEY_BLOCK = r"-----BEGIN [A-Z\d ]*PRIVATE KEY(?: BLOCK)?-----"
 
 
@@ -71,8 +73,11 @@ def _random(value: str) -> bool:
         return False
     if compiled(r"(?=.*\d)[a-f\d]{16}|(?=.*\d)[A-F\d]{16}").search(value.replace("-", "")):
         return True
+    if compiled(r"(?:[A-Za-z]+\d+){2}[A-Za-z]").search(value) and compiled(r"[A-Za-z\d]{20}").search(value):
+        return True
     words = _words(value)
-    return len(words) >= 4 and sum(len(word) for word in words if len(word) > 3 and word.isalpha()) < 0.6 * len(value)
+    spelt = sum(len(word) for word in words if len(word) > 3 and compiled(_SAYABLE).fullmatch(word))
+    return len(words) >= 4 and spelt < 0.6 * len(value)
 
 
 def _issued(hit: Hit) -> bool:
@@ -85,7 +90,7 @@ def _names_something(value: str) -> bool:
     """A variable, a path, an address or a message about a password."""
     return bool(
         compiled(
-            r"^(?:[~.]*/[\w.-]+(?:/|$)(?:[a-z_./-]|\d\b)*$|\w+://|arn:)|^[A-Za-z_]+(?:(?:\.|::|->)[A-Za-z_]\w*)+$"
+            r"^(?:[~.]*/[a-z\d_.-]+(?:/|$)(?:[a-z_./-]|\d\b)*$|\w+://|arn:)|^[A-Za-z_]+(?:(?:\.|::|->)[A-Za-z_]\w*)+$"
             r"|^[A-Z]+(?:_[A-Z\d]+)+$|\.(?:pem|key|crt|json|txt)\b"
         ).search(value)
         or (
@@ -106,7 +111,7 @@ def _secret(hit: Hit) -> bool:
     telling = compiled(
         r"(?:api|access|auth|app|private|account|client|bot|refresh|signing|encryption|master).?(?:key|token)"
     )
-    shortest = 8 if telling.search(name) else 32 if compiled(r"(?<![a-z_-])key\W*$").search(name) else 16
+    shortest = 8 if telling.search(name) else 24 if compiled(r"(?<![a-z_-])key\W*$").search(name) else 16
     return len(value) >= shortest and _random(value) and not _names_something(value)
 
 
@@ -114,12 +119,14 @@ def _quoted(hit: Hit) -> bool:
     """In `input("Password: ") + f("`, what lies between the quotes is code."""
     line = hit.before.rpartition("\n")[2]
     closing = compiled(r"""(["'`])[^"'`]*[=:][ \t]*\1\Z""").search(line) and line.count(line[-1]) % 2 == 0
-    return not closing and hit.value[0] not in " ),+" and _secret(hit)
+    return not closing and not compiled(r"[ ),]|\+[\w.]+\+$|\+ ").match(hit.value) and _secret(hit)
 
 
 def _bare(hit: Hit) -> bool:
     """Without quotes it may be a variable or a type, unless it fills a setting's line or is spelt like no name."""
     value = hit.value.rstrip(".:")
+    if is_placeholder(value.partition("@")[0] or value) and compiled(r"@(?:$|[a-z_]+[./])").search(value):  # a URL's
+        return False
     if (
         precedes(r"""[(\[{]|["'][^\s,;)\]}"'>]""", hit)
         or value[:1] in "=>*&-<:"
@@ -131,8 +138,9 @@ def _bare(hit: Hit) -> bool:
     setting = follows(r"(?:^|\n|export |-e |env )[ \t-]*[\w.-]+(?:=|: )\Z|;\w+=\Z", hit) and precedes(
         r"[ \r]*(?:\n|$)|;\w", hit
     )
-    plain = compiled(r"[a-z]+\d?|[A-Z][a-z]+\d|[a-z]+(?:-[a-z]+)+").fullmatch(value)
-    return _random(value) or bool(plain and (setting or value[-1].isdigit()))
+    plain = compiled(r"[A-Za-z][a-z]+\d?|[a-z]+(?:-[a-z]+)+").fullmatch(value)
+    numbered = value[-1].isdigit() and not compiled(_OF_A_PASSWORD).match(value.lower())
+    return _random(value) or bool(plain and (setting or numbered))
 
 
 def _told(hit: Hit) -> bool:
@@ -209,7 +217,7 @@ RULES = (
     ),
     Rule(
         "secret",
-        r"(?i)\b(?:api[ _-]?key|token|secret(?: key)?|access key) (?:is |ist |est |es )?([\w+/-]{20,}=*)",
+        r"(?i)\b(?:api[ _-]?key|token|secret(?: key)?|access key|password) (?:is |ist |est |es )?([\w+/-]{20,}=*)",
         lambda hit: _random(hit.value) and _given(hit),
     ),
 )

@@ -23,6 +23,7 @@ from cas.steps.pii.masking import mask
         ".a { color: darken(@brand); }",
         "It is wrapped by @functools.wraps here",
         "doi:10.1016/j.cell.2019.05.031",
+        "{'48889': {'en': 'T-Mobile'},\n '4915019': {'en': 'Vodafone'}}",
         "perms 0644 0755 0600",
         "Biometrics, 34, 469-474 (1978). It is 2.3257e+95657055186, or 3 + 18873261792*x.",
         "Set the DNS server to 8.8.8.8; your router is 192.168.1.1, in 172.16.0.0/12.",

@@ -46,6 +46,10 @@ def test_an_issued_secret_needs_no_name(secret):
     ("template", "secret"),
     [
         ('AWS_SECRET_ACCESS_KEY = "{}"', made_up(13) + "/" + made_up(17) + "EXAMPLEKEY"),
+        ('AWS_SECRET_ACCESS_KEY = "{}"', "wJalrXUtnFEMI/K7MDENG/" + "bPxRfiCYEXAMPLEKEY"),
+        ('if (password == "{}") return;', WEAK),
+        ("machine example.org login ann password {}", made_up(24)),
+        ('{{"auth": "{}"}}', made_up(26) + "=="),
         ("aws_secret_access_key = {}\n", made_up(40)),
         ("export DB_PASSWORD={}\n", "swordfish"),
         ("DB_PASS={}", "super" + "secret"),
@@ -121,6 +125,7 @@ def test_a_private_key_goes_however_it_is_written():
         "Authorization: Bearer <token>",
         f"{BEGIN}\n...\n{END}",
         'password = os.environ["DB_PASSWORD"]',
+        "self.password = password2",
         "connect(password=password, token=self.token2)",
         'password = input("Password: ") + str("x")',
         "interface User {\n  password: string;\n}",
@@ -134,3 +139,14 @@ def test_a_private_key_goes_however_it_is_written():
 )
 def test_a_placeholder_is_no_secret(text):
     assert mask(text) == text
+
+
+@pytest.mark.parametrize(
+    "alphabet", [string.ascii_letters + string.digits + "+/", string.ascii_lowercase + string.digits, HEX]
+)
+@pytest.mark.parametrize("template", ['api_key = "{}"', "AUTH_TOKEN={}", "gh" + "p_{}"])
+def test_random_secrets_are_seldom_taken_for_words(template, alphabet):
+    chance = random.Random(1)
+    letters = alphabet.strip("+/") if template.startswith("gh") else alphabet
+    texts = [template.format("".join(chance.choices(letters, k=32))) for _ in range(500)]
+    assert sum(mask(text) == text for text in texts) <= 2
