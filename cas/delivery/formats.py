@@ -143,6 +143,8 @@ def _warc_headers(attribution: Attribution, entry: Entry, url: str | None, time:
         "Prov-Record": entry.id.hex(),
         "Prov-Source": _one_line(attribution.source),
     }
+    if '"truncated"' in (meta := record.get("meta", "")) and type(why := orjson.loads(meta).get("truncated")) is str:
+        headers["WARC-Truncated"] = why if why in ("length", "time", "disconnect") else "unspecified"
     return headers | ({"Prov-License": _one_line(attribution.license)} if attribution.license else {})
 
 

@@ -1,5 +1,6 @@
 """Text that was decoded with the wrong encoding."""
 
+_ROLES = b" " * 128 + b"c" * 64 + b"l" * 64  # of UTF-8's bytes: continuing and leading
 _BLANK_ASCII = b" " * 128 + bytes(range(128, 256))
 _ASCII, _PRINTABLE = bytes(range(128)), bytes(range(32, 127))
 # The encodings for which UTF-8 is mistaken, by the characters that they then give.
@@ -18,13 +19,16 @@ def is_garbled(sample: str, most: float) -> bool:
     """Whether more than this share of a sample's words are damaged. Damage comes as two or three odd characters."""
     if sample.isascii():
         return False
-    odd = b"".join([run for run in sample.encode().translate(_BLANK_ASCII).split() if len(run) > 3]).decode()
+    data = sample.encode()
+    if data.translate(_ROLES).count(b"cl") < 2:  # hardly a character beyond ASCII follows another
+        return False
+    odd = b"".join([run for run in data.translate(_BLANK_ASCII).split() if len(run) > 3]).decode()
     if len(odd) < 6 or min(1, len(odd) / 2 / (len(sample) / _WORD)) <= most:
         return False
     tried = odd[:_TRIED]
     if 3 * len(odd) > len(sample) and (_is_all_accents(tried) or _is_ascii_in_pairs(tried)):
         return True
-    usual = sorted(tried)[len(tried) // 2]
+    usual = sorted(tried[:15])[min(len(tried), 15) // 2]
     encodings = next((names for first, last, names in _MISTAKES if first <= usual <= last), ())
     return any(_spells_utf_8(tried, encoding) for encoding in encodings)
 
@@ -49,4 +53,4 @@ def _spells_utf_8(text: str, encoding: str) -> bool:
     if (size := len(data.translate(None, _ASCII))) < 0.8 * len(text):
         return False
     meant = data.decode(errors="ignore").encode().translate(None, _ASCII)
-    return len(meant) > (0.75 if size > 60 else 0.99) * size
+    return len(meant) > (0.75 if size > 24 else 0.99) * size

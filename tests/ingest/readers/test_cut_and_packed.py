@@ -1,5 +1,6 @@
 """WARCs packed with a zstd dictionary, and pages that were cut short."""
 
+import gzip
 import json
 import struct
 import sys
@@ -54,3 +55,6 @@ def test_a_truncated_page_reaches_readers_marked(store):
         "https://short.example/": "unspecified",
         "https://decoded.example/": None,
     }
+    cas.export(store, "v1", "out", format="warc")
+    (shard,) = Path("out").glob("*.warc.gz")
+    assert gzip.decompress(shard.read_bytes()).count(b"WARC-Truncated: ") == 2
