@@ -9,6 +9,7 @@ import orjson
 from flask import Flask, Response, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from jinja2 import StrictUndefined
+from werkzeug.datastructures import CombinedMultiDict
 from werkzeug.exceptions import HTTPException
 
 from cas.core.errors import DamagedError, InputError, ProvError, RefusedError
@@ -59,7 +60,7 @@ def _fields() -> Mapping[str, Any]:
     if request.method != "POST":
         return request.args
     if not g.api:
-        return request.form
+        return CombinedMultiDict([request.form, request.files])
     try:
         fields = orjson.loads(request.get_data())
     except orjson.JSONDecodeError:

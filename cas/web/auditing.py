@@ -10,17 +10,9 @@ from cas.core import refs
 from cas.core.encoding import Object
 from cas.core.errors import RefusedError
 from cas.query.history import logged
-from cas.reports import report as reports
 from cas.web.masking import sought_url
 from cas.web.roles import Right
 from cas.web.routes import Call, File, route
-
-_REPORT_FORMS = {
-    "html": ("html", "text/html"),
-    "markdown": ("md", "text/markdown"),
-    "json": ("json", "application/json"),
-    "csv": ("csv", "text/csv"),
-}
 
 
 @route("GET", "/history", Right.AUDIT, "history.html")
@@ -34,22 +26,6 @@ def history(call: Call) -> Object:
         role = commit.pop("details").get("role")
         commits.append({**commit, "role": role})
     return {"commits": commits, "paging": pages, "key": view.authority.roots[-1]}
-
-
-@route("GET", "/reports", Right.AUDIT, "reports.html")
-def report_kinds(call: Call) -> Object:
-    names = call.view.ref_names(refs.SNAPSHOT)[::-1]
-    return {"kinds": list(reports.REPORTS), "snapshots": names, "answers": call.answers is not None}
-
-
-@route("GET", "/report", Right.AUDIT)
-def report(call: Call) -> File:
-    """A report that lacks answers says that it is a draft, and marks each blank."""
-    kind, form = call.choice("kind", list(reports.REPORTS)), call.choice("format", list(_REPORT_FORMS), "html")
-    snapshot = call.text("snapshot")
-    made = reports.report(call.store, kind, snapshot, answers=call.answers, draft=True, sme=call.flag("sme"))
-    suffix, media_type = _REPORT_FORMS[form]
-    return File(f"{kind}-{snapshot}.{suffix}", media_type, getattr(made, form)().encode())
 
 
 def _prove(call: Call) -> tuple[Proven, bytes]:

@@ -12,6 +12,7 @@ from cas.rights.selectors import KINDS
 from cas.steps.review import review, review_queue
 from cas.takedown import receipts
 from cas.takedown.removal import Removed, list_rules, remove, restore
+from cas.web import reporting  # noqa: F401  (it registers routes)
 from cas.web.roles import Right
 from cas.web.routes import PAGE, Call, File, Redirect, route
 

@@ -10,7 +10,7 @@ from flask import abort, g, request
 
 from cas.core.times import monotonic
 from cas.web.roles import may
-from cas.web.routes import ROUTES
+from cas.web.routes import LARGEST_UPLOAD, ROUTES
 from cas.web.tokens import Token, Tokens
 
 PUBLIC = frozenset({"static", "sign_in_form", "sign_in"})  # they show nothing of the store
@@ -25,7 +25,7 @@ class Session:
 
     secret: str = field(repr=False)
     ends: float
-    csrf: str = field(default_factory=secrets.token_urlsafe)
+    csrf: str
     notice: str = ""
 
 
@@ -38,14 +38,16 @@ class Guard:
         self._origin = f"{public.scheme}://{public.netloc.lower()}"
         self._sessions: dict[str, Session] = {}
         self._lock = threading.Lock()
+        self._key = secrets.token_bytes()
 
     def open_session(self, secret: str) -> str:
         name = secrets.token_urlsafe()
+        csrf = hmac.new(self._key, secret.encode(), "sha256").hexdigest()  # so a tab outlives signing in again
         with self._lock:
             live = {key: each for key, each in self._sessions.items() if each.ends > monotonic()}
             for oldest in [key for key, each in live.items() if each.secret == secret][: 1 - _SESSIONS_PER_TOKEN]:
                 del live[oldest]
-            self._sessions = {**live, name: Session(secret, monotonic() + SESSION_SECONDS)}
+            self._sessions = {**live, name: Session(secret, monotonic() + SESSION_SECONDS, csrf)}
         return name
 
     def close_session(self) -> None:
@@ -66,14 +68,16 @@ class Guard:
             abort(401, "this needs a valid token: it may have expired or been revoked, so ask the store's owner")
         if request.routing_exception:
             return  # Flask answers that there is no such route
-        if request.method == "POST" and not g.api:
-            if not hmac.compare_digest(request.form.get("csrf", "").encode(), g.session.csrf.encode()):
-                abort(403, "the form is out of date, or did not come from this site: load its page again")
-            if request.endpoint == "sign_out":
-                return
+        if request.endpoint == "sign_out":
+            return  # from any tab of this site, whoever was signed in when it was opened
         found = ROUTES.get(str(request.endpoint).removeprefix("api_"))
         if not may(g.holder.role, found.right if found else None):
             abort(403, f"the {g.holder.role} role may not {found.right.value if found else 'use this route'}")
+        if found and found.uploads:
+            request.max_content_length = request.max_form_memory_size = LARGEST_UPLOAD
+        sent = request.form.get("csrf", "") if request.method == "POST" and not g.api else None
+        if sent is not None and not hmac.compare_digest(sent.encode(), g.session.csrf.encode()):
+            abort(403, "the form is out of date, or did not come from this site: load its page again")
 
     def _check_host(self) -> None:
         """Refuse an unknown Host header, against DNS rebinding."""

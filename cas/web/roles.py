@@ -16,6 +16,7 @@ class Right(Enum):
     RAW = "see raw data without asking"
     REVIEW = "work on the review queue"
     REMOVE = "remove or restore data, or read receipts"
+    REPORT = "answer the questions of a report, or publish one"
     APPROVE = "decide on access requests"
 
 

@@ -15,6 +15,7 @@ from cas.web.tokens import Token
 
 PAGE = 25  # rows of a list
 LONGEST_FIELD = 2000  # characters
+LARGEST_UPLOAD = 32 << 20  # bytes of a request to a route that takes `uploads`
 
 Item = TypeVar("Item")
 
@@ -69,6 +70,14 @@ class Call:
         if default is None:
             raise InputError(f"the field {name} is empty: fill it in")
         return default
+
+    def texts(self, name: str) -> list[str]:
+        """A field that a form or a query may repeat, and that JSON gives as a list."""
+        given = self.fields.getlist(name) if hasattr(self.fields, "getlist") else self.fields.get(name) or []
+        values = given if isinstance(given, list) else [given]
+        if not all(isinstance(each, str) and len(each) <= LONGEST_FIELD for each in values):
+            raise InputError(f"the field {name} must be a list of texts")
+        return [each.strip() for each in values if each.strip()]
 
     def choice(self, name: str, choices: Sequence[str], default: str | None = None) -> str:
         if (value := self.text(name, default)) not in choices:
@@ -129,6 +138,7 @@ class Route(NamedTuple):
     redirect_to: Callable[[Object], Redirect] | None
     api_only: bool
     masked: bool  # for roles without raw access; a `File` is masked by whatever made it
+    uploads: bool
 
 
 ROUTES: dict[str, Route] = {}  # by the handler's name
@@ -143,12 +153,13 @@ def route(
     redirect_to: Callable[[Object], Redirect] | None = None,
     api_only: bool = False,
     masked: bool = True,
+    uploads: bool = False,
 ) -> Callable[[Handler], Handler]:
     """A template is given what the API would answer, so a page can show nothing that the API hides."""
 
     def register(handler: Handler) -> Handler:
         assert handler.__name__ not in ROUTES
-        ROUTES[handler.__name__] = Route(method, path, right, handler, template, redirect_to, api_only, masked)
+        ROUTES[handler.__name__] = Route(method, path, right, handler, template, redirect_to, api_only, masked, uploads)
         return handler
 
     return register

@@ -44,7 +44,8 @@ def listen(
     _check_exposure(host, url, insecure_http)
     import_extra("flask", "server")
     waitress = import_extra("waitress", "server")
-    from cas.web.app import LARGEST_REQUEST, create_app  # loads Flask
+    from cas.web.app import create_app  # loads Flask
+    from cas.web.routes import LARGEST_UPLOAD
 
     view = store.writable_view()  # reads are signed, so it must have a key, and ask for its passphrase now
     Answers(view, answers)  # a fault in the file shows now, and not at the first report
@@ -59,7 +60,7 @@ def listen(
         threads=threads,
         ident="prov",
         url_scheme=urlsplit(address).scheme,
-        max_request_body_size=2 * LARGEST_REQUEST,
+        max_request_body_size=LARGEST_UPLOAD + (1 << 20),
         outbuf_overflow=1 << 30,  # an answer stays in memory, and never in a temporary file
         connection_limit=500,
         asyncore_use_poll=True,
