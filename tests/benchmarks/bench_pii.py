@@ -123,7 +123,8 @@ def patterns(options):
     answers, _ = timed("labelled texts", find, [row["text"] for row in rows])
     score("identifiers", rows, answers, KINDS)
     pages = page_texts()
-    timed("other pages, while automata and tables are built", find, pages[1::5])
+    if not options.presidio:
+        timed("other pages, while automata and tables are built", find, [each for n, each in enumerate(pages) if n % 5])
     answers, megabytes = timed("every fifth page", find, pages[::5])
     # The pages are unlabelled and hold real contact details, so this is a ceiling on false hits.
     hits = Counter(span[0] for answer in answers for span in answer)

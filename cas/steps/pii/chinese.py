@@ -47,6 +47,7 @@ def names(text: str) -> Iterator[Span]:
                 sentence, end
             )
             familiar = compiled(rf"[小老阿].$|(.)\1$|.{{1,2}}{_TITLE}").match(sentence[start:end])
+            announced = announced if lexicon.is_surname(sentence[start]) else None
             if end - start <= 4 and (announced or (familiar and (sure + possible)[start:end].mean() > 0.4)):
                 spans.add((start, end))
         for start, end in sorted(spans):

@@ -51,7 +51,7 @@ _IBAN_LENGTHS = {
 
 @cache
 def _suffixes() -> Any:
-    return public_suffixes(accept_unknown=False)
+    return public_suffixes(accept_unknown=False, accept_encoded_idn=False, only_icann=True)
 
 
 def _is_domain(domain: str) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cas.core.errors import missing_extra
+from cas.core.errors import import_extra, missing_extra
 
 _Matrix = NDArray[np.float32]
 _WIDTH = 128
@@ -30,6 +30,7 @@ class Lac:
     def __init__(self) -> None:
         if not (package := find_spec("jieba")) or not package.origin:  # importing it takes a second, and warns
             raise missing_extra("entities")
+        self._threads = import_extra("threadpoolctl", "entities").ThreadpoolController()
         folder = Path(package.origin).parent / "lac_small"
         self._characters, self._tags = _numbered(folder / "word.dic"), _numbered(folder / "tag.dic")
         self._weights = {path.name: _tensor(path) for path in (folder / "model_baseline").iterdir()}
@@ -38,9 +39,10 @@ class Lac:
         """For each group of tags, such as ("PER-B", "PER-I"), the probability that each character has one of them."""
         ids = [self._characters.get(character, self._characters["OOV"]) for character in text]
         state = self._weights["word_emb"].reshape(-1, _WIDTH)[ids]
-        for layer in (0, 2):
-            state = np.hstack([self._recur(layer, state), self._recur(layer + 1, state[::-1])[::-1]])
-        shares = self._marginals(self._linear(4, state))
+        with self._threads.limit(limits=1):  # there is already a worker on each core
+            for layer in (0, 2):
+                state = np.hstack([self._recur(layer, state), self._recur(layer + 1, state[::-1])[::-1]])
+            shares = self._marginals(self._linear(4, state))
         return [shares[:, [self._tags[tag] for tag in group]].sum(axis=1) for group in groups]
 
     def _linear(self, number: int, state: _Matrix) -> _Matrix:

@@ -13,6 +13,7 @@ from cas.core.errors import InputError
 from cas.steps.engine.base import Document
 
 _CONTEXT_BYTES = 96
+_LONG, _GROUP = 600, 13  # bytes from which a text is long, and rules that then share an automaton
 # Every replacement is one character for one, so offsets into the folded text hold for the original.
 _FOLDED = (
     {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -107,17 +108,30 @@ class Scanner:
         self._rules = rules
         self._patterns: dict[int, Any] = {}
 
-    @cached_property
-    def _candidates(self) -> Any:
+    def _automaton(self, first: int, size: int) -> Any:
         import re2
 
         options = re2.Options()
         options.max_mem = 64 << 20  # a ceiling on the automaton's cache, which grows on demand
-        candidates = re2.Set.SearchSet(options)
-        for rule in self._rules:
-            candidates.Add(rule.pattern.encode())
-        candidates.Compile()
-        return candidates
+        automaton = re2.Set.SearchSet(options)
+        for rule in self._rules[first : first + size]:
+            automaton.Add(rule.pattern.encode())
+        automaton.Compile()
+        return automaton
+
+    @cached_property
+    def _together(self) -> Any:
+        return self._automaton(0, len(self._rules))
+
+    @cached_property
+    def _in_groups(self) -> dict[int, Any]:
+        return {first: self._automaton(first, _GROUP) for first in range(0, len(self._rules), _GROUP)}
+
+    def _candidates(self, encoded: bytes) -> list[int]:
+        """A short text's cost is in the calls. A long one's is in new states, of which small automata have fewer."""
+        if len(encoded) < _LONG:
+            return self._together.Match(encoded) or []
+        return [first + number for first, each in self._in_groups.items() for number in each.Match(encoded) or ()]
 
     def __call__(self, text: str) -> list[Span]:
         """The spans that pass their checks, rule by rule. They may overlap."""
@@ -129,7 +143,7 @@ class Scanner:
     def _spans(self, text: str) -> list[Span]:
         encoded = fold(text).encode(errors="replace")
         spans: list[Span] = []
-        for number in sorted(self._candidates.Match(encoded) or ()):
+        for number in sorted(self._candidates(encoded)):
             spans += self._search(number, encoded)
         return spans
 
