@@ -24,6 +24,7 @@ from typing import (
     get_type_hints,
     is_typeddict,
 )
+from weakref import WeakKeyDictionary
 
 from cas.core.encoding import MALFORMED
 from cas.core.errors import ProvError
@@ -110,15 +111,27 @@ def _rule_for(declared: Any) -> _Rule:
         return _Rule(None if declared is Any else declared)
     rules = list(map(_rule_for, arguments))
     if origin in (ObjectId, NoteId):
-        read = "object" if origin is ObjectId else "note"
-        return _Rule(
-            bytes, (lambda id, links: len(id) == 32 and (not links or rules[0].holds(getattr(links, read)(id), links)),)
-        )
+        return _Rule(bytes, (_named_test("object" if origin is ObjectId else "note", rules[0]),))
     if origin in (Union, UnionType):
         if not any(rule.tests for rule in rules):
             return _Rule(None, (lambda value, _: type(value) in arguments,))
         return _Rule(None, (lambda value, links: any(rule.holds(value, links) for rule in rules),))
     return _Rule(dict if origin is dict else list, (_items_test(origin, rules),))  # CBOR gives a list for a tuple too
+
+
+def _named_test(read: str, rule: _Rule) -> Test:
+    """What many values name, as a recipe's states do its results, is checked once."""
+    sound = WeakKeyDictionary[Links, set[bytes]]()
+
+    def test(identity: bytes, links: Links | None) -> bool:
+        if len(identity) != 32 or links is None:
+            return len(identity) == 32
+        known = sound.setdefault(links, set())
+        if identity not in known and rule.holds(getattr(links, read)(identity), links):
+            known.add(identity)
+        return identity in known
+
+    return test
 
 
 def _items_test(origin: type, rules: list[_Rule]) -> Test:

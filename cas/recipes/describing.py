@@ -1,6 +1,7 @@
 """Recipes in words and numbers, for `show`, `diff`, cards and reports."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple, Protocol, TypedDict
@@ -120,3 +121,8 @@ def changes(old: Sequence[Setting], new: Sequence[Setting]) -> list[Change]:
 
 def differences(old: Sequence[Setting], new: Sequence[Setting]) -> list[str]:
     return [each.said for each in changes(old, new)]
+
+
+def without_expression(said: str) -> str:
+    """For a commit's message. An expression may name a page, and an erasure looks for those in its own note."""
+    return re.sub(r"(?s)(?<=[:,] )where (?:null|\").*", "another selection", said)

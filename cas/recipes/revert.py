@@ -14,7 +14,7 @@ from cas.core.sets import Members, union
 from cas.core.vocabulary import MadeSignal, reviewed
 from cas.core.wording import count
 from cas.recipes import datasets, legacy, reviews
-from cas.recipes.describing import differences
+from cas.recipes.describing import differences, without_expression
 from cas.recipes.stages import read_stage
 from cas.store import graph
 from cas.store.past import changes_of, find_commit, findings_at, replay
@@ -64,7 +64,7 @@ def revert(store: Store, commit: str, *, declarations: bool = False, message: st
         _undo_findings(transaction, undone, result, keep_held=operation in _ADDS and not declarations)
         if transaction.is_empty:
             raise RefusedError(f"there is nothing to revert: {undone.name} is undone already, or changed no dataset")
-        said = message or f"Revert {undone.id.hex()[:12]}: {'; '.join(result.changes)}"
+        said = message or f"Revert {undone.id.hex()[:12]}: {'; '.join(map(without_expression, result.changes))}"
         return replace(result, commit=transaction.commit("revert", said, reverts=undone.id.hex()).hex())
 
 

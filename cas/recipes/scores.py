@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import count
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from cas.core import refs
 from cas.core.encoding import encode, object_id
 from cas.core.errors import DamagedError
 from cas.core.ids import BlobId, ObjectId
-from cas.core.sets import Members
+from cas.core.sets import Members, union
 from cas.recipes.links import Addresses, addresses_of, members_at, places_in
 from cas.recipes.results import links_to
 from cas.store import graph
@@ -99,48 +99,57 @@ def makers(view: View) -> dict[str, list[Scored]]:
     return dict(found)
 
 
+def _mask(addresses: Addresses, members: Members, some: Members) -> NDArray[np.bool_]:
+    """Which of `members`, whose addresses those are, are among `some`. It searches for the fewer."""
+    inside, outside = members & some, members - some
+    mask = np.full(len(addresses), len(outside) < len(inside))
+    mask[np.searchsorted(addresses, addresses_of(min(inside, outside, key=len)))] ^= True
+    return mask
+
+
 class ScoreReader:
     """Scores for some records. One without a score of its own has that of the record that it was made from."""
 
     def __init__(self, view: View, members: Members, addresses: Addresses) -> None:
-        self._view, self._members, self._levels = view, members, [addresses]
-        self._hidden = members & view.members("store", "removed")
+        self._view, self._members, self._addresses = view, members, addresses
 
-    def _level(self, depth: int) -> Addresses | None:
-        """The records' ancestors that many steps back, or their originals; None once those are all reached."""
-        if depth == len(self._levels):
-            last = self._levels[-1]
-            derived = (members_at(last) if depth > 1 else self._members) & graph.derived(self._view)
-            if not derived or np.array_equal(parents := links_to(self._view, derived).first_parents(last), last):
-                return None
-            self._levels.append(parents)
-        return self._levels[depth]
+    @cached_property
+    def _ancestors(self) -> tuple[NDArray[np.intp], list[Addresses]]:
+        """The rows of the derived records; and their parents, those records' parents and so on."""
+        derived = self._members & graph.derived(self._view)
+        levels = [addresses_of(derived)]
+        while derived and not np.array_equal(
+            parents := links_to(self._view, derived).first_parents(levels[-1]), levels[-1]
+        ):
+            levels.append(parents)
+            derived = members_at(parents) & graph.derived(self._view)
+        return np.searchsorted(self._addresses, levels[0]), levels[1:]
 
-    def _stored(self, name: str, scored: Scored) -> tuple[Addresses, Numbers]:
+    def _stored(self, name: str, scored: Scored) -> tuple[Members, Addresses, Numbers]:
         chunks = self._view.object(scored.scores)["columns"][name]
         pieces = [_addresses(self._view, chunk) for chunk in chunks]
         values = np.concatenate([_values(self._view, *pair) for pair in zip(chunks, map(len, pieces), strict=True)])
-        addresses = np.concatenate(pieces)
+        members, addresses = union(self._view.unpack(chunk["set"]) for chunk in chunks), np.concatenate(pieces)
         if (addresses[1:] < addresses[:-1]).any():
             order = np.argsort(addresses)
             addresses, values = addresses[order], values[order]
-        among = scored.among and scored.among()
-        if among is not None and not all(self._view.unpack(chunk["set"]) <= among for chunk in chunks):
-            values = np.where(places_in(addresses_of(among), addresses)[1], values, np.nan)
-        return addresses, values
+        if scored.among and not members <= (among := scored.among()):
+            values[~_mask(addresses, members, among)] = np.nan
+        return members, addresses, values
 
     def column(self, name: str, several: list[Scored]) -> Numbers:
-        found = np.full(len(self._members), np.nan)
-        for scored in reversed(several):
-            addresses, values = self._stored(name.partition("@")[0], scored)
-            for depth in count():
-                if not (missing := np.isnan(found)).any() or (level := self._level(depth)) is None:
-                    break
-                if np.array_equal(addresses, level):
-                    np.copyto(found, values, where=missing)
-                else:
-                    rows = np.flatnonzero(missing)
-                    places, held = places_in(addresses, level[rows])
-                    found[rows[held]] = values[places[held]]
-        found[np.searchsorted(self._levels[0], addresses_of(self._hidden))] = np.nan
-        return found
+        """Where two makers give a value, the later one's."""
+        column = np.empty(0)
+        for scored in several:
+            members, addresses, values = self._stored(name.partition("@")[0], scored)
+            found = np.full(len(self._members), np.nan)
+            found[_mask(self._addresses, self._members, members)] = values[_mask(addresses, members, self._members)]
+            rows, levels = self._ancestors if not self._members <= members else (np.empty(0, np.intp), [])
+            for level in levels:
+                places, held = places_in(addresses, level)
+                held &= np.isnan(found[rows])
+                found[rows[held]] = values[places[held]]
+            column = np.where(np.isnan(found), column, found) if len(column) else found
+        removed = self._members & self._view.members("store", "removed")
+        column[np.searchsorted(self._addresses, addresses_of(removed))] = np.nan
+        return column

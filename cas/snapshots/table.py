@@ -20,7 +20,7 @@ from cas.recipes.scores import ScoreReader, makers
 from cas.rights.gate import decide
 from cas.snapshots.attribution import Attribution, Attributions
 from cas.snapshots.grouping import findings_among, group_by_findings
-from cas.store.columns import KINDS, Column, read_columns, whole
+from cas.store.columns import KINDS, Column, nullable, read_columns, whole
 from cas.store.view import View
 
 META = "meta"
@@ -157,11 +157,6 @@ def documents_table(view: View, members: Members, wanted: Collection[Path], purp
     scores, reader = makers(view), ScoreReader(view, members, addresses)
     for name in sorted(scores):
         if any(overlap(fold([name]), each) for each in wanted):
-            columns[name] = _nullable(reader.column(name, scores[name]))
+            values = reader.column(name, scores[name])
+            columns[name] = nullable(values, ~np.isnan(values))
     return Table(columns, sorted({path for path in paths.values() if path[0] == META}), mixed, sorted(scores))
-
-
-def _nullable(values: NDArray[np.float64]) -> Any:
-    """NULL for NaN, without copying. Making an array with a mask would import pandas."""
-    present = np.packbits(~np.isnan(values), bitorder="little")
-    return pa.Array.from_buffers(pa.float64(), len(values), [pa.py_buffer(present), pa.py_buffer(values)])

@@ -166,6 +166,12 @@ class Read(NamedTuple):
     arrays: dict[Column, Any]  # the columns that were asked for, with a value or null for each record
 
 
+def nullable(values: NDArray[Any], present: NDArray[np.bool_]) -> Any:
+    """An Arrow array on the same memory. `pa.array` would import pandas, which takes longer than most queries."""
+    buffers = [pa.py_buffer(np.packbits(present, bitorder="little")), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
 def _read(file: IO[bytes], rows: NDArray[Any], shown: NDArray[np.bool_], wanted: Callable[[Column], bool]) -> Read:
     with zipfile.ZipFile(file) as archive:
         known = [Column(tuple(path), kind) for path, kind in orjson.loads(archive.read("names"))]
@@ -183,7 +189,7 @@ def _read(file: IO[bytes], rows: NDArray[Any], shown: NDArray[np.bool_], wanted:
                     places = np.full(1 << 16, -1, np.int32)
                     places[held] = np.arange(len(held))
                     taken = np.where(shown, places[rows], -1) if masked else places[rows]
-                    values = values.take(pa.array(taken, mask=taken < 0))
+                    values = values.take(nullable(taken, taken >= 0))
                 arrays[column] = values
     return Read(len(rows), arrays)
 

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from clones import holds
 from recipes.kitchen import (
     add,
     brittle,
@@ -310,3 +311,12 @@ def test_diff_names_the_change_behind_each_difference(ten, prov):
     run(ten, without="pii")
     cas.snapshot(ten, "raw", policy="raw")
     assert "ada@" not in prov("diff", "b", "raw", json=False).lower()
+
+
+def test_an_erasure_reaches_a_stages_expression(ten):
+    for where in ("url LIKE '%site0.example/3%'", "url ~ '.*site1\\.example.*'", None):
+        run(ten, shout, where=where)
+    cas.revert(ten, "HEAD")
+    cas.remove(ten, "domain", ["site0.example", "site1.example"], reason="asked", erase=True)
+    assert not holds(ten.path, "site0.example") and not holds(ten.path, "site1")
+    assert cas.get_dataset(ten, "main").recipe[0]["where"] == "[erased]" and run(ten, "pii").ok

@@ -23,7 +23,7 @@ class Request(NamedTuple):
     named: Sequence[Planned]
     without: Collection[str]
     again: bool
-    upgrades: Mapping[bytes, Stage]  # for stages whose code has a newer version, by their step's id
+    upgrades: Mapping[object, Stage]  # for stages whose code has a newer version, by their keys
 
 
 def cannot_replay(stage: Stage, why: NotReplayableError, situation: str) -> RefusedError:
@@ -91,7 +91,7 @@ class _Planner:
     def edited(self) -> list[Planned]:
         named, slots, kept = self.request.named, self.slots, self.kept
         recipe = [
-            Planned(self._in_place_of(at, new) if (new := self.request.upgrades.get(stage.id)) else stage)
+            Planned(self._in_place_of(at, new) if (new := self.request.upgrades.get(stage.key)) else stage)
             for at, stage in enumerate(kept)
         ]
         for number, at in slots.items():

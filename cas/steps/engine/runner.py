@@ -12,7 +12,7 @@ from cas.core.records import StepOrigin
 from cas.core.sets import Members
 from cas.parallel.pool import Jobs, Progress
 from cas.recipes import datasets
-from cas.recipes.describing import differences
+from cas.recipes.describing import differences, without_expression
 from cas.recipes.flow import Claim, Flow, Outcome, funnel
 from cas.recipes.results import put_result, results_of
 from cas.recipes.stages import Stage
@@ -81,7 +81,7 @@ def run(
 
         check_expression(where, "--where")
     request = Request(named, [without] if isinstance(without, str) else list(without), again, {})
-    runner = _Runner(store, request, dataset, purpose, message, jobs, progress)
+    runner = _Runner(store, request, dataset, purpose, message, jobs, progress, not (named or without))
     while not runner.attempt():
         pass
     results = [runner.results.pop(id(each.step)) for each in named if id(each.step) in runner.results]
@@ -110,8 +110,10 @@ class _Runner:
     message: str | None
     jobs: Jobs
     progress: Progress | None
+    is_plain: bool  # no step is named or taken out
     ran: Ran = field(default_factory=lambda: Ran([], None))
     results: dict[object, StepResult] = field(default_factory=dict)  # one for each named step, and each other stage
+    _upgraded: dict[bytes, Step] = field(default_factory=dict)
     # Of the present attempt:
     _state: bytes | None = None  # where the dataset was last seen
     _changes: list[str] = field(default_factory=list)  # these two await the dataset's next move
@@ -122,7 +124,7 @@ class _Runner:
         view.dataset(self.dataset)
         is_commercial(view, self.purpose)
         old = datasets.recipe_of(view, self.dataset)
-        if not (old or self.request.named or self.request.without):
+        if self.is_plain and not old:
             raise InputError(f"the dataset {self.dataset} has no recipe yet: name steps, as in `prov run extract pii`")
         recipe = plan(old, self.request)
         if record_recipes(self.store, view):
@@ -168,21 +170,24 @@ class _Runner:
             fresh = fresh - result.marked("passed_over")
         if planned.step or not fresh:
             return planned.step if fresh else None
+        if stage.id in self._upgraded:
+            return self._upgraded[stage.id]
         try:
             step, today = replayed(stage)
         except NotReplayableError as why:
-            if not (self.request.named or self.request.without):
+            if self.is_plain:
                 raise cannot_replay(stage, why, f"{len(fresh):,} documents are new to the recipe") from None
             fate = "are withheld until they have" if stage.holds_back else "went past it"
             self.ran.notices.append(f"{len(fresh):,} documents have not been through {stage.name}, and {fate}: {why}")
             return None
         if today.id != stage.id:
-            self.request = self.request._replace(upgrades={**self.request.upgrades, stage.id: today})
+            self.request = self.request._replace(upgrades={**self.request.upgrades, stage.key: today})
+            self._upgraded[today.id] = step
             raise _OutdatedError
         return step
 
     def _through(self, flow: Flow, planned: Planned, later: list[Stage], *, moves: bool) -> Flow:
-        retry = bool(planned.step) or not (self.request.named or self.request.without)
+        retry = bool(planned.step) or self.is_plain
         work = work_for(flow, planned.stage, later, retry=retry, jobs=self.jobs)
         failures = flow.scoped.found(vocabulary.failed(planned.stage.name), planned.stage.id.hex())
         if planned.optional and (work.fresh | work.outcome.inputs) <= failures:
@@ -249,8 +254,11 @@ class _Runner:
         )
         if moves:
             datasets.move(transaction, self.dataset, flow)
-            said = [*self._changes, *said]
-            self._state = transaction.ref_id(refs.DATASET / self.dataset)
+            said = [*map(without_expression, self._changes), *said]
+            self._state, self.request = (
+                transaction.ref_id(refs.DATASET / self.dataset),
+                self.request._replace(without=()),
+            )
             stored = datasets.recipe_of(transaction, self.dataset) if self._state else []
             outcomes = zip(flow.outcomes, stored, strict=True)
             noted = (each._replace(stage=replace(each.stage, note_id=of.note_id)) for each, of in outcomes)
