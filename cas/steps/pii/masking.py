@@ -60,6 +60,7 @@ _ONE_URL = re.compile(r"[A-Za-z][A-Za-z\d+]*://\S+").fullmatch
 _WHOLE_NUMBER = re.compile(r"(\+?\d{7,}+)\.0+").fullmatch  # as pandas writes a column of numbers with gaps
 _LOOKS_LIKE_JSON = re.compile(r'\s*+[{\["]').match
 _MEMBER = re.compile(r'"([^"\\]{1,60}+)\\*+"\s*+:\s*+(?:\\*+"([^"]{1,300}?)(?=\\*+")|(-?\d[\d.]*+))')
+_THEN_ARGUMENTS = re.compile(rf'\\*",\s*\\*"(?:{"|".join(sorted(scanning.OF_A_TOOL))})\\*"').match
 _PLACEHOLDER = r"\[[A-Z_]{2,12}\]"
 _TOKEN = re.compile(rf'"(?:[^"\\]++|\\.)*+"?|(?:{_PLACEHOLDER}|[\w.+*-])++', re.S)
 _LITERAL = re.compile(r"true|false|null|NaN|-?Infinity|-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?").fullmatch
@@ -85,7 +86,7 @@ def spans_in(scan: Scan, column: str, text: str) -> list[Span]:
     spans, label = scan(column, text), ""
     for member in _MEMBER.finditer(text) if _LOOKS_LIKE_JSON(text) else ():
         value, at = member[2] or member[3], max(member.start(2), member.start(3))
-        name = column_name(member[1])
+        name = scanning.TOOL if member[1] == "name" and _THEN_ARGUMENTS(text, member.end()) else column_name(member[1])
         found = scan(label or name if name in scanning.VALUES else name, value)
         spans += (Span(kind, at + start, at + end) for kind, start, end in found)
         label = column_name(value) if name in scanning.LABELS else label

@@ -33,6 +33,8 @@ _LONG_DASH = re.compile(r"[ーｰ―](?<=\d.)(?=\d)")  # as a Japanese keyboard 
 _ESCAPE = re.compile(r'\\(?<!\\\\)\\*+(?:u([0-9A-Fa-f]{4})|(["/@._+-])|([bfnrt])|x([0-9A-Fa-f]{2}))')
 # With HTML's numeric references. Two first characters make a search slower, so it is only for texts that have one.
 _ESCAPE_OR_REFERENCE = re.compile(_ESCAPE.pattern + r"|&(?:amp;)*+#(?:0{0,6}[1-9]\d\d?|[xX]0{0,6}[0-9A-Fa-f]{2});")
+# Beside one of these members, a `name` is a tool's and no person's.
+TOOL, OF_A_TOOL = "tool_name", frozenset({"arguments", "parameters", "input_schema", "input", "tool_call_id"})
 VALUES = ("value", "values")
 LABELS = ("name", "key", "field", "label", "type")  # in an object with a `value`, the member that says what it is
 
@@ -216,7 +218,7 @@ def map_values(value: Any, change: Callable[[str, str], str], column: str = "") 
             name = change("", key) if isinstance(key, str) and _MAY_IDENTIFY(key) else key
             while name != key and (name in mapped or name in value):  # two masked keys must not become one
                 name += "_"
-            inner = column_name(key)
+            inner = TOOL if key == "name" and not OF_A_TOOL.isdisjoint(value) else column_name(key)
             mapped[name] = map_values(item, change, _label(value, column) if inner in VALUES else inner)
         return mapped
     if isinstance(value, list) and all(map(_is_pair, value)) and not _IDENTIFIES(column):  # a map, as in Parquet

@@ -1,6 +1,7 @@
 """The `pii` step: classify a document by the personal data in it, and mask identifiers."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,12 +12,12 @@ from cas.core.vocabulary import UNCOVERED
 from cas.steps.engine.base import Document, Drop, Keep, SurveyingStep
 from cas.steps.pii import code, entities, identifiers, languages, lexicon, masking, reidentify, sensitive, statements
 from cas.steps.pii.masking import MASKED, edited, find, labelled, mask, placeholders, spans_in
-from cas.steps.pii.scanning import Scanner, Span, content, disjoint, map_values
+from cas.steps.pii.scanning import TOOL, Scanner, Span, content, disjoint, map_values, unescape
 
 __all__ = ["Pii", "find", "mask"]
 
 # The model is slow, and these columns and chat roles are settled without it.
-_NO_NAMES = frozenset({*entities.COLUMNS, *reidentify.COLUMNS})
+_NO_NAMES = frozenset({*entities.COLUMNS, *reidentify.COLUMNS, TOOL})
 _ROLES = frozenset({"system", "user", "assistant", "tool", "human", "gpt"})
 _LEVELS = (("L0", identifiers.DIRECT), ("L1", identifiers.INDIRECT), ("L2", sensitive.PROTECTED))
 
@@ -112,11 +113,18 @@ class _Cleaner:
 
     def _read(self, text: str, known: list[Span], model: str) -> list[Span]:
         """What only a reader of the text's language finds. The languages that nobody here reads are noted."""
-        found = entities.find(text, model)
+        plain, offset = unescape(text)  # as in a tool call's arguments, where any script may be written as escapes
+        found = entities.find(plain, model)
+        places = range(len(plain))
+        masked = [
+            (bisect_left(places, start, key=offset), bisect_left(places, end, key=offset))
+            for kind, start, end in known
+            if kind in MASKED
+        ]
+        masked += ((start, end) for kind, start, end in found if kind == "address")
         names = [(start, end) for kind, start, end in found if kind == "name"]
-        masked = [(start, end) for kind, start, end in known + found if kind in MASKED and kind != "name"]
-        self.uncovered |= languages.uncovered(text, masked + code.syntax(text), names)
-        return found + _statements(text)
+        self.uncovered |= languages.uncovered(plain, masked + code.syntax(plain), names)
+        return [Span(kind, offset(start), offset(end)) for kind, start, end in found + _statements(plain)]
 
     def _chosen(self, spans: list[Span]) -> list[Span]:
         left = MASKED - self.kinds

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -75,3 +76,10 @@ def test_chats_in_every_covered_language():
     total = sum(counts.values(), Counter())
     for measure, share in (("admitted", 1), ("name", 0.95), ("address", 0.9), ("statement", 0.95), ("unharmed", 0.9)):
         assert total[f"{measure} right"] >= share * total[measure] > 0, (measure, wrong)
+
+
+def test_a_tool_keeps_its_name():
+    call = {"name": "book_table", "arguments": {"name": "Priya Raman"}}
+    masked = {"name": "book_table", "arguments": {"name": "[NAME]"}}
+    assert run("Fine.", call=call).metadata == {"call": masked}
+    assert json.loads(run(json.dumps(call)).text) == masked

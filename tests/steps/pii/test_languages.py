@@ -83,3 +83,10 @@ def test_status_names_the_language_and_the_remedy(store, prov):
     assert "--set pii.review_languages=it,ru" in prov("status", json=False)
     cas.snapshot(store, "v1")
     assert [row["text"] for row in cas.Reader(store, "v1")] == ["see you at noon"]
+
+
+def test_escapes_hide_neither_a_language_nor_a_name():
+    assert run(json.dumps({"note": RUSSIAN})) == Drop("language ru")
+    arguments = {"to": "请转告王小明", "body": 'Hi,\nMaria Keller said "yes" 😀', "n": 3}
+    masked = {"to": "请转告[NAME]", "body": 'Hi,\n[NAME] said "yes" 😀', "n": 3}
+    assert json.loads(run(json.dumps(arguments)).text) == masked
