@@ -185,8 +185,8 @@ def _contents(state: State) -> tuple[bytes, dict[str, dict[str, Members]]]:
 def _probe_index(folder: Folder, salt: int, _: object) -> tuple[bytes, object, int]:
     if os.access(folder.path / "index" / "data.mdb", os.W_OK):
         try:
-            environment = open_environment(folder.path / "index")
-        except DamagedError:  # cut short or written over: a cache that nothing can read misleads nobody
+            environment = IndexReader(open_environment(folder.path / "index")).environment
+        except DamagedError:  # cut short, written over or of an older layout: what nothing can read misleads nobody
             environment = current(View, folder).index.environment
         environment.check_pages()
         view = View(folder, IndexReader(environment))

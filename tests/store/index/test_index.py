@@ -146,3 +146,8 @@ def test_verify_reports_a_disks_silent_damage_and_mends_what_was_written_over(fi
         file.write(bytes([data[root * size + 16] ^ 24]))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + (0 if silent else 10**9)))
     assert [problem.message[:16] for problem in cas.verify(filled).problems] == ["index/ disagrees"] * silent
+
+
+def test_verify_rebuilds_an_index_of_an_older_layout(filled, monkeypatch):
+    monkeypatch.setattr("cas.store.index.database._LAYOUT", b"a later one")
+    assert cas.verify(filled).problems == []
