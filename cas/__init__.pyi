@@ -64,6 +64,7 @@ from cas.snapshots.branching import list_datasets as list_datasets
 from cas.snapshots.check import check as check
 from cas.snapshots.freezing import snapshot as snapshot
 from cas.steps.annotate import annotate as annotate
+from cas.steps.decisions import review_decisions as review_decisions
 from cas.steps.engine.base import Document as Document
 from cas.steps.engine.base import Drop as Drop
 from cas.steps.engine.base import Keep as Keep

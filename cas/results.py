@@ -44,6 +44,7 @@ from cas.snapshots.check import Coverage as Coverage
 from cas.snapshots.freezing import Frozen as Frozen
 from cas.snapshots.mix import Drawn as Drawn
 from cas.steps.annotate import Annotated as Annotated
+from cas.steps.decisions import Decision as Decision
 from cas.steps.engine.outputs import StepResult as StepResult
 from cas.steps.engine.runner import Ran as Ran
 from cas.steps.external import Imported as Imported

@@ -32,24 +32,30 @@ def _queue_lines(queue: "cas.results.Queue") -> Iterator[str]:
 
 
 def _decided_line(done: "cas.results.Reviewed") -> str:
+    earlier = done.earlier and f"{done.earlier.decision} by {done.earlier.by} in {short(done.earlier.commit)}"
     if done.commit is None:
-        return "Nothing to decide."
-    return f"[{short(done.commit)}] {done.decision.title()} {count(done.documents, 'document')}"
+        return f"Nothing to decide: already {earlier}." if earlier else "Nothing to decide."
+    line = f"[{short(done.commit)}] {done.decision.title()} {count(done.documents, 'document')}"
+    return f"{line}, overruling what was {earlier}" if earlier else line
 
 
 def _work(store: "cas.Store", domain: str | None, after: str | None, note: str | None, **scope: Any) -> None:
     """Each answer is committed at once, so quitting loses nothing."""
     while (queue := cas.review_queue(store, domain=domain, after=after, limit=1, **scope)).items:
         item = queue.items[0]
+        seen = item.domain and cas.review_queue(store, domain=item.domain, limit=0, **scope).seen
         say(["", *_item_lines(item)])
         keys = click.Choice(list("arARsq" if item.domain else "arsq"))
         answer = click.prompt(f"{queue.total:,} pending. {_KEYS}", type=keys, show_choices=False)
         if answer == "q":
             return
         if answer != "s":
-            which: dict[str, Any] = {"domain": item.domain} if answer.isupper() else {"records": item.id}
             decision = "approve" if answer in "aA" else "reject"
-            say(_decided_line(cas.review(store, decision, note=note, **which, **scope)))
+            which: dict[str, Any] = {"domain": item.domain, "seen": seen} if answer.isupper() else {"records": item.id}
+            try:
+                say(_decided_line(cas.review(store, decision, note=note, overrule=False, **which, **scope)))
+            except cas.RefusedError as refusal:  # a colleague was quicker
+                say(str(refusal), err=True)
         after = item.id
     say(f"End of the queue; {queue.total:,} skipped." if queue.total else "Nothing awaits review.")
 

@@ -1,22 +1,28 @@
 """The review queue, and the signed decisions that the gate obeys."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import get_args
 
-from cas.core.errors import InputError
+from cas.core.encoding import blob_id, encode
+from cas.core.errors import InputError, RefusedError
 from cas.core.sets import Members, union
+from cas.core.url_masking import masked_url
 from cas.core.urls import normal_domain, split_url
 from cas.core.vocabulary import FixedSignal, Value, reviewed
+from cas.core.wording import count
 from cas.recipes.reviews import VERSION, spread_rejections
 from cas.rights.gate import been_through, decide, personal, rejected, source_name
 from cas.steps import copyright
+from cas.steps.decisions import Decision, standing_decision
 from cas.steps.engine.tasks import LARGEST_INPUT, as_document
 from cas.steps.pii import sensitive
 from cas.steps.pii import step as pii
 from cas.steps.pii.scanning import Scanner
-from cas.store import graph
+from cas.store import documents, graph
+from cas.store.acts import who_and_when
 from cas.store.naming import Name, names_of
 from cas.store.segment import Entry, Segment
 from cas.store.store import Store
@@ -39,6 +45,7 @@ class Queued:
     preview: str
     path: str | None = None  # these two name a document without a URL
     row: str | None = None
+    causes: list[tuple[int, int]] = field(default_factory=list)  # the stretches of `preview` that sent it here
 
 
 @dataclass
@@ -47,6 +54,7 @@ class Queue:
     pending: dict[str, int]  # by kind; a document may be of several
     total: int
     next: str | None  # the `after` of the next page
+    seen: str = ""  # stands for exactly these `total` documents; `review` takes it
 
 
 @dataclass
@@ -54,6 +62,7 @@ class Reviewed:
     commit: str | None  # None if there was nothing to decide
     decision: str
     documents: int
+    earlier: Decision | None = None  # the decision that this one repeated or overruled
 
 
 def _kinds(view: View, kind: str | None) -> list[str]:
@@ -70,7 +79,7 @@ def _pending(view: View, dataset: str, kind: str | None, domain: str | None) -> 
     members = view.dataset(dataset) - view.members("store", "removed") - view.erased
     members = members - view.found("dropped") - rejected(view)
     if domain is not None:
-        members &= graph.with_merges(view, view.lookup([view.index_keys.key("domain", normal_domain(domain))]))
+        members &= _of_domain(view, domain)
     pending = {each: view.found(reviewed(each), "pending") & members for each in _kinds(view, kind)}
     if pending.get("copyright"):  # a licence or grant that came later has settled these
         pending["copyright"] -= decide(view, pending["copyright"]).licensed
@@ -109,13 +118,26 @@ def review_queue(
         if text and "copyright" in kinds and not copyright.reservations(text):
             preview = _notice_on_page(view, at, at in private) + preview
         source = ", ".join(name for name, of in sources if at in of)
-        items.append(
-            Queued(
-                entry.id.hex(), url, split_url(url)[0] if url else None, source, kinds, preview, *names.get(at, Name())
-            )
-        )
+        host, name = split_url(url)[0] if url else None, names.get(at, Name())
+        items.append(Queued(entry.id.hex(), url, host, source, kinds, preview, *name, _causes(preview, kinds)))
     counts = {each: len(members) for each, members in pending.items()}
-    return Queue(items, counts, total, items[-1].id if items and len(waiting) > limit else None)
+    return Queue(items, counts, total, items[-1].id if items and len(waiting) > limit else None, _seen(pending))
+
+
+def _seen(pending: dict[str, Members]) -> str:
+    return blob_id(encode({kind: of.to_array().tobytes() for kind, of in pending.items() if of})).hex()[:24]
+
+
+def _causes(preview: str, kinds: list[str]) -> list[tuple[int, int]]:
+    found = list(copyright.reservations(preview)) if "copyright" in kinds else []
+    if "sensitive" in kinds:
+        found += ((span.start, span.end) for span in _topics()(preview) if span.kind in sensitive.TOPICS)
+    apart: list[tuple[int, int]] = []
+    for start, end in sorted(found):
+        if apart and start <= apart[-1][1]:
+            start, end = apart[-1][0], max(end, apart.pop()[1])
+        apart.append((start, end))
+    return apart
 
 
 def _text(segment: Segment, entry: Entry) -> str:
@@ -160,10 +182,13 @@ def review(
     kind: str | None = None,
     note: str | None = None,
     dataset: str = "main",
+    seen: str | None = None,
+    overrule: bool = True,
 ) -> Reviewed:
     """Approve or reject `records`, or else all that is pending of a domain, a kind or both.
 
-    Naming a record also changes an earlier decision on it.
+    With a queue's `seen`, a domain or kind is refused unless the same documents are still pending. Naming a record
+    changes an earlier decision on it, which the result names; without `overrule` that is refused.
     """
     if decision not in _DECISIONS:
         raise InputError(f"there is no decision {decision!r}: choose approve or reject")
@@ -172,22 +197,74 @@ def review(
         raise InputError("say what to decide: give ids, or else a domain, a kind or both")
     with store.transaction() as transaction:
         scoped = transaction.within(dataset)
-        chosen = _named(scoped, ids, kind, value) if ids else _pending(scoped, dataset, kind, domain)
+        if ids:
+            named, chosen = _named(scoped, ids, kind, value)
+            earlier = _earlier(transaction, named, chosen, value, overrule)
+        else:
+            chosen = _pending(scoped, dataset, kind, domain)
+            earlier = _check_unchanged(scoped, dataset, domain, chosen, seen) if seen else None
         if domain is not None and value == "approved":  # a merge is approved only with all of its sites
             foreign = _from_elsewhere(transaction, union(chosen.values()), domain)
             chosen = {each: members - foreign for each, members in chosen.items()}
-        documents = len(union(chosen.values()))
-        if not documents:
-            return Reviewed(None, value, 0)
+        if not (decided := union(chosen.values())):
+            return Reviewed(None, value, 0, earlier)
         for each, members in chosen.items():
             signal = reviewed(each)
             verdicts = graph.handed_down(transaction, signal, {(value, "declared"): members})
             unread = _merged_with_others(transaction, members) if value == "approved" else Members()
             transaction.record_finding(signal, {verdict: of - unread for verdict, of in verdicts.items()})
         spread_rejections(transaction)
-        message = f"{value.title()} {documents:,} documents in review" + (f": {note}" if note else "")
+        message = f"{value.title()} {_in_words(transaction, decided, domain)} in review" + (f": {note}" if note else "")
         about = {name: given for name, given in (("domain", domain), ("kind", kind)) if given}
-        return Reviewed(transaction.commit("review", message, signer=None, **about).hex(), value, documents)
+        commit = transaction.commit("review", message, signer=None, documents=len(decided), **about)
+        return Reviewed(commit.hex(), value, len(decided), earlier)
+
+
+def _in_words(view: View, decided: Members, domain: str | None) -> str:
+    """What a message calls them. It gives a URL only if that names nobody, and an erasure would find it there."""
+    if domain or len(decided) > 1:
+        return count(len(decided)) + (f" of {domain}" if domain else "")
+    entry = view.record(decided.min())
+    url = entry.record.get("url", "")
+    plain = re.fullmatch(r"https?://[\w./%=&?~+-]{1,200}[\w/]", url, re.A) and masked_url(url) == url
+    return url if plain and not decided.intersect(personal(view)) else f"the document {entry.id.hex()[:12]}"
+
+
+def _earlier(view: View, named: Members, chosen: dict[str, Members], value: Value, overrule: bool) -> Decision | None:
+    """The decision that stands on named records, if this one repeats it or goes against it."""
+    opposed = union(view.found(reviewed(kind), _OPPOSITE[value]) & named for kind in chosen)
+    if value == "approved":
+        opposed |= rejected(view) & named
+    if not opposed:
+        return None if any(chosen.values()) else standing_decision(view, named)
+    earlier = standing_decision(view, opposed) or standing_decision(view, documents.versions(view, opposed))
+    if not overrule:
+        made = f" {who_and_when(earlier.by, earlier.time)}" if earlier else ""
+        raise RefusedError(
+            f"it was {_OPPOSITE[value]}{made}, so nothing was changed: undo that decision first",
+            earlier=earlier and earlier.commit,
+        )
+    return earlier
+
+
+def _check_unchanged(
+    view: View, dataset: str, domain: str | None, pending: dict[str, Members], seen: str
+) -> Decision | None:
+    """If nothing is pending any more, the last decision on those documents."""
+    if not (waiting := union(pending.values())):
+        flagged = union(view.found(reviewed(kind)) for kind in pending) & view.dataset(dataset)
+        return standing_decision(view, flagged & _of_domain(view, domain) if domain else flagged)
+    if _seen(pending) != seen:
+        raise RefusedError(
+            f"the queue has changed since it was shown, and now has {count(len(waiting))}, so nothing was decided:"
+            " look at it again",
+            pending=len(waiting),
+        )
+    return None
+
+
+def _of_domain(view: View, domain: str) -> Members:
+    return graph.with_merges(view, view.lookup([view.index_keys.key("domain", normal_domain(domain))]))
 
 
 def _from_elsewhere(view: View, members: Members, domain: str) -> Members:
@@ -203,8 +280,8 @@ def _merged_with_others(view: View, read: Members) -> Members:
     return graph.with_descendants(view, graph.children(view, others) & (line - read))
 
 
-def _named(view: View, ids: Sequence[str], kind: str | None, value: str) -> dict[str, Members]:
-    """A record may have been sent to review in any dataset."""
+def _named(view: View, ids: Sequence[str], kind: str | None, value: str) -> tuple[Members, dict[str, Members]]:
+    """The records, and by kind those that need the decision. One may have been sent to review in any dataset."""
     views = [view, *map(view.within, view.datasets())]
     kinds = [kind] if kind and any(reviewed(kind) in each.signals() for each in views) else []
     kinds = kinds or list(dict.fromkeys(name for each in views for name in _kinds(each, kind)))
@@ -219,7 +296,7 @@ def _named(view: View, ids: Sequence[str], kind: str | None, value: str) -> dict
                 " that were, and `prov remove --record ID` withholds any other"
             )
         named |= same
-    return {
+    return named, {
         each: (named & of) - (view.found(reviewed(each), value) - view.found(reviewed(each), _OPPOSITE[value]))
         for each, of in flagged.items()
     }

@@ -9,50 +9,14 @@ from cas.core.wording import count
 from cas.query.history import removal
 from cas.query.uses import uses_of, without_folders
 from cas.rights.selectors import KINDS
-from cas.steps.review import review, review_queue
 from cas.takedown import receipts
 from cas.takedown.removal import Removed, list_rules, remove, restore
-from cas.web import reporting  # noqa: F401  (it registers routes)
+from cas.web import reporting, reviewing  # noqa: F401  (they register routes)
 from cas.web.roles import Right
-from cas.web.routes import PAGE, Call, File, Redirect, route
+from cas.web.routes import Call, File, Redirect, route
 
 _LONGEST_LIST = 200_000  # characters of the values of one takedown
 _RECEIPTS = {"html": "text/html", "cose": "application/cose"}
-
-
-def _filters(call: Call) -> Object:
-    return {name: call.text(name, "") or None for name in ("kind", "domain", "after", "dataset")}
-
-
-@route("GET", "/review", Right.REVIEW, "review.html")
-def queue(call: Call) -> Object:
-    kind, domain, after, dataset = (filters := _filters(call)).values()
-    found = review_queue(call.store, kind, domain, after, PAGE, dataset=dataset or "main")
-    return {**asdict(found), "filters": filters}
-
-
-def _to_queue(result: Object) -> Redirect:
-    # The anchor puts the keyboard on the item that took the decided one's place.
-    fields = {**result["filters"], "_anchor": f"item-{result['place']}"}
-    return Redirect("queue", fields, f"{result['decision'].capitalize()} {count(result['documents'], 'document')}.")
-
-
-@route("POST", "/review/decide", Right.REVIEW, redirect_to=_to_queue)
-def decide_review(call: Call) -> Object:
-    """On one `record`, or else on all that is pending of a `domain`."""
-    filters, record, place = _filters(call), call.text("record", ""), call.number("place", 1)
-    if not (record or filters["domain"]):
-        raise InputError("say what to decide: give a record or a domain")
-    reviewed = review(
-        call.store,
-        call.choice("decision", ("approve", "reject")),
-        records=[record] if record else (),
-        domain=None if record else filters["domain"],
-        kind=filters["kind"],
-        note=call.text("note", "") or None,
-        dataset=filters["dataset"] or "main",
-    )
-    return {**asdict(reviewed), "filters": filters, "place": place}
 
 
 @route("GET", "/takedowns", Right.AUDIT, "takedowns.html")

@@ -18,7 +18,7 @@ ALLOWED = {
     **dict.fromkeys(["/readers", "/readers/rows"], (G, E)),
     **dict.fromkeys(["/history", "/history/checkpoint", "/reports", "/report", "/takedowns", "/takedown"], (G, A)),
     **dict.fromkeys(["/proofs", "/proofs/file", "/proofs/checker"], (G, A)),
-    **dict.fromkeys(["/review", "/review/decide", "/access/decide"], (G,)),
+    **dict.fromkeys(["/review", "/review/decide", "/review/decisions", "/review/undo", "/access/decide"], (G,)),
     **dict.fromkeys(["/takedowns/preview", "/takedowns/confirm", "/takedown/receipt", "/takedown/lift"], (G,)),
 }
 

@@ -1,25 +1,49 @@
 // Keys for the review queue. They press the same buttons that a mouse would, so the page works without them.
 const items = [...document.querySelectorAll(".item")];
-const wanted = Number(location.hash.replace("#item-", "")) || 1;
-(items[wanted - 1] ?? items.at(-1)).focus();
+const banner = document.getElementById("decided");
+
+// The address names the document in hand, so Back and reload return to it. If it has gone, none takes its place.
+function resume() {
+  const target = location.hash ? document.getElementById(location.hash.slice(1)) : items[0];
+  target?.focus();
+  target?.scrollIntoView({ block: "nearest" });
+}
+history.scrollRestoration = "manual";
+resume();
+document.addEventListener("focusin", (event) => {
+  const item = event.target.closest(".item");
+  if (item) history.replaceState(null, "", `#${item.id}`);
+});
 
 let sent = false;
 document.addEventListener("submit", () => (sent = true));
-window.addEventListener("pageshow", () => (sent = false));
+window.addEventListener("pageshow", (event) => {
+  sent = false;
+  if (event.persisted) resume();
+});
+
+function inSight(item) {
+  const { top, bottom } = item.getBoundingClientRect();
+  return bottom > (banner?.getBoundingClientRect().bottom ?? 0) + 40 && bottom > 40 && top < innerHeight - 40;
+}
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || sent) return;
   const item = event.target.closest(".item");
   if (event.target.matches("input, select")) {
-    if (item && ["Escape", "Enter"].includes(event.key)) item.focus();
+    if (item && ["Escape", "Enter"].includes(event.key)) {
+      event.preventDefault();
+      item.focus();
+    }
     return;
   }
   const step = { j: 1, k: -1 }[event.key];
-  // A key that is held down must not decide one document after another.
-  const control = event.repeat ? null : item?.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
+  const control =
+    event.key === "u" ? banner?.querySelector("button") : item?.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
   if (step) items[item ? items.indexOf(item) + step : 0]?.focus();
-  else if (control?.matches("input")) control.focus();
-  else if (control) control.click();
-  else return;
+  else if (!control || event.repeat) return; // a key that is held down must not decide one document after another
+  else if (control.matches("input")) control.focus();
+  else if (item?.contains(control) && !inSight(item)) item.scrollIntoView({ block: "center" }); // show it first
+  else control.click();
   event.preventDefault();
 });
