@@ -1,71 +1,14 @@
-"""The main journeys in headless Chromium. Set PROV_SCREENSHOTS to a folder to keep a picture of each page."""
+"""The main journeys, in headless Chromium."""
 
-import os
-import shutil
 from pathlib import Path
 
 import pytest
+from web.browsers import follow, picture, press
 from web.world import ARTICLE, DIARY, EMAIL, SCRIPTED, SENTENCE, record_of
 
 import cas
 
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-
-QUIET = [
-    *"--disable-gpu --disable-quic --no-first-run --disable-background-networking".split(),
-    *"--disable-component-update --disable-sync --no-proxy-server".split(),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=QUIET)
-
-
-@pytest.fixture
-def sign_in(browser, filled, address):
-    """Afterwards it checks that no page broke its content policy, raised an error or asked another host."""
-    contexts, faults = [], []
-
-    def open_page(role, name):
-        contexts.append(browser.new_context(base_url=address, viewport={"width": 1280, "height": 800}))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(15_000)
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
-        page.goto("/")
-        picture(page, "sign-in")
-        page.get_by_label("Token").fill(cas.create_token(filled, name, role).token)
-        press(page, "Sign in")
-        expect(page.locator("h1")).to_have_text("Overview")
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def picture(page, name):
-    if folder := os.environ.get("PROV_SCREENSHOTS"):
-        page.wait_for_load_state()
-        page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
-
-
-def press(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name).click()
-
-
-def follow(page, name):
-    with page.expect_navigation():
-        page.get_by_role("link", name=name, exact=True).first.click()
+expect = pytest.importorskip("playwright.sync_api").expect
 
 
 def test_from_a_quotation_to_a_receipt(sign_in, filled):

@@ -89,14 +89,20 @@ class User:
 
 
 @contextmanager
-def serving(store, **options):
-    """The real server, on a free loopback port."""
-    server, address = listen(store, port=0, **options)
+def running(server):
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:
-        yield address
+        yield
     finally:
         server.task_dispatcher.shutdown()
         server.trigger.pull_trigger(lambda: wasyncore.close_all(server._map))
         thread.join(10)
+
+
+@contextmanager
+def serving(store, **options):
+    """The real server, on a free loopback port."""
+    server, address = listen(store, port=0, **options)
+    with running(server):
+        yield address
