@@ -76,6 +76,7 @@ prov run decontaminate --set decontaminate.against=test.jsonl
 @click.option("--where", metavar="EXPR", help="Give these steps only the documents for which this SQL is true.")
 @click.option("--without", multiple=True, metavar="STEP", help="Take this step out of the recipe.")
 @click.option("--again", is_flag=True, help="Apply these steps on top, instead of redoing them.")
+@click.option("--at", type=int, metavar="N", help="Which to redo, if the recipe has the step more than once.")
 @common.step_options
 def run(steps: tuple[str, ...], settings: tuple[str, ...], jobs: int | None, ray: str | None, **options: Any) -> None:
     store, parameters = cas.Store(), _parameters(steps, settings)

@@ -81,6 +81,7 @@ class Stage(TypedDict):
     failed: StoredSet
     counts: Funnel
     selection: NotRequired[tuple[ObjectId[SetObject], ObjectId[SetObject]]]  # where `where` was true, and false
+    annotations: NotRequired[list[str]]  # those whose scores `where` read
     note: NotRequired[NoteId[StageNote]]
 
 

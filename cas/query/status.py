@@ -6,6 +6,7 @@ from cas.core import refs
 from cas.core.sets import union
 from cas.core.vocabulary import Reason
 from cas.core.wording import count
+from cas.recipes.selections import stale_selection
 from cas.rights.advice import next_step, remedies
 from cas.rights.expiry import ending_soon
 from cas.rights.gate import decide
@@ -54,5 +55,9 @@ def status(store: Store, *, dataset: str = "main", purpose: str = DEFAULT_PURPOS
         records=sum(view.counts) - len(view.erased),
         erased=len(view.erased),
         snapshots=view.ref_names(refs.SNAPSHOT),
-        warnings=[*ending_soon(view, decision.members), *_awaiting_erasure(view)],
+        warnings=[
+            *ending_soon(view, decision.members),
+            *_awaiting_erasure(view),
+            *filter(None, [stale_selection(view, dataset)]),
+        ],
     )

@@ -75,10 +75,12 @@ class Flow:
         return union(claim.outputs - claim.inputs for outcome in self.outcomes for claim in outcome.claims)
 
     def scorings(self) -> Iterator[Scored]:
-        for outcome in self.outcomes:
+        names = [outcome.stage.name for outcome in self.outcomes]
+        for at, outcome in enumerate(self.outcomes):
+            maker = f"{names[at]}#{at + 1}" if names[at] in names[:at] else names[at]
             for result, inputs, _ in outcome.claims:
                 if "scores" in result.content:
-                    yield Scored(outcome.stage.name, result.content["scores"], inputs.copy)
+                    yield Scored(maker, result.content["scores"], inputs.copy)
 
     @property
     def scoped(self) -> View:

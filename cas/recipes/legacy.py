@@ -108,7 +108,8 @@ def migrated(transaction: Transaction, dataset: str, head: CommitId | None = Non
         inputs = given & (outputs | members_at(links.parents) | transaction.erased)
         findings = defaultdict[str, dict[str, Members]](dict)
         for signal, value, members in _chosen(transaction, content):  # new records also got their parents'
-            findings[signal][value] = (members & outputs) - links.children_of(earlier[signal, value] & inputs)
+            had = earlier[signal, value] | transaction.within().found(vocabulary.MadeSignal(signal), value)
+            findings[signal][value] = (members & outputs) - links.children_of((had & inputs) - outputs)
             earlier[signal, value] |= members
         result = new_result(transaction, stage.step, inputs, outputs, links, findings)
         rules = rules_of(stage.name)

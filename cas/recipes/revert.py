@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from itertools import takewhile
+from typing import NoReturn
 
 from cas.core import refs
 from cas.core.commits import Commit
@@ -15,7 +16,9 @@ from cas.core.vocabulary import MadeSignal, reviewed
 from cas.core.wording import count
 from cas.recipes import datasets, legacy, reviews
 from cas.recipes.describing import differences, without_expression
-from cas.recipes.stages import read_stage
+from cas.recipes.scores import makers
+from cas.recipes.selections import scores_named, selecting_stages, stale_selection
+from cas.recipes.stages import Stage, read_stage
 from cas.store import graph
 from cas.store.past import changes_of, find_commit, findings_at, replay
 from cas.store.state import Verdict
@@ -62,6 +65,7 @@ def revert(store: Store, commit: str, *, declarations: bool = False, message: st
         if not declarations:
             result.changes += [*_undo_datasets(transaction, undone), *_undo_annotations(transaction, undone)]
         _undo_findings(transaction, undone, result, keep_held=operation in _ADDS and not declarations)
+        result.notices += filter(None, (stale_selection(transaction, each) for each in transaction.datasets()))
         if transaction.is_empty:
             raise RefusedError(f"there is nothing to revert: {undone.name} is undone already, or changed no dataset")
         said = message or f"Revert {undone.id.hex()[:12]}: {'; '.join(map(without_expression, result.changes))}"
@@ -105,9 +109,20 @@ def _in_the_way(view: View, commit: Commit, blocking: list[Commit], what: str, r
     )
 
 
-def _settings(view: View, state: refs.Dataset | None) -> list[tuple[Any, ...]]:
-    stages = (read_stage(view, each) for each in state["recipe"]) if state else ()
-    return [stage.key for stage in stages]
+def _without_change(present: list[Stage], made: list[Stage], old: list[Stage]) -> list[Stage] | None:
+    """The present recipe with the change from `old` to `made` undone; None if a later step was built on that change."""
+    now, new, was = ([stage.key for stage in recipe] for recipe in (present, made, old))
+    if now == new:
+        # What later runs did for newer documents stays, where the stage and those before it are the same.
+        undone, recipe = {each.id for stage in made for each in stage.results}, old.copy()
+        for at in takewhile(lambda at: was[at] == now[at], range(min(len(was), len(now)))):
+            recipe[at] = old[at].using(*(each for each in present[at].results if each.id not in undone))
+        return recipe
+    same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(was, new, strict=False))))
+    start = len(now) - len(new[same:])
+    if not new[same:] or start < 0 or now[start:] != new[same:] or any(each.kind == "import" for each in old[same:]):
+        return None
+    return [*present[:start], *(each if each.kind == "map" else each.afresh() for each in old[same:])]
 
 
 def _undo_datasets(transaction: Transaction, commit: Commit) -> Iterator[str]:
@@ -134,10 +149,22 @@ def _undo_datasets(transaction: Transaction, commit: Commit) -> Iterator[str]:
                 added & transaction.members("intake", name),
                 removed - transaction.members("intake", name),
             )
+            if returning and (superseded := added - leaving - transaction.erased):
+                blocking = [
+                    each for each in _later(transaction, commit) if _withdrew(transaction, each, name, superseded)
+                ]
+                _in_the_way(transaction, commit, blocking, "the rows that it corrected")
             if leaving or returning:
                 datasets.exchange(transaction, name, leaving, returning - transaction.erased)
             yield from [f"took {count(len(leaving), 'document')} out of {name}"] * bool(leaving)
             yield from [f"put {count(len(returning), 'document')} back in {name}"] * bool(returning)
+
+
+def _withdrew(view: View, commit: Commit, dataset: str, originals: Members) -> bool:
+    edits = (each for each in changes_of(view, commit) if each.get("group") == "intake" and each["name"] == dataset)
+    return commit.content["operation"] != "join" and any(
+        view.unpack(each["remove"]).intersect(originals) for each in edits
+    )
 
 
 def _is_deleted(state: refs.Dataset | None) -> bool:
@@ -156,33 +183,31 @@ def _undo_move(
     """Give the dataset the recipe that it had before, which needs no step to run."""
     now = transaction[refs.DATASET / name]
     old = [read_stage(transaction, each) for each in before["recipe"]] if before else []
-    if _settings(transaction, now) != _settings(transaction, made) or _is_deleted(now) != _is_deleted(made):
+    present = datasets.recipe_of(transaction, name)
+    recipe = _without_change(present, [read_stage(transaction, each) for each in made["recipe"]], old)
+    removes = commit.content["operation"] != "run" and (_is_deleted(before) or (before is None and added))
+    moved_on = [each.key for each in present] != [read_stage(transaction, each).key for each in made["recipe"]]
+    if recipe is None or (removes and moved_on) or _is_deleted(now) != _is_deleted(made):
         blocking = [each for each in _later(transaction, commit) if name in _set_by(each, refs.DATASET)]
-        blocking = [each for each in blocking if each.content["operation"] not in _ADDS and "joins" not in each.content]
+        blocking = [each for each in blocking if each.content["operation"] not in (*_ADDS, "join")]
         remedy = ", or change the recipe with `prov run STEP` or `prov run --without STEP`"
         _in_the_way(transaction, commit, blocking, f"the recipe of {name}", remedy)
-    if commit.content["operation"] != "run" and (_is_deleted(before) or (before is None and added)):
+    if removes:
         datasets.delete(transaction, name)
         yield f"deleted the dataset {name}"
         return
     if _is_deleted(made):
         transaction.change_set("intake", name, add=removed)
-    present, before = datasets.recipe_of(transaction, name), before or datasets.empty_state(transaction)
+    before = before or datasets.empty_state(transaction)
     unchanged = {**now, "previous": []} == {**made, "previous": []}
     if unchanged and not transaction.found("merged").intersect(transaction.erased):
         datasets.set_state(transaction, name, before | {"previous": []})
     else:
-        # What later runs did for newer documents stays, where the stage and those before it are the same.
-        undone = {each for stage in made["recipe"] for each in stage["results"]}
-        for at, (stage, later) in enumerate(zip(old, present, strict=False)):
-            if stage.key != later.key:
-                break
-            old[at] = stage.using(*(each for each in later.results if each.id not in undone))
-        datasets.move(transaction, name, datasets.flow_of(transaction, name, old))
+        datasets.move(transaction, name, datasets.flow_of(transaction, name, recipe))
     if _is_deleted(made):
         yield f"brought back the dataset {name}"
     elif not transaction.is_empty:
-        yield from (f"{name}: {each}" for each in differences(present, old) or ["as before the run"])
+        yield from (f"{name}: {each}" for each in differences(present, recipe) or ["as before the run"])
 
 
 def _undo_pass(transaction: Transaction, commit: Commit, name: str, made: refs.Pass) -> Iterator[str]:
@@ -204,7 +229,19 @@ def _undo_annotations(transaction: Transaction, commit: Commit) -> Iterator[str]
         made = transaction.object(target)
         if bool(transaction[refs.ANNOTATION / name].get("reverted")) == bool(made.get("reverted")):
             transaction.set_ref(refs.ANNOTATION / name, made | {"reverted": not made.get("reverted")})
+            _refuse_if_needed(transaction, made)
             yield f"{'brought back' if made.get('reverted') else 'withdrew'} the scores of {made['name']}"
+
+
+def _refuse_if_needed(view: View, withdrawn: refs.Annotation) -> None:
+    """A recipe cannot be run once a score that it selects by has no maker left."""
+    for dataset in view.datasets():
+        for step, where, _ in selecting_stages(view, dataset):
+            if lost := set(scores_named(view, withdrawn, where)).difference(makers(view.within(dataset))):
+                raise RefusedError(
+                    f"the step {step} of {dataset} selects by the score {min(lost)}, which nothing else gives: first"
+                    f" take it out with `prov run --without {step} --dataset {dataset}`, or annotate with other scores"
+                )
 
 
 def _is_decision(commit: Commit, change: Object) -> bool:

@@ -24,6 +24,7 @@ class Stage:
     results: tuple[Result, ...] = ()
     failed: Members = field(default_factory=Members)
     selection: tuple[Members, Members] | None = None  # the records for which `where` was true, and false
+    annotations: tuple[str, ...] = ()  # those whose scores `where` read
 
     @property
     def name(self) -> str:
@@ -36,6 +37,11 @@ class Stage:
     @property
     def where(self) -> str | None:
         return self.note.get("where")
+
+    @property
+    def is_redacted(self) -> bool:
+        """Whether an erasure has changed its expression, which then means something else and is never evaluated."""
+        return ERASED in (self.where or "")
 
     @property
     def key(self) -> tuple[bytes, str | None]:
@@ -70,6 +76,7 @@ def read_stage(view: View, stored: refs.Stage) -> Stage:
         tuple(Result(view, each) for each in stored["results"]),
         view.unpack(stored["failed"]),
         selection and (view.set_at(selection[0]), view.set_at(selection[1])),
+        tuple(stored.get("annotations", ())),
     )
 
 
@@ -84,6 +91,8 @@ def stored_stage(transaction: Transaction, stage: Stage, counts: refs.Funnel) ->
     }
     if stage.selection:
         stored["selection"] = transaction.put_set(stage.selection[0]), transaction.put_set(stage.selection[1])
+    if stage.annotations:
+        stored["annotations"] = list(stage.annotations)
     if stage.note:
         stored["note"] = stage.note_id or transaction.put_note(stage.note)
     return stored

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from cas.core.errors import RefusedError
 from cas.core.sets import Members, union
 from cas.core.vocabulary import Reason
+from cas.recipes.selections import stale_selection
 from cas.rights.advice import remedies
 from cas.rights.gate import REASONS, Decision, decide
 from cas.rights.policy import Policy
@@ -30,6 +32,8 @@ class Pool:
         self.datasets: dict[str, Judged] = {}
         self.advice: dict[Reason, str] = {}
         for name in names:
+            if stale := stale_selection(view, name):
+                raise RefusedError(stale)
             held, own = membership(view, name, purpose, policy), view.within(name)
             self.datasets[name] = judged = Judged(own, held, decide(own, held.members, policy, purpose))
             self.advice = remedies(judged.view, judged.decision, policy, name) | self.advice

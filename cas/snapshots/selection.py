@@ -34,6 +34,7 @@ _ADDRESS = "#address"
 # These use columns without naming them.
 _IMPLICIT = ("STAR", "POSITIONAL_REFERENCE", "SHOW_REF", "PIVOT", "TABLE_FUNCTION", "NATURAL")
 _LISTED_KEYS = 100
+_CHANGING = r"(?:random|\w*uuid\w*|now|today)\s*\(|current_(?:date|time\w*)\b|using\s+sample\b|tablesample\b"
 
 _Node = dict[str, Any]
 
@@ -158,6 +159,21 @@ def check_expression(where: str, what: str) -> None:
     _require_text(where, what)
     with _explained(what):
         duckdb.SQLExpression(where)  # refuses anything but one expression
+
+
+def check_repeatable(where: str) -> None:
+    """A recipe's expression is evaluated again at every run, so it must give the same answer."""
+    check_expression(where, "--where")
+    if "[erased]" in where:
+        raise InputError(
+            "--where holds [erased], which an erasure left: write what should stand there, or leave it out"
+        )
+    code = re.sub(r"'[^']*'|\"[^\"]*\"", "", where)
+    if found := re.search(rf"(?i)(?<![\w.])(?:{_CHANGING})", code):
+        raise InputError(
+            f"--where: {found[0].strip('( ')} would give another answer at each run. For a sample write"
+            " hash(id) % 100 < 10, and for a date write the date"
+        )
 
 
 def matching(

@@ -27,6 +27,7 @@ from cas.recipes import datasets
 from cas.recipes.links import Addresses, Links, members_at, places_in
 from cas.recipes.results import results_of
 from cas.recipes.scores import Numbers, put_scores
+from cas.recipes.selections import stale_selection
 from cas.steps.evaluation_set import WHOLE_ROWS, table_entries
 from cas.store import graph
 from cas.store.storage.disk import unique_name
@@ -221,6 +222,7 @@ def annotate(
         )
         said = message or f"Score {matched:,} documents as {name}: {', '.join(stored)}"
         commit = transaction.commit("annotate", said, files=[each.path for each in files])
+    notices += filter(None, (stale_selection(transaction, each) for each in transaction.datasets()))
     if total > matched:
         notices.append(f"the first row that names no document is row {first_missed:,}")
     return Annotated(commit.hex(), name, matched, total - matched, list(stored), notices)

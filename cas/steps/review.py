@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from typing import get_args
 
 from cas.core.encoding import blob_id, encode
@@ -23,6 +24,7 @@ from cas.steps.pii import step as pii
 from cas.steps.pii.scanning import Scanner
 from cas.store import documents, graph
 from cas.store.acts import who_and_when
+from cas.store.documents import versions
 from cas.store.naming import Name, names_of
 from cas.store.segment import Entry, Segment
 from cas.store.store import Store
@@ -214,6 +216,12 @@ def review(
             unread = _merged_with_others(transaction, members) if value == "approved" else Members()
             transaction.record_finding(signal, {verdict: of - unread for verdict, of in verdicts.items()})
         spread_rejections(transaction)
+        if ids and value == "approved" and (still := decided & transaction.found(VERSION)):
+            others = (versions(transaction, still) & rejected(transaction)) - transaction.found(VERSION)
+            raise RefusedError(
+                "a reviewer rejected another version of that document, which holds for all its versions: to change"
+                f" that, approve {', '.join(each.hex()[:12] for each in islice(transaction.ids(others), 1))}"
+            )
         message = f"{value.title()} {_in_words(transaction, decided, domain)} in review" + (f": {note}" if note else "")
         about = {name: given for name, given in (("domain", domain), ("kind", kind)) if given}
         commit = transaction.commit("review", message, signer=None, documents=len(decided), **about)

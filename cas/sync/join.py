@@ -54,6 +54,12 @@ class _Side(NamedTuple):
                 found[change["signal"]] |= state.unpack(verdict["set"])
         return found
 
+    def withdrawn(self, state: State) -> dict[str, Members]:
+        found: defaultdict[str, Members] = defaultdict(Members)
+        for change in (each for each in self.changes if each.get("group") == "intake"):
+            found[change["name"]] |= state.unpack(change["remove"])
+        return found
+
 
 def renumbered(members: Members, source: State, target: State) -> Members:
     """The same records in another history's numbering, less those that it lacks."""
@@ -180,8 +186,10 @@ class Join:
             return renumbered(members, self._ours, joined)
 
         sides = (
-            join_records.Side(self._ours, of_ours, self._our_side.judged(joined)),
-            join_records.Side(self._theirs, Members, self._their_side.judged(joined)),  # their numbering goes on
+            join_records.Side(self._ours, of_ours, self._our_side.judged(joined), self._our_side.withdrawn(joined)),
+            join_records.Side(
+                self._theirs, Members, self._their_side.judged(joined), self._their_side.withdrawn(joined)
+            ),  # their numbering goes on
         )
         self._notices += join_records.settle(joined, *sides, jobs)
         self._notices += join_datasets.settle(joined, *sides, ours_is_newer=self._is_newer)

@@ -83,6 +83,10 @@ def _join(joined: Transaction, dataset: str, ours: Side, theirs: Side, ours_is_n
     distinct = _distinct(joined, intake, intakes[1], recipe)
     if twice := len(intake - distinct):
         yield f"both sides brought {twice:,} of the same documents to {dataset}: each is there once"
+    replaced = ours.withdrawn.get(dataset, Members()) & theirs.withdrawn.get(dataset, Members())
+    if rivals := _rival_corrections(joined, replaced, distinct - intakes[1], distinct - intakes[0]):
+        distinct = distinct - rivals
+        yield f"both sides corrected {len(rivals):,} of the same rows in {dataset}: kept the remote's versions"
     joined.change_set("intake", dataset, add=distinct, remove=intake)
     if not (recipe or any(ids)):
         joined.change_set("dataset", dataset, add=distinct, remove=joined.members("dataset", dataset))
@@ -142,6 +146,17 @@ def _joined_stage(ours: Stage | None, theirs: Stage | None) -> Stage | None:
         selection = selection[0] | (ours.selection[0] - selection[1]), selection[1] | (ours.selection[1] - selection[0])
     failed = (ours.failed | theirs.failed) - union(each.input for each in results)
     return replace(theirs, results=results, failed=failed, selection=selection)
+
+
+def _rival_corrections(view: View, replaced: Members, ours: Members, theirs: Members) -> Members:
+    """Our new versions of the rows that both sides replaced, where they have a new version too."""
+
+    def rows(members: Members) -> dict[int, tuple[object, object]]:
+        records = ((at, entry.record) for at, entry in view.records(members))
+        return {at: (view.object(each["origin"]).get("source"), each["row"]) for at, each in records if "row" in each}
+
+    contested = set(rows(replaced).values()).intersection(rows(theirs).values()) if replaced else set()
+    return Members(at for at, row in rows(ours).items() if row in contested) if contested else Members()
 
 
 def _distinct(view: View, intake: Members, theirs: Members, recipe: Sequence[Stage]) -> Members:

@@ -23,6 +23,7 @@ class Side(NamedTuple):
     state: State
     renumber: Callable[[Members], Members]
     judged: dict[Signal, Members]  # by signal, what it made findings on since the sides parted
+    withdrawn: dict[str, Members]  # by dataset, the originals that it took out since then
 
     def members(self, group: Group, name: str) -> Members:
         return self.renumber(self.state.members(group, name))

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from clones import assert_sound, clone
 from recipes.kitchen import add, brittle, delivered, head, longer, named, numbers, row, run, score, shout, steps_of, tag
+from samples import write_jsonl
 
 import cas
 
@@ -140,3 +141,25 @@ def test_a_run_that_a_join_overtakes_starts_again(pair):
 
     run(pair[1], shout, "pii", jobs=pulling)
     assert dict(delivered(pair[1]))[row(11)["url"]] == row(11)["text"].upper() and len(numbers(pair[1])) == 10
+
+
+def test_each_sides_run_can_be_reverted_after_a_join(pair):
+    first, second = (run(side, step).commit for side, step in zip(pair, (tag, score), strict=True))
+    meet(*pair)
+    with pytest.raises(cas.RefusedError, match=second[:12]):
+        cas.revert(pair[0], first)
+    for commit in (second, first):
+        cas.revert(pair[0], commit)
+    assert steps_of(pair[0]) == ["longer", "pii"]
+
+
+def test_a_row_that_both_sides_corrected_is_there_once(pair):
+    def write(side, text):
+        cas.add(side, write_jsonl("fixed.jsonl", [{"id": "x", "text": text}]), license="MIT", dataset="rows")
+
+    write(pair[0], "As it was.")
+    meet(*pair)
+    for side, text in zip(pair, ("One side's.", "The other's."), strict=True):
+        write(side, text)
+    assert "both sides corrected 1" in meet(*pair)[0]
+    assert delivered(pair[1], "rows", policy="raw") == [(None, "One side's.")]

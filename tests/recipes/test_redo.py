@@ -320,3 +320,55 @@ def test_an_erasure_reaches_a_stages_expression(ten):
     cas.remove(ten, "domain", ["site0.example", "site1.example"], reason="asked", erase=True)
     assert not holds(ten.path, "site0.example") and not holds(ten.path, "site1")
     assert cas.get_dataset(ten, "main").recipe[0]["where"] == "[erased]" and run(ten, "pii").ok
+
+
+def test_an_expression_that_an_erasure_changed_is_never_evaluated(ten):
+    run(ten, (longer, {"words": 1000}), where="regexp_matches(url, 'site0[.]example|site1.example')")
+    cas.remove(ten, "domain", "site1.example", reason="asked", erase=True)
+    run(ten, "pii")
+    add(ten, [12])
+    with pytest.raises(cas.RefusedError, match="an erasure took something"):
+        run(ten)
+    run(ten, "pii")
+    assert numbers(ten) == [2, 5, 8]
+    with pytest.raises(cas.InputError, match="another answer at each run"):
+        run(ten, longer, where="RANDOM() < 0.5")
+
+
+def test_a_step_that_is_there_twice_is_told_apart_or_refused(ten):
+    for name, n in (("a.txt", 1), ("b.txt", 2)):
+        Path(name).write_text(row(n)["text"])
+        run(ten, ("decontaminate", {"against": name}), again=True)
+    Path("a.txt").write_text(row(3)["text"])
+    run(ten, ("decontaminate", {"against": "a.txt"}))
+    assert numbers(ten, policy="raw") == [0, 1, *range(4, 10)]
+    for words in (75, 5):
+        run(ten, (longer, {"words": words}), again=True)
+    with pytest.raises(cas.RefusedError, match="at 3 and 4"):
+        run(ten, (longer, {"words": 65}))
+    assert run(ten, (longer, {"words": 65}), at=3).changes == [f"{named(longer)}: words 75 -> 65"]
+    run(ten, "pii")
+    run(ten, longer, without=named(longer))
+    assert steps_of(ten) == ["decontaminate", "decontaminate", "longer", "pii"] and len(numbers(ten)) == 8
+
+
+def test_swapping_steps_is_one_change(ten):
+    run(ten, (longer, {"words": 75}))
+    before = delivered(ten, policy="raw")
+
+    def killed(function, tasks):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(ten, shout, without=named(longer), jobs=killed)
+    assert delivered(ten, policy="raw") == before
+    cas.revert(ten, run(ten, shout, "pii", without=named(longer)).commit)
+    assert delivered(ten, policy="raw") == before
+
+
+def test_diff_masks_an_identifier_that_a_step_cut_short(ten, prov):
+    cas.snapshot(ten, "a", policy="raw")
+    cas.run(ten, lambda document: document.text.replace("ada@example.org", "ada@exa"), jobs=1)
+    cas.snapshot(ten, "b", policy="raw")
+    said = prov("diff", "a", "b", json=False)
+    assert "ada@" not in said and "[MASKED]" in said

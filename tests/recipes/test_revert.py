@@ -119,3 +119,20 @@ def test_nothing_removed_comes_back_and_a_removal_is_not_reverted(ten, prov):
     cas.revert(ten, mistake)
     assert numbers(ten) == list(range(2, 10)) and "prov restore" in prov("revert", removal, status=1)["error"]
     assert "no commit" in prov("revert", "abcdef", status=2)["error"]
+
+
+def test_a_survivor_that_left_and_returned_is_compared_again(store):
+    first = add(store, [1], source="a").commit
+    add(store, [1], source="b")
+    run(store, "dedup", "pii")
+    for _ in range(2):
+        first = cas.revert(store, first).commit
+        run(store)
+        assert numbers(store) == [1]
+
+
+def test_a_correction_that_was_corrected_again_is_not_reverted(store):
+    rows = (write_jsonl("a.jsonl", [{"id": "x", "text": f"Version {n}."}]) for n in range(3))
+    _, second, third = (cas.add(store, path, license="MIT").commit for path in rows)
+    with pytest.raises(cas.RefusedError, match=third[:12]):
+        cas.revert(store, second)

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from clones import assert_sound, clone, holds
-from recipes.kitchen import add, halves, named, numbers, row, run, score, shout
+from recipes.kitchen import add, halves, longer, named, numbers, row, run, score, shout
 from samples import write_jsonl
 
 import cas
@@ -57,6 +57,7 @@ def test_each_dataset_and_snapshot_sees_its_own_steps_scores(ten):
         (cas.Keep(findings=[("edu", 2.5)]), "scores="),
         (cas.Keep(scores={"edu": "high"}), "finite number"),
         (cas.Keep(scores={"edu": float("inf")}), "finite number"),
+        (cas.Keep(scores={"edu": 10**400}), "too large"),
         (cas.Keep(scores={"size": 1}), "cannot name a score"),
     ],
 )
@@ -150,3 +151,22 @@ def test_a_removed_document_shows_no_score(ten):
     annotate(ten, {1: 1, 2: 2})
     cas.remove(ten, "url", row(1)["url"], reason="asked")
     assert (column(ten)[1], column(ten)[2]) == (None, 2)
+
+
+def test_a_recipe_that_selects_by_an_annotation_follows_it(ten):
+    first = annotate(ten, {1: 1, 2: 3}).commit
+    run(ten, (longer, {"words": 1000}), where="edu < 2")
+    run(ten, "pii")
+    with pytest.raises(cas.RefusedError, match="selects by the score edu"):
+        cas.revert(ten, first)
+    assert "have changed since" in annotate(ten, {1: 3, 2: 1}).notices[0]
+    with pytest.raises(cas.RefusedError, match="run `prov run`"):
+        cas.snapshot(ten, "stale")
+    run(ten)
+    assert numbers(ten) == [0, 1, *range(3, 10)]
+
+
+def test_a_step_that_scores_twice_keeps_both(ten):
+    for scale in (1, 10):
+        run(ten, (score, {"scale": scale}), again=True)
+    assert [column(ten, name)[2] for name in ("edu", f"edu@{named(score)}", f"edu@{named(score)}#2")] == [20, 2, 20]

@@ -178,7 +178,12 @@ class OutputWriter:
                 self._derive(parents, outcome, body)
             for name, value in scores:  # they are the inputs', so the new records inherit them
                 self.outputs.score(name, [at for at, _ in parents], [value] * len(parents))
-        except (TypeError, ValueError, AttributeError) as error:  # the step returned a bad value; an OSError goes up
+        except (
+            TypeError,
+            ValueError,
+            AttributeError,
+            OverflowError,
+        ) as error:  # the step returned a bad value; an OSError goes up
             for at, _ in parents:
                 self.outputs.fail(at, describe(error))
 

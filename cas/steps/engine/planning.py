@@ -1,6 +1,6 @@
 """How the steps that a user names change a recipe."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from cas.core.errors import InputError, RefusedError
 from cas.recipes.stages import Stage
 from cas.rights.built_in_steps import BUILT_IN
 from cas.steps.engine.base import Step
-from cas.steps.engine.replaying import NotReplayableError, replayed
+from cas.steps.engine.replaying import NotReplayableError, replayed, settings_kept
 
 
 class Planned(NamedTuple):
@@ -23,6 +23,7 @@ class Request(NamedTuple):
     named: Sequence[Planned]
     without: Collection[str]
     again: bool
+    at: int | None  # the position of the stage that the one named step redoes, from 1
     upgrades: Mapping[object, Stage]  # for stages whose code has a newer version, by their keys
 
 
@@ -34,6 +35,17 @@ def cannot_replay(stage: Stage, why: NotReplayableError, situation: str) -> Refu
     )
 
 
+def _among(stage: Stage, stages: Iterable[Stage | None]) -> bool:
+    return any(each is stage for each in stages)
+
+
+def _likeness(stage: Stage, named: Stage) -> tuple[bool, ...]:
+    """Its arguments hold the path of a file whose digest is a parameter."""
+    same_settings = all(named.step["parameters"].get(name) == value for name, value in settings_kept(stage).items())
+    same_arguments = "arguments" in stage.note and stage.note["arguments"] == named.note.get("arguments")
+    return stage.key == named.key, stage.where == named.where, same_settings or same_arguments
+
+
 class _Planner:
     def __init__(self, old: Sequence[Stage], request: Request) -> None:
         self.old, self.request = list(old), request
@@ -42,22 +54,44 @@ class _Planner:
             if name not in names:
                 have = ", ".join(dict.fromkeys(stage.name for stage in old)) or "none"
                 raise InputError(f"--without {name}: the recipe has no such step. Its steps are: {have}")
-        self.kept = [each for each in old if {each.name, each.note.get("load")}.isdisjoint(request.without)]
+        leaving = [each for each in old if not {each.name, each.note.get("load")}.isdisjoint(request.without)]
+        # A step that is both taken out and named is there once afterwards, in its first place.
+        firsts = {each.name: each for each in reversed(leaving) if each.kind != "import"}
+        staying = [firsts.get(each.stage.name) for each in request.named if not request.again]
+        self.kept = [each for each in old if _among(each, staying) or not _among(each, leaving)]
         self.slots: dict[int, int] = {}  # for each named step that the recipe has, its place among the kept
         for number in () if request.again else reversed(range(len(request.named))):
-            if (slot := self._match(request.named[number].stage)) is not None:
+            if (slot := self._match(number)) is not None:
                 self.slots[number] = slot
 
-    def _match(self, named: Stage) -> int | None:
-        """The last stage that does the same, or else has the same name and selection, or else the same name."""
-        places = [
-            at
-            for at, stage in enumerate(self.kept)
-            if stage.name == named.name and at not in self.slots.values()
+    def _match(self, number: int) -> int | None:
+        """The stage that a named step stands for: the one of that name that is most like it."""
+        named, at = self.request.named[number].stage, self.request.at
+        if at is not None:
+            if not (
+                0 < at <= len(self.old) and self.old[at - 1].name == named.name and _among(self.old[at - 1], self.kept)
+            ):
+                raise InputError(
+                    f"--at {at}: the recipe has no {named.name} there. `prov dataset show` numbers its steps"
+                )
+            return next(place for place, each in enumerate(self.kept) if each is self.old[at - 1])
+        likeness = {
+            place: _likeness(stage, named)
+            for place, stage in enumerate(self.kept)
+            if stage.name == named.name and place not in self.slots.values()
             if stage.id == named.id or not (named.name.endswith("<lambda>") or stage.kind == "import")
-        ]
-        rank = {at: (self.kept[at].key == named.key, self.kept[at].where == named.where, at) for at in places}
-        return max(places, key=rank.__getitem__, default=None)
+        }
+        best = [place for place in likeness if likeness[place] == max(likeness.values())]
+        times = sum(each.stage.name == named.name for each in self.request.named[: number + 1])
+        if len({self.kept[place].key for place in best}) > times:
+            positions = [
+                str(n) for n, each in enumerate(self.old, 1) if _among(each, [self.kept[place] for place in best])
+            ]
+            raise RefusedError(
+                f"the recipe has {named.name} with different settings, at {' and '.join(positions)}. Say which to redo"
+                f" with --at N, put this one in place of them all with `--without {named.name}`, or add it with --again"
+            )
+        return max(best, default=None)
 
     @cached_property
     def floor(self) -> int:
@@ -97,7 +131,11 @@ class _Planner:
         for number, at in slots.items():
             recipe[at] = named[number]._replace(stage=self._in_place_of(at, named[number].stage))
             for other, stage in enumerate(kept):  # a step that was applied twice changes in both places
-                if stage.key == kept[at].key != named[number].stage.key and other not in slots.values():
+                if (
+                    stage.key == kept[at].key != named[number].stage.key
+                    and other not in slots.values()
+                    and not self.request.at
+                ):
                     recipe[other] = named[number] if other >= self.floor else recipe[other]
         numbers = sorted(slots)
         if [slots[each] for each in numbers] != sorted(slots.values()):  # the steps take the order that was given

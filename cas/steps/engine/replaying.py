@@ -9,7 +9,7 @@ from typing import Any
 
 from cas.core import refs
 from cas.core.errors import InputError, RefusedError
-from cas.recipes.stages import ERASED, Stage
+from cas.recipes.stages import Stage
 from cas.rights.built_in_steps import BUILT_IN
 from cas.steps.engine.base import Step
 from cas.steps.engine.functions import Function, find_step, load_step, name_of
@@ -62,6 +62,12 @@ def _is_installed(load: str) -> bool:
     )
 
 
+def settings_kept(stage: Stage) -> dict[str, Any]:
+    """Its parameters, but for defaults that have changed since."""
+    former = _FORMER_DEFAULTS.get((stage.name, stage.step["version"]), {})
+    return dict(pair for pair in stage.step["parameters"].items() if pair not in former.items())
+
+
 def _keywords(load: str, stage: Stage) -> Mapping[str, Any]:
     """A step's parameters may describe more than its class takes."""
     if "arguments" in stage.note:
@@ -69,9 +75,7 @@ def _keywords(load: str, stage: Stage) -> Mapping[str, Any]:
     found = find_step(load)
     taken = inspect.signature(found).parameters if callable(found) and not isinstance(found, Step) else {}
     takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-    former = _FORMER_DEFAULTS.get((stage.name, stage.step["version"]), {})
-    given = (pair for pair in stage.step["parameters"].items() if pair not in former.items())
-    return {name: value for name, value in given if takes_any or name in taken}
+    return {name: value for name, value in settings_kept(stage).items() if takes_any or name in taken}
 
 
 def replayed(stage: Stage) -> tuple[Step, Stage]:
@@ -79,8 +83,8 @@ def replayed(stage: Stage) -> tuple[Step, Stage]:
     load = stage.note.get("load", stage.name)
     if stage.kind == "import":
         raise NotReplayableError("it was imported")
-    if stage.where == ERASED:
-        raise NotReplayableError("its --where was erased")
+    if stage.is_redacted:
+        raise NotReplayableError("an erasure took something out of its --where")
     if "<" in load or stage.kind == "merge":
         raise NotReplayableError("it was made inside a program, and has no name to import it by")
     # Otherwise whoever may write a recipe could have any installed function called on this machine.

@@ -58,6 +58,7 @@ def run(
     where: str | None = None,
     without: str | Sequence[str] = (),
     again: bool = False,
+    at: int | None = None,
     dataset: str = "main",
     purpose: str = DEFAULT_PURPOSE,
     message: str | None = None,
@@ -67,7 +68,8 @@ def run(
     """Put steps in the dataset's recipe, and take every document through the whole of it.
 
     A step that the recipe has with another version, parameters or `where` is redone, and the later steps are replayed;
-    with `again` it is applied on top instead. `parameters` gives keyword arguments for the steps named by strings.
+    with `again` it is applied on top instead. Where the recipe has it more than once, `at` is the position to redo.
+    `parameters` gives keyword arguments for the steps named by strings.
     """
     named = []
     for given in steps if isinstance(steps, Sequence) and not isinstance(steps, str) else [steps]:
@@ -76,11 +78,13 @@ def run(
         named.append(Planned(stage_for(step, where, given, keywords), step))
     if not named and (where is not None or again or parameters):
         raise InputError("--where, --set and --again are about the steps that you name: name one")
+    if at is not None and (len(named) != 1 or again):
+        raise InputError("--at says which stage to redo: name one step with it, and leave out --again")
     if where is not None:
-        from cas.snapshots.selection import check_expression  # loads DuckDB
+        from cas.snapshots.selection import check_repeatable  # loads DuckDB
 
-        check_expression(where, "--where")
-    request = Request(named, [without] if isinstance(without, str) else list(without), again, {})
+        check_repeatable(where)
+    request = Request(named, [without] if isinstance(without, str) else list(without), again, at, {})
     runner = _Runner(store, request, dataset, purpose, message, jobs, progress, not (named or without))
     while not runner.attempt():
         pass
@@ -136,18 +140,19 @@ class _Runner:
         return True
 
     def _follow(self, view: View, old: list[Stage], recipe: list[Planned]) -> None:
-        """The dataset moves once its old stages are through, and again after each stage that is appended."""
+        """A change of its old stages moves the dataset once, at the end. Otherwise each appended stage moves it."""
         self._state, self._unmoved = view.ref_id(refs.DATASET / self.dataset), []
         kept = [each.stage for each in recipe if not each.appended]
-        self._changes = differences(old, kept)
+        stated = [each.stage for each in recipe if not each.optional]
+        self._changes = differences(old, stated) if differences(old, kept) else []
         self.ran.notices = []
         flow = Flow.start(view, datasets.intake_of(view, self.dataset), self.purpose)
-        if old and not kept:
-            with self.store.transaction() as transaction:
-                flow = self._commit(transaction, self._at(transaction, flow), True, None)
         for at, planned in enumerate(recipe):
-            flow = self._at(self.store.view(), flow)
-            flow = self._through(flow, planned, kept[at + 1 :], moves=at >= len(kept) - 1)
+            moves = at == len(recipe) - 1 or (at >= len(kept) - 1 and not self._changes)
+            flow = self._through(self._at(self.store.view(), flow), planned, kept[at + 1 :], moves=moves)
+        if self._changes:  # the recipe is empty, or its last stage was left out
+            with self.store.transaction() as transaction:
+                self._commit(transaction, self._at(transaction, flow), True, None)
 
     def _at(self, view: View, flow: Flow) -> Flow:
         """The same flow at a later head."""

@@ -8,7 +8,8 @@ from cas.core.sets import Members, union
 from cas.parallel.pool import Jobs
 from cas.recipes.flow import Flow, Outcome
 from cas.recipes.results import Result, results_of
-from cas.recipes.stages import ERASED, Stage
+from cas.recipes.selections import annotations_in
+from cas.recipes.stages import Stage
 from cas.rights.built_in_steps import rules_of
 from cas.rights.gate import decide, personal
 from cas.steps.engine.passes import open_to_steps
@@ -19,7 +20,7 @@ class Work(NamedTuple):
     outcome: Outcome  # without running the step
     fresh: Members  # the documents to give it
     settled: Members  # for a step that compares, those that it has had and compares them with
-    unseen: Members  # those that it has had and that are withheld now, so that the fresh ones do not meet them
+    unseen: Members  # those that it has kept and that are withheld or gone now, so that the fresh ones do not meet them
     personal: Members
     licensed: Members
     context: Members | None  # `personal` or `licensed`, if the step's results depend on that
@@ -27,7 +28,7 @@ class Work(NamedTuple):
 
 def _selected(flow: Flow, stage: Stage, later: Sequence[Stage], usable: Members, jobs: Jobs) -> Stage:
     """Withheld documents keep their answer. So do all before an import, which needs the inputs that it had."""
-    if stage.where is None or stage.where == ERASED:
+    if stage.where is None or stage.is_redacted:
         return stage
     from cas.snapshots.selection import matching  # loads DuckDB
 
@@ -36,7 +37,8 @@ def _selected(flow: Flow, stage: Stage, later: Sequence[Stage], usable: Members,
     asked = usable - (true | false) if any(each.kind == "import" for each in later) else usable
     # With no documents, a score or metadata column that it names may not exist.
     found = asked and matching(view, asked, stage.where, flow.purpose, jobs, f"--where of {stage.name}")
-    return replace(stage, selection=(((true - asked) & readable) | found, ((false & readable) | asked) - found))
+    selection = ((true - asked) & readable) | found, ((false & readable) | asked) - found
+    return replace(stage, selection=selection, annotations=tuple(annotations_in(view, stage.where)))
 
 
 def _reusable(flow: Flow, outcome: Outcome, usable: Members) -> list[Result]:
@@ -59,7 +61,7 @@ def work_for(flow: Flow, stage: Stage, later: Sequence[Stage], *, retry: bool, j
     usable = open_to_steps(view, decision)
     stage = _selected(flow, stage, later, usable, jobs)
     outcome = flow.outcome(stage, later)
-    usable = usable & stage.selection[0] if stage.selection else usable
+    usable = usable - stage.selection[1] if stage.selection else usable
     if reused := _reusable(flow, outcome, usable):
         failed = stage.failed - union(each.input for each in reused)
         outcome = flow.outcome(replace(stage, results=(*reused, *stage.results), failed=failed), later)
@@ -77,6 +79,7 @@ def work_for(flow: Flow, stage: Stage, later: Sequence[Stage], *, retry: bool, j
     if stage.kind == "merge":
         settled = outcome.inputs & usable
     elif stage.kind == "compare":
-        kept = outcome.inputs & outcome.outputs
-        settled, unseen = kept & usable, kept - usable - flow.erased - graph.survivors(view, outcome.replaced)
+        settled = outcome.inputs & outcome.outputs & usable
+        ever_kept = union(result.input & result.output for result in outcome.stage.results)
+        unseen = ever_kept - settled - (fresh & usable) - flow.erased - graph.survivors(view, outcome.replaced)
     return Work(outcome, fresh & usable, settled, unseen, marks["personal"], decision.licensed, context)

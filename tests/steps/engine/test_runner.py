@@ -236,9 +236,10 @@ def test_a_personal_source_needs_the_entity_model(store, monkeypatch):
         name = f"source/{transaction.index_keys.source('crm')}"
         transaction.set_ref(name, {**transaction.ref(name), "personal": True})
         transaction.commit("source", "Mark as personal")
-    monkeypatch.setitem(sys.modules, "wordfreq", None)
     entities.load.cache_clear()
-    failed = one(store, "pii")
+    with monkeypatch.context() as without_extra:
+        without_extra.setitem(sys.modules, "wordfreq", None)
+        failed = one(store, "pii")
     assert failed.failed == 4 and "'entities' extra" in next(iter(failed.errors))
     with pytest.raises(cas.ProvError):
         cas.snapshot(store, "v1")
