@@ -10,7 +10,7 @@ from cas.core.encoding import MALFORMED
 from cas.core.errors import InputError
 from cas.core.sets import Members
 from cas.query.places import Place, Places, tokens_in
-from cas.query.show import describe
+from cas.query.show import Describer
 from cas.store.storage import Location, digest_of, locate
 from cas.store.store import PathLike, Store
 from cas.store.view import View
@@ -43,15 +43,16 @@ class Blamed:
 def blamed_documents(view: View, places: Iterable[Place]) -> list[BlamedDocument]:
     places = list(places)
     members = Members(place.at for place in places)
-    ids, shown = dict(zip(members, view.ids(members), strict=True)), {each.id: each for each in describe(view, members)}
-    found = []
+    erased, records = members & view.erased, dict(view.records(members))
+    ids = dict(zip(erased, view.ids(erased), strict=True))
+    groups = Describer(view, members - erased).groups() if records else ()
+    common, found = {at: shared for shared, group in groups for at in group}, []
     for at, file, start, end in places:
-        if each := shown.get(identity := ids[at].hex()):
-            found.append(
-                BlamedDocument(identity, each.url, each.source, each.license, file, start, end, False, each.reasons)
-            )
+        if entry := records.get(at):
+            said = entry.id.hex(), entry.record.get("url"), common[at].source, common[at].license
+            found.append(BlamedDocument(*said, file, start, end, False, [*common[at].reasons]))
         else:
-            found.append(BlamedDocument(identity, None, None, None, file, start, end, True, ["erased"]))
+            found.append(BlamedDocument(ids[at].hex(), None, None, None, file, start, end, True, ["erased"]))
     return found
 
 

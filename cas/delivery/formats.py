@@ -192,8 +192,7 @@ def _encoder(layout: Layout) -> Encoder:
 
 
 def _tokens(layout: Layout, _piece: Piece, rows: Iterator[Row]) -> Iterator[bytes]:
-    encode = _encoder(layout).encode
-    return (encode(row["text"]).tobytes() for row in rows)
+    return _encoder(layout).encode(row["text"] for row in rows)
 
 
 def _token_format(suffix: str, beside: Mapping[str, Callable[["array[int]", int, str], bytes]]) -> Format:

@@ -17,10 +17,11 @@ from cas.delivery.export import new_entry, record_delivery, require_some
 from cas.delivery.rows import check_purpose, texts_of
 from cas.delivery.splits import check_shares, plan_splits
 from cas.delivery.tokenizing import Encoder, load_encoder, require_text
+from cas.delivery.windows import ROWS, TEXTS, Windows
 from cas.parallel.pool import Jobs, Progress, mapper_for
 from cas.query.progress import Progress as RunProgress
 from cas.query.progress import steps_of
-from cas.query.schedule import STRETCH, NewStream, Numbering, Schedule
+from cas.query.schedule import NewStream, Numbering, Schedule
 from cas.snapshots.order import TRAIN, Order
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.steps.pii.masking import outdated
@@ -87,18 +88,12 @@ def _lengths(
             progress(done := done + len(lengths), len(members))
 
 
-def _stream(view: View, stored: refs.Order, epochs: float, members: Members, lengths: Any) -> NewStream:
-    """Each epoch has its own shuffle. A document's number is its rank among `members`."""
-    import numpy as np
-
-    addresses, stream = np.frombuffer(members.to_array(), np.uint64), NewStream()
+def _stream(windows: Windows, epochs: float) -> NewStream:
+    stream = NewStream()
     for epoch in range(ceil(epochs)):
-        slots = Order(view, stored, epoch)
-        taken = range(round(len(slots) * min(1, epochs - epoch)))
-        for start in taken[::STRETCH]:
-            found = np.array(slots.records(taken[start : start + STRETCH]), np.uint64)
-            numbers = np.searchsorted(addresses, found).clip(max=len(addresses) - 1)
-            stream.extend(numbers, lengths[numbers] * (addresses[numbers] == found))
+        for documents, lengths in windows.epoch(epoch, min(1, epochs - epoch)):
+            stream.extend(documents, lengths)
+            stream.end_window()
     return stream
 
 
@@ -118,7 +113,8 @@ def _afresh(
         lengths = np.ones(len(members), "u4")
     documents = pack_set(members, view.roots)
     epochs = dict.fromkeys(orders, 1) | {TRAIN: asked["epochs"]}
-    streams = {name: _stream(view, stored, epochs[name], members, lengths) for name, stored in orders.items()}
+    windows = partial(Windows, view, members=members, lengths=lengths, most=TEXTS if encoder else ROWS)
+    streams = {name: _stream(windows(stored), epochs[name]) for name, stored in orders.items()}
     given = members & union(Order(view, stored).members for stored in orders.values())
     return _Draft(plan | {"documents": documents}, streams, pack_set(given, view.roots), encoder)
 
@@ -139,6 +135,7 @@ def _continued(view: View, resume: Resume, earlier: refs.Plan) -> _Draft:
             stream = NewStream(cut - int(ends[first] - lengths[first]) if kept[first] else 0)
         if stream:
             stream.extend(documents, kept)
+            stream.end_window()
     # Its weights were trained on what lies before the cut, so that counts as given, though it may be withheld now.
     unseen = Members(Numbering(view, earlier["documents"]).addresses(withheld - before))
     given = pack_set(view.members("export", earlier["exports"][0]) - unseen, view.roots)

@@ -3,7 +3,8 @@
 import mmap
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, groupby, islice, pairwise, tee
+from operator import itemgetter
 from typing import Any
 
 from pyroaring import BitMap
@@ -16,8 +17,9 @@ from cas.core.times import monotonic
 from cas.delivery.reader import CLOCK_SECONDS, as_torch_dataset, check_rank, in_loader_worker, loader_worker
 from cas.delivery.rows import PieceMaker, rows_of, texts_of
 from cas.delivery.tokenizing import Encoder
+from cas.delivery.windows import ROWS, TOKENS
 from cas.query.progress import Progress
-from cas.query.schedule import Entry, Schedule
+from cas.query.schedule import Piece, Schedule
 from cas.snapshots.order import TRAIN
 from cas.snapshots.snapshot import find_snapshot
 from cas.snapshots.tokenizer_file import TokenizerFile
@@ -27,8 +29,8 @@ from cas.store.follower import follow
 from cas.store.store import PathLike, Store
 
 IGNORED = -100  # the label that PyTorch's losses skip
-# Documents are fetched for many steps at once and in the store's order, so that neighbours share a block's decoding.
-_AHEAD_TOKENS, _AHEAD_TEXTS, _AHEAD_ROWS = 32 << 20, 1 << 16, 1 << 13
+_GROWTH = 32  # of what is read ahead, from one step on, so that the first comes soon
+_PADDING = Piece(-1, (), [0])  # past the end of a held-out split
 
 
 class _Source:
@@ -80,48 +82,68 @@ class _Source:
         if encoder is None:
             return zip(members, rows_of(PieceMaker(self._labelled, members, raw=self._raw).piece(members)), strict=True)
         texts = texts_of(next(view.parts(members, len(members))), Members() if self._raw else outdated(view) & members)
-        return ((at, encoder.encode(text)) for at, text in texts)
+        addresses, texts = tee(texts)
+        return zip(map(itemgetter(0), addresses), encoder.encode(map(itemgetter(1), texts)), strict=True)
 
-    def _windows(self, steps: range, rank: int, world_size: int) -> Iterator[dict[int, list[Entry]]]:
-        """The entries of one step, then of ever more steps at a time, and at last of none."""
-        tokens = self.schedule.batch_size // world_size * self.schedule.length
-        size, entries, window = 1, 0, dict[int, list[Entry]]()
+    def _windows(self, steps: range, rank: int, world_size: int) -> Iterator[list[tuple[int, Piece]]]:
+        """The pieces of one step, then of ever more, up to a stretch of the plan at a time, and at last of none."""
+        most = (TOKENS if self.encoder else ROWS) * 9 // 8  # the plan's windows vary a little
+        window, size, room = list[tuple[int, Piece]](), 0, 1
         for step in steps:
-            window[step] = list(self.schedule.entries(self.schedule.sequences(step, rank, world_size)))
-            entries += len(window[step])
-            full = entries >= (_AHEAD_TEXTS if self.encoder else _AHEAD_ROWS) or len(window) * tokens >= _AHEAD_TOKENS
-            if full or len(window) == size or step == steps[-1]:
-                yield window
-                size, entries, window = len(window) * 8, 0, {}
-        yield {}
+            for piece in list(self.schedule.pieces(self.schedule.sequences(step, rank, world_size))) or [_PADDING]:
+                if window and (size >= room or piece.stretch != window[-1][1].stretch):
+                    yield window
+                    window, size, room = [], 0, min(max(room, size * _GROWTH), most)
+                window.append((step, piece))
+                size += piece.starts[-1] - piece.starts[0]
+        yield window
+        yield []
 
-    def steps(self, steps: range, rank: int, world_size: int) -> Iterator[tuple[int, list[Entry], dict[int, Any]]]:
-        """Each step with its entries, and their contents. It fetches its share of the next window, so none stalls."""
-        window, held = dict[int, list[Entry]](), dict[int, Any]()
+    def _filled(self, steps: range, rank: int, world_size: int) -> Iterator[tuple[int, Piece, list[Any]]]:
+        """Each piece with its documents' contents. It fetches its share of the next window, so that none stalls."""
+        window, held = list[tuple[int, Piece]](), dict[int, Any]()
         for coming in self._windows(steps, rank, world_size):
-            wanted = BitMap(entry.document for entries in coming.values() for entry in entries)
+            wanted = BitMap(chain.from_iterable(piece.documents for _, piece in coming))
             ahead = {document: held[document] for document in wanted & BitMap(held)}
             fetching = self._fetch(wanted - BitMap(ahead))
-            for step, entries in window.items():
-                yield step, entries, held
+            for step, piece in window:
+                yield step, piece, list(map(held.get, piece.documents))
                 ahead.update(islice(fetching, -(-len(wanted) // len(window))))
-            window, held = coming, ahead | dict(fetching)
+            ahead.update(fetching)
+            window, held = coming, ahead
 
-    def packed(self, sequences: range, entries: list[Entry], held: dict[int, Any]) -> Object:
+    def steps(self, steps: range, rank: int, world_size: int) -> Iterator[tuple[int, Piece, list[Any]]]:
+        """The same, with the pieces of a step joined."""
+        for step, pieces in groupby(self._filled(steps, rank, world_size), itemgetter(0)):
+            _, whole, contents = next(pieces)
+            for _, (stretch, documents, starts), more in pieces:  # noqa: B031
+                whole = Piece(stretch, [*whole.documents, *documents], whole.starts + starts[1:])
+                contents += more
+            yield step, whole, contents
+
+    def packed(self, encoder: Encoder, sequences: range, piece: Piece, contents: list[Any], withheld: BitMap) -> Object:
         import numpy as np
 
-        length = self.schedule.length
-        first, labels = sequences.start * length, np.full(len(sequences) * length, IGNORED, np.int64)
-        for document, start, end in entries:
-            if len(tokens := held[document]) != end - start:
-                identity = next(self._view.ids(Members(self.schedule.numbering.addresses([document])))).hex()
-                raise DamagedError(
-                    f"record {identity[:12]} gives {len(tokens):,} tokens, and the plan has {end - start:,}:"
-                    " use the versions of prov and of tokenizers that made the plan, or plan a new run"
-                )
-            labels[max(start - first, 0) : end - first] = tokens[max(first - start, 0) : first + len(labels) - start]
-        rows = labels.reshape(-1, length)
-        return {"input_ids": np.where(rows == IGNORED, self.plan["tokenizer"]["eos_id"], rows), "labels": rows}
+        (_, documents, starts), length, width = piece, self.schedule.length, encoder.width
+        sizes = [(end - start) * width for start, end in pairwise(starts)]
+        empty = [at for at, document in enumerate(documents) if document in withheld] if withheld else []
+        for at in empty:
+            contents[at] = bytes(sizes[at])
+        if list(map(len, contents)) != sizes:
+            at = next(at for at, size in enumerate(sizes) if len(contents[at]) != size)
+            identity = next(self._view.ids(Members(self.schedule.numbering.addresses([documents[at]])))).hex()
+            raise DamagedError(
+                f"record {identity[:12]} gives {len(contents[at]) // width:,} tokens, and the plan has"
+                f" {sizes[at] // width:,}: use the versions of prov and of tokenizers that made the plan, or plan a"
+                " new run"
+            )
+        first, labels = sequences.start * length, np.empty(len(sequences) * length, np.int64)
+        tokens = np.frombuffer(b"".join(contents), encoder.dtype)[first - starts[0] :][: len(labels)]
+        labels[: len(tokens)] = tokens
+        inputs = labels.copy()
+        for start, end in [*((starts[at] - first, starts[at + 1] - first) for at in empty), (len(tokens), None)]:
+            labels[max(start, 0) : end], inputs[max(start, 0) : end] = IGNORED, encoder.eos_id
+        return {"input_ids": inputs.reshape(-1, length), "labels": labels.reshape(-1, length)}
 
 
 class RunReader:
@@ -186,13 +208,14 @@ class RunReader:
 
     def _batches(self, steps: range) -> Iterator[Object]:
         source, marker, noted = self._source, None, None
-        for step, planned, held in source.steps(steps, self.rank, self.world_size):
+        for step, piece, contents in source.steps(steps, self.rank, self.world_size):
             withheld = source.current()
-            entries = [entry for entry in planned if entry.document not in withheld]
             if source.encoder:
-                batch = source.packed(source.schedule.sequences(step, self.rank, self.world_size), entries, held)
+                sequences = source.schedule.sequences(step, self.rank, self.world_size)
+                batch = source.packed(source.encoder, sequences, piece, contents, withheld)
             else:
-                batch = {"rows": [dict(held[entry.document]) for entry in entries]}
+                rows = zip(piece.documents, contents, strict=True)
+                batch = {"rows": [dict(row) for document, row in rows if document not in withheld]}
             if self.split == TRAIN and withheld is not noted:
                 left_out, noted = withheld.serialize(), withheld
                 share = Share(

@@ -2,14 +2,15 @@
 
     encoder = load_encoder("tokenizer.json", "<|endoftext|>")   # refuses a bad file or end token
     require_text(view, frozen, members)                         # refuses what is not plain text, before any work
-    tokens = encoder.encode(row["text"])                        # a NumPy array, which ends with the end token
+    tokens = encoder.encode(texts)                              # each text's tokens as bytes, with the end token
     entry["tokenizer"] = encoder.stored()                       # what a delivery signs
 
 An encoder pickles. The order of the documents is in `cas.snapshots.order`, and their places in token files in
 `cas.query.places`; both lie below `find`, which needs them too.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from cas.core import refs
 from cas.core.errors import InputError, RefusedError
@@ -23,6 +24,18 @@ from cas.store.store import PathLike
 from cas.store.view import View
 
 _NAMED = 5
+_BATCH = 1 << 20  # characters
+
+
+def _in_batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    """Reading and tokenising by turns would push each other's tables out of the processor's cache."""
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        if (size := size + len(text) + 100) >= _BATCH:
+            yield batch
+            batch, size = [], 0
+    yield batch
 
 
 class Encoder(NamedTuple):
@@ -31,13 +44,16 @@ class Encoder(NamedTuple):
     eos_id: int
     width: int  # of a token, in bytes
 
-    def encode(self, text: str) -> Any:
-        import numpy as np
+    @property
+    def dtype(self) -> str:
+        return "<u2" if self.width == 2 else "<i4"
 
-        ids = np.from_dlpack(self.file.encode(text).ids_dlpack)
-        tokens = np.empty(len(ids) + 1, "<u2" if self.width == 2 else "<i4")
-        tokens[:-1], tokens[-1] = ids, self.eos_id
-        return tokens
+    def encode(self, texts: Iterable[str]) -> Iterator[bytes]:
+        from numpy import from_dlpack
+
+        encode, dtype, end = self.file.encoding(), self.dtype, self.eos_id.to_bytes(self.width, "little")
+        for some in _in_batches(texts):
+            yield from [from_dlpack(encode(text).ids_dlpack).astype(dtype).tobytes() + end for text in some]
 
     def stored(self) -> refs.Tokenizer:
         return {"digest": self.file.name, "eos": self.eos, "eos_id": self.eos_id, "width": self.width}

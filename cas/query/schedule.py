@@ -6,10 +6,10 @@ step N have seen the steps up to N. A run that reads rows has entries and sequen
 """
 
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from blake3 import blake3
@@ -23,13 +23,21 @@ from cas.snapshots.order import TRAIN, Order
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
-STRETCH = 1 << 16  # entries
+STRETCH = 1 << 17  # entries, at most
 
 
 class Entry(NamedTuple):
     document: int
     start: int  # in the stream; below 0 if it began before the plan's first step
     end: int
+
+
+class Piece(NamedTuple):
+    """Entries that follow each other in one stretch."""
+
+    stretch: int
+    documents: Sequence[int]
+    starts: list[int]  # and then the end of the last
 
 
 def _malformed() -> DamagedError:
@@ -125,6 +133,10 @@ class Schedule:
 
     def entries(self, sequences: range) -> Iterator[Entry]:
         """Those that lie in these sequences, in order."""
+        for _, documents, starts in self.pieces(sequences):
+            yield from map(Entry, documents, starts, starts[1:])
+
+    def pieces(self, sequences: range) -> Iterator[Piece]:
         at, stop = sequences.start * self.length, min(sequences.stop * self.length, self._starts[-1])
         while at < stop:
             if (number := bisect_right(self._starts, at) - 1) != self._loaded[0]:
@@ -134,8 +146,9 @@ class Schedule:
                     raise _malformed()
                 self._loaded = number, _integers(stretch["documents"]), starts
             _, documents, starts = self._loaded
-            index = bisect_right(starts, at) - 1
-            yield Entry(documents[index], starts[index], at := starts[index + 1])
+            first, last = bisect_right(starts, at) - 1, min(bisect_left(starts, stop), len(documents))
+            yield Piece(number, documents[first:last], starts[first : last + 1])
+            at = starts[last]
 
     def places(self, documents: BitMap) -> Iterator[Entry]:
         """Every entry of these documents, in order."""
@@ -181,7 +194,7 @@ class NewStream:
 
     def __init__(self, skip: int = 0) -> None:
         self._documents, self._lengths, self._skip = bytearray(), bytearray(), skip
-        self.tokens = -skip
+        self.tokens, self._cuts = -skip, [0]
 
     def extend(self, documents: Any, lengths: Any) -> None:
         """With NumPy arrays. Entries of length 0 are left out."""
@@ -189,13 +202,19 @@ class NewStream:
         self._lengths += lengths[lengths > 0].astype("<u4").tobytes()
         self.tokens += int(lengths.sum(dtype="i8"))
 
+    def end_window(self) -> None:
+        """End a stretch here, unless it would be tiny. A reader fetches a stretch at a time."""
+        if len(self._lengths) - self._cuts[-1] >= 4 * STRETCH // 64:
+            self._cuts.append(len(self._lengths))
+
     def digest(self, salt: bytes) -> str:
         return blake3(salt).update(self._documents).update(self._lengths).hexdigest()
 
     def stored(self, transaction: Transaction, steps: int) -> refs.Stream:
-        stretches = []
-        for at in range(0, len(self._lengths), 4 * STRETCH):
-            documents, lengths = (bytes(each[at : at + 4 * STRETCH]) for each in (self._documents, self._lengths))
+        stretches, size = [], len(self._lengths)
+        cuts = [at for start, stop in pairwise([*self._cuts, size]) for at in range(start, stop, 4 * STRETCH)]
+        for start, stop in pairwise([*cuts, size]):
+            documents, lengths = (bytes(each[start:stop]) for each in (self._documents, self._lengths))
             stretch = refs.Stretch(documents=documents, lengths=lengths)
             stretches.append((transaction.put_object(stretch), sum(_integers(lengths))))
         return {"steps": steps, "skip": self._skip, "stretches": stretches}

@@ -1,6 +1,7 @@
 """A Hugging Face tokenizer.json, loaded so that it gives all of a text's tokens, always the same, and no others."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import orjson
@@ -49,12 +50,12 @@ class TokenizerFile(NamedTuple):
         """One more than the highest id."""
         return _compiled(self)[2]
 
-    def encode(self, text: str) -> Any:
-        """A `tokenizers.Encoding`."""
-        return _compiled(self)[0].encode(text, add_special_tokens=False, encode_special_tokens=True)
+    def encoding(self) -> Callable[[str], Any]:
+        """The function from a text to its `tokenizers.Encoding`."""
+        return partial(_compiled(self)[0].encode, add_special_tokens=False, encode_special_tokens=True)
 
     def count(self, text: str) -> int:
-        return len(self.encode(text))
+        return len(self.encoding()(text))
 
 
 def _rename(parsed: Object, names: dict[str, str]) -> None:

@@ -56,13 +56,18 @@ def test_nanotron_has_a_folder_for_each_split(store, corpus, options):
     assert len(cas.blame(store, done.files[2]).documents) == done.splits["validation"]
 
 
+def encoded(tokenizer, text):
+    (tokens,) = load_encoder(tokenizer, EOS).encode([text])
+    return memoryview(tokens).cast("H").tolist()
+
+
 def test_settings_in_the_tokenizer_file_take_no_effect(tmp_path):
     padding = {"strategy": {"Fixed": 64}, "direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "x"}
     truncation = {"direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0}
     adding = {"type": "BertProcessing", "sep": [EOS, 256], "cls": [EOS, 256]}
     path = byte_tokenizer(tmp_path / "t.json", padding=padding, truncation=truncation, post_processor=adding)
     for text in ("", f"one {EOS} twö"):
-        assert load_encoder(path, EOS).encode(text).tolist() == [*text.encode(), 256]
+        assert encoded(path, text) == [*text.encode(), 256]
 
 
 @pytest.mark.parametrize(
@@ -73,8 +78,7 @@ def test_settings_in_the_tokenizer_file_take_no_effect(tmp_path):
     ],
 )
 def test_a_model_that_knows_the_end_token_does_not_find_it_in_a_text(tmp_path, model):
-    tokens = load_encoder(word_tokenizer(tmp_path / "t.json", model), EOS).encode(f"a {EOS} a").tolist()
-    assert tokens == [2, 0, 2, 1]
+    assert encoded(word_tokenizer(tmp_path / "t.json", model), f"a {EOS} a") == [2, 0, 2, 1]
 
 
 def test_what_is_wrong_is_named_before_any_work(store, corpus, prov):
