@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cas.core import refs
-from cas.core.sets import union
+from cas.core.sets import Members, union
 from cas.core.vocabulary import Reason
 from cas.core.wording import count
 from cas.recipes.selections import stale_selection
@@ -33,9 +33,10 @@ class Status:
     warnings: list[str]
 
 
-def _awaiting_erasure(view: View) -> list[str]:
+def warnings_for(view: View, members: Members) -> list[str]:
     waiting = len(union(members for _, members in view.sets("doomed")) - view.erased)
-    return [f"{count(waiting, 'record')} await erasure: `prov gc` destroys those that no hold protects"] * bool(waiting)
+    erasure = f"{count(waiting, 'record')} await erasure: `prov gc` destroys those that no hold protects"
+    return ending_soon(view, members) + [erasure] * bool(waiting)
 
 
 def status(store: Store, *, dataset: str = "main", purpose: str = DEFAULT_PURPOSE) -> Status:
@@ -55,9 +56,5 @@ def status(store: Store, *, dataset: str = "main", purpose: str = DEFAULT_PURPOS
         records=sum(view.counts) - len(view.erased),
         erased=len(view.erased),
         snapshots=view.ref_names(refs.SNAPSHOT),
-        warnings=[
-            *ending_soon(view, decision.members),
-            *_awaiting_erasure(view),
-            *filter(None, [stale_selection(view, dataset)]),
-        ],
+        warnings=[*warnings_for(view, decision.members), *filter(None, [stale_selection(view, dataset)])],
     )

@@ -14,7 +14,7 @@ from werkzeug.exceptions import HTTPException
 
 from cas.core.errors import DamagedError, InputError, ProvError, RefusedError
 from cas.store.store import PathLike, Store
-from cas.web import access, auditing, browsing, governing, streaming, wording  # noqa: F401  (they register routes)
+from cas.web import access, auditing, browsing, catalogue, governing, searching, streaming, wording  # noqa: F401  (they register routes)
 from cas.web.guard import Guard
 from cas.web.masking import outgoing
 from cas.web.roles import Right, may
@@ -79,7 +79,7 @@ def _shown(value: Any, call: Call | None = None) -> Any:
 
 
 def _answer(store: Store, answers: PathLike | None, route: Route) -> ResponseReturnValue:
-    result = route.handler(call := Call(store, g.holder, _fields(), answers))
+    result = route.handler(call := Call(store, g.holder, _fields(), answers, is_api=g.api))
     if isinstance(result, File):
         g.file = True
         disposition = "inline" if result.type == "text/html" else "attachment"
@@ -125,7 +125,7 @@ def _failure(app: Flask, error: Exception) -> ResponseReturnValue:
         status, message = _STATUSES.get(type(error), 403), _shown(str(error))
     else:
         app.logger.error("%s failed", request.endpoint, exc_info=error)
-        status, message = 500, "the server could not do this: ask its owner to read its log and run `prov verify`"
+        status, message = 500, "the server could not do this: ask its owner to read its log and to verify the store"
     if g.api:
         return _json({"ok": False, "error": message}, status), {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     if status == 401:

@@ -1,31 +1,76 @@
-"""Routes for an auditor: history, reports, proofs and checkpoints."""
+"""Routes for an auditor: history, proofs, checkpoints, and checking any of those."""
 
+import base64
+import csv
+import io
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal
+
+from werkzeug.datastructures import FileStorage
 
 from cas.audit.checkpoints import checkpoint
+from cas.audit.evidence import Checked, check_evidence
 from cas.audit.proofs import Proven, checker_source, prove
 from cas.core import refs
 from cas.core.encoding import Object
-from cas.core.errors import RefusedError
-from cas.query.history import logged
-from cas.web.masking import sought_url
+from cas.core.errors import InputError, RefusedError
+from cas.core.sets import Members
+from cas.query import trail
+from cas.query.matching import clean_values, match_values
+from cas.query.standing import erased_under
+from cas.snapshots.snapshot import find_snapshot
+from cas.store import documents
+from cas.web import listing, masking
+from cas.web.kept import Kept
 from cas.web.roles import Right
-from cas.web.routes import Call, File, route
+from cas.web.routes import LARGEST_UPLOAD, Call, File, Redirect, route
+
+_KINDS = (trail.RAW, *trail.KINDS, trail.OTHER)
+_COLUMNS = ("time", "person", "role", "kind", "raw", "message", "snapshot", "run", "record", "id", "key")
+# These commits' messages quote a reason or a note, which may name someone.
+_WITHOUT_WORDS = {"remove": "A takedown", "hold": "A legal hold", "review": "A decision in review"}
+_checks = Kept[Checked]("choose the file again")
+
+
+def _history(call: Call) -> tuple[list[trail.Entry], list[trail.Entry], dict[str, str]]:
+    """Every entry, newest first; those that the filters leave; and the filters."""
+    filters = {name: call.text(name, "") for name in ("person", "since", "until")}
+    filters["kind"] = call.choice("kind", _KINDS) if call.text("kind", "") else ""
+    every = list(trail.entries(call.view, call.view.commits[::-1]))
+    return every, trail.filtered(every, **filters), filters
+
+
+def _shown(call: Call, entry: trail.Entry) -> Object:
+    """Of a commit's note only the message, the person and the role are shown: the rest may hold paths and errors."""
+    message = entry.message if call.may(Right.RAW) else _WITHOUT_WORDS.get(entry.operation, entry.message)
+    return {key: value for key, value in vars(entry).items() if key != "has_changes"} | {"message": message}
 
 
 @route("GET", "/history", Right.AUDIT, "history.html")
 def history(call: Call) -> Object:
-    """A page of commits. Of each note only the message and role are shown: the rest may hold paths and errors."""
-    view = call.view
-    chosen, pages = call.page(view.commits[::-1])
-    commits = []
-    for identity in chosen:
-        commit = asdict(logged(view, view.folder.commit(identity)))
-        role = commit.pop("details").get("role")
-        commits.append({**commit, "role": role})
-    return {"commits": commits, "paging": pages, "key": view.authority.roots[-1]}
+    every, found, filters = _history(call)
+    chosen, pages = call.page(trail.folded(found) if call.flag("grouped") or not call.is_api else found)
+    return {
+        "commits": [_shown(call, each) for each in chosen],
+        "paging": pages,
+        "filters": filters,
+        "names": sorted({each.person for each in every}),
+        "kinds": _KINDS,
+        "key": call.view.authority.roots[-1],
+    }
+
+
+@route("GET", "/history/file", Right.AUDIT)
+def history_file(call: Call) -> File:
+    """One row for each commit. A cell that a spreadsheet would run as a formula gets a quote before it."""
+    shown, text = [_shown(call, each) for each in _history(call)[1]], io.StringIO()
+    (writer := csv.writer(text)).writerow(_COLUMNS)
+    for each in shown if call.may(Right.RAW) else masking.outgoing(shown, call):
+        cells = ("" if each[column] is None else str(each[column]) for column in _COLUMNS)
+        writer.writerow(f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) else cell for cell in cells)
+    return File(f"history-{call.view.head.hex()[:12]}.csv", "text/csv", text.getvalue().encode("utf-8-sig", "replace"))
 
 
 def _prove(call: Call) -> tuple[Proven, bytes]:
@@ -33,7 +78,12 @@ def _prove(call: Call) -> tuple[Proven, bytes]:
     if kind == "hash" and not call.may(Right.RAW):
         raise RefusedError("a proof by digest would confirm a guess at raw text: ask governance for it")
     snapshot, value = call.text("snapshot"), call.text("value")
-    value = sought_url(call, value) if kind == "url" else value
+    value = masking.sought_url(call, value) if kind == "url" else value
+    if kind == "url" and masking.is_closed(call, value):
+        raise RefusedError(
+            "this site's URLs may name people, so a proof would confirm a guess at a name: prove the site as a whole,"
+            " or ask governance"
+        )
     url, domain, digest = (value if kind == each else None for each in ("url", "domain", "hash"))
     with TemporaryDirectory() as folder:
         path, whole = Path(folder) / "proof", call.may(Right.RAW)  # records hold headers, and digests of raw text
@@ -42,12 +92,28 @@ def _prove(call: Call) -> tuple[Proven, bytes]:
         return proven, path.read_bytes()
 
 
+def _since(call: Call, proven: Proven) -> list[Object]:
+    """The takedowns of what a proof shows to be present. The snapshot's signed list never changes."""
+    view = call.view
+    if not proven.present or proven.kind not in ("url", "domain"):
+        return []
+    kind: Literal["url", "domain"] = "url" if proven.kind == "url" else "domain"
+    value = masking.sought_url(call, call.text("value")) if kind == "url" else call.text("value")
+    (value,) = clean_values(view, kind, value, exact=True)
+    held = match_values(view, kind, [value]).hits
+    erased, members = erased_under(view, kind, value, held), find_snapshot(view, call.text("snapshot")).members
+    concerned: Members = held & members or documents.among(view, held)
+    names = [name for name, of in view.sets("rule") if of.intersect(concerned)]
+    return [listing.takedown(call, name) for name in dict.fromkeys([*names, *(erased["rules"] if erased else ())])]
+
+
 @route("GET", "/proofs", Right.AUDIT, "proofs.html")
 def proofs(call: Call) -> Object:
-    shown = ("present", "kind", "value", "snapshot", "size", "statement")
+    shown = ("present", "kind", "value", "snapshot", "size", "statement", "time", "without_url")
     proven = _prove(call)[0] if call.text("value", "") else None
     return {
         "proof": proven and {key: getattr(proven, key) for key in shown},
+        "takedowns": _since(call, proven) if proven else [],
         "snapshots": call.view.ref_names(refs.SNAPSHOT)[::-1],
         "key": call.view.authority.roots[-1],
     }
@@ -55,7 +121,8 @@ def proofs(call: Call) -> Object:
 
 @route("GET", "/proofs/file", Right.AUDIT)
 def proof_file(call: Call) -> File:
-    return File("proof.cbor", "application/cbor", _prove(call)[1])
+    proven, data = _prove(call)
+    return File(f"proof-{proven.snapshot}-{(proven.value or '').strip('/')[:80]}.cbor", "application/cbor", data)
 
 
 @route("GET", "/proofs/checker", Right.AUDIT)
@@ -67,4 +134,28 @@ def checker(call: Call) -> File:
 def checkpoint_file(call: Call) -> File:
     with TemporaryDirectory() as folder:
         made = checkpoint(call.store, path := Path(folder) / "checkpoint")
-        return File(f"checkpoint-{made.head[:12]}.cbor", "application/cbor", path.read_bytes())
+        return File(f"checkpoint-{made.time[:10]}-{made.head[:12]}.cbor", "application/cbor", path.read_bytes())
+
+
+def _to_check(result: Object) -> Redirect:
+    return Redirect("check_result", {"found": result["found"]}, "")
+
+
+@route("POST", "/check", Right.AUDIT, redirect_to=_to_check, uploads=True)
+def check_file(call: Call) -> Object:
+    """`file` is an upload or, in JSON, Base64."""
+    if isinstance(given := call.fields.get("file"), FileStorage):
+        data = given.read()
+    else:
+        try:
+            data = base64.b64decode(call.text("file", longest=LARGEST_UPLOAD), validate=True)
+        except ValueError:
+            raise InputError("the field file must be the file in Base64") from None
+    checked = check_evidence(call.view, data, call.text("key", "") or None)
+    return {**asdict(checked), "found": _checks.put(call.holder, checked)}
+
+
+@route("GET", "/check", Right.AUDIT, "check.html")
+def check_result(call: Call) -> Object:
+    found = call.text("found", "")
+    return {"checked": asdict(_checks.get(call.holder, found)) if found else None, "key": call.view.authority.roots[-1]}

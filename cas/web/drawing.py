@@ -19,6 +19,7 @@ class Node(NamedTuple):
     detail: str
     record: str | None
     snapshot: str | None
+    run: str | None
 
 
 class Drawing(NamedTuple):
@@ -38,7 +39,7 @@ def _label(record: Object) -> tuple[str, str]:
         return "Duplicate" if record["survivor"] else "Dropped", f"by {step}"
     if record["kind"] == "derive":
         return {"extract": "Text extracted", "pii": "Masked"}.get(step, "Changed"), f"by {step}"
-    return "Fetched" if record["kind"] == "fetch" else "Imported", (record["fetched_at"] or record["id"])[:10]
+    return "Fetched" if record["kind"] == "fetch" else "Imported", (record["fetched_at"] or "")[:10]
 
 
 def draw(records: list[Object], current: str, evidence: list[Object], runs: list[RunUse]) -> Drawing:
@@ -53,14 +54,19 @@ def draw(records: list[Object], current: str, evidence: list[Object], runs: list
             column, top = max((cells[each] for each in after if each in cells), default=(-1, 0))
             row = next(row for row in count(top) if (column + 1, row) not in cells.values())
             x, y, cells[key] = _MARGIN + (column + 1) * _ACROSS, _MARGIN + row * _DOWN, (column + 1, row)
-            nodes[key] = Node(x, y, style, _fitted(title), _fitted(detail), link.get("record"), link.get("snapshot"))
+            nodes[key] = Node(
+                x, y, style, _fitted(title), _fitted(detail), *map(link.get, ("record", "snapshot", "run"))
+            )
 
+    superseded = {parent for each in records for parent in each["parents"]}
     for each in records:
         before = [parent for parent in each["parents"] if parent in nodes]
         if not before:
             before = [f"source {each['source']}"]
             put(before[0], [], "context", "Source", each["source"] or "unnamed")
-        style = ("usable" if each["eligible"] else "withheld") + (" current" if each["id"] == current else "")
+        # Only a last version is green: what a step dropped later may not be used, whatever its earlier versions say.
+        style = "withheld" if not each["eligible"] else "context" if each["id"] in superseded else "usable"
+        style += " current" if each["id"] == current else ""
         put(each["id"], before, style, *_label(each), record=each["id"])
         ties += [*((key, each["id"], False) for key in before), (each["id"], each["survivor"], True)]
     for each in evidence:
@@ -73,7 +79,7 @@ def draw(records: list[Object], current: str, evidence: list[Object], runs: list
         ties += [(key, f"snapshot {name}", False) for key in held]
     for run in runs[-_MOST:]:
         if held := [key for name in run["snapshots"] if (key := f"snapshot {name}") in nodes]:
-            put(f"run {run['run']}", held, "use", "Training run", run["run"])
+            put(f"run {run['run']}", held, "use", "Training run", run["run"], run=run["run"])
             ties += [(key, f"run {run['run']}", not run["delivered"]) for key in held]
     edges = [(_path(nodes[a], nodes[b]), weak) for a, b, weak in ties if a in nodes and b is not None and b in nodes]
     width, height = max(node.x for node in nodes.values()) + WIDTH, max(node.y for node in nodes.values()) + HEIGHT

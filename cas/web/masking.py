@@ -1,5 +1,6 @@
 """What may be shown of a record without raw access. Fields are chosen by name, so a new one stays hidden."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -12,6 +13,7 @@ from cas.query.previews import hidden_texts, start_of
 from cas.query.requests import parse_request
 from cas.query.show import Describer
 from cas.rights.gate import been_through, personal
+from cas.snapshots.snapshot import find_snapshot, snapshots_holding
 from cas.steps.pii.masking import mask
 from cas.store.view import View
 from cas.takedown.redaction import subject_mask
@@ -25,9 +27,10 @@ _PLAIN_FIELDS = (
 # These name things of the store or its staff, or repeat what the caller asked. Links and forms need them whole.
 _HANDLES = frozenset(
     "id head key commit parents survivor about record rule rules request name names snapshot snapshots used_in old new"
-    " dataset datasets run runs author decided_by q text value".split()
+    " dataset datasets run runs author decided_by q text value of part found person".split()
 )
 _NAMES = frozenset({"path", "row"})  # of a document without a URL; either may name a person, which no pattern finds
+_CLOSED = "[hidden]"
 _PREVIEW = 3000  # characters
 _MASKED_BYTES = 1 << 16  # far more than is shown, since half an identifier would not be recognised
 _QUOTE = 300
@@ -83,10 +86,51 @@ def masked_text(call: Call, text: str) -> str:
 def records(call: Call, members: Members) -> dict[int, Object]:
     """Describe records, by address. The body's digest is left out, since it would confirm a guess at the text."""
     describe, described = Describer(call.view, members), {}
+    private = Members() if call.may(Right.RAW) else personal(call.view) & members
     for at, entry in call.view.records(members):
         shown = describe(at, entry)
         described[at] = {name: getattr(shown, name) for name in _PLAIN_FIELDS}
+        if at in private:
+            described[at]["url"] = _site_only(shown.url)
     return described
+
+
+def _site_only(url: str | None) -> str | None:
+    """A personal source's URL may name someone, which no pattern finds."""
+    host = url and split_url(url)[0]
+    return f"https://{host}/{_CLOSED}" if host else url and _CLOSED
+
+
+def is_closed(call: Call, url: str) -> bool:
+    """Whether an answer about this URL could confirm a guess at a name. That depends on its site alone.
+
+    An erased record is in no index, so a site that a personal source may have had stays closed.
+    """
+    view = call.view
+    if call.may(Right.RAW) or not (private := personal(view)):
+        return False
+    if not (host := split_url(url)[0]) or "." not in host:
+        return True
+    if view.lookup([view.index_keys.key("domain", host)]).intersect(private):
+        return True
+    holding = snapshots_holding(view, private & view.erased)
+    return any(find_snapshot(view, name).lists(view, "domain", host) for name in holding)
+
+
+def is_open(call: Call, rule: str) -> bool:
+    """Whether a search may tell that this takedown covers a URL. Not so if it concerns a personal source."""
+    view = call.view
+    return call.may(Right.RAW) or not view.members("rule", rule).intersect(personal(view))
+
+
+def selection(call: Call, where: str | None) -> str | None:
+    """An expression that chose documents may name someone."""
+    return where if where is None or call.may(Right.RAW) else _CLOSED
+
+
+def change(call: Call, said: str) -> str:
+    """A change of recipe, less its expressions."""
+    return said if call.may(Right.RAW) else re.sub(r"\bwhere:? .*", "another selection", said, flags=re.DOTALL)
 
 
 def evidence(call: Call, at: int, found: list[Object]) -> list[Object]:
@@ -95,6 +139,7 @@ def evidence(call: Call, at: int, found: list[Object]) -> list[Object]:
     return [
         {
             **each,
+            "url": _site_only(each["url"]) if hidden else each["url"],
             "value": masked_text(call, each["value"]),
             "quote": "" if hidden else masked_text(call, each["quote"] or "")[:_QUOTE],
         }
@@ -123,11 +168,11 @@ def preview(view: View, at: int, line: Members, described: dict[int, Object]) ->
     if ready := searchable(view, scanned):
         chosen = at if at in ready else ready.max()
     elif at in personal(view):
-        return {"text": None, "why_not": "Its source holds personal data, and the pii step has not masked it yet."}
+        return {"text": None, "why_not": "Its source holds personal data, which has not been masked yet."}
     else:  # patterns cannot see through markup or JSON escapes, so they are trusted on plain text only
         plain = [each for each, record in described.items() if each in line and record["type"] in _PLAIN_TYPES]
         if not (ready := (Members(plain) & view.found("format", "text")) - hidden_texts(view, line) - personal(view)):
-            return {"text": None, "why_not": "It has no plain text yet: the extract step makes that from a page."}
+            return {"text": None, "why_not": "It has no plain text yet, since none was extracted from the page."}
         chosen = ready.max()
     text = mask(start_of(view, chosen, _MASKED_BYTES))
     return {"text": text[:_PREVIEW], "cut": len(text) > _PREVIEW}

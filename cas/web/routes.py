@@ -47,8 +47,11 @@ class ActingStore(Store):
 class Call:
     """One admitted request: who makes it, its fields, and its own view of the store."""
 
-    def __init__(self, store: Store, holder: Token, fields: Mapping[str, Any], answers: PathLike | None) -> None:
+    def __init__(
+        self, store: Store, holder: Token, fields: Mapping[str, Any], answers: PathLike | None, *, is_api: bool = True
+    ) -> None:
         self.store, self.holder, self.fields, self.answers = ActingStore(store, holder), holder, fields, answers
+        self.is_api = is_api
         self._view: View | None = None
 
     @property
@@ -105,7 +108,7 @@ def paging(start: int, total: int) -> Object:
     return {
         "total": total,
         "start": start,
-        "previous": max(0, start - PAGE) if start else None,
+        "previous": max(0, min(start - PAGE, (total - 1) // PAGE * PAGE)) if start else None,
         "next": start + PAGE if start + PAGE < total else None,
     }
 

@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Callable
+from datetime import date
 from typing import Any
 
+from cas.core.encoding import Object
 from cas.core.wording import count, exposure_line, size
+from cas.rights.protocols import PROTOCOLS
 from cas.web.drawing import draw
 
-_WORDS = {
+_WORDS: dict[str, dict[str, str]] = {
     "reason": {
         "removed": "Taken down",
         "quality": "Dropped for low quality",
@@ -21,34 +24,34 @@ _WORDS = {
         "not_fetched": "Never received",
         "tdm_reserved": "The owner reserved text and data mining rights",
         "expired": "Its term or retention period has ended",
-        "purpose": "Not granted for this purpose",
-        "grant": "Its grant is not in force, or does not cover training",
+        "purpose": "Its contract does not cover this purpose",
+        "grant": "Its contract is not in force, or does not cover training",
         "license": "Its licence does not allow this use",
         "robots_unknown": "No robots.txt is on record",
         "tdm_unknown": "Not known whether rights were reserved",
         "license_unknown": "No licence is on record",
         "pii": "Holds sensitive personal data",
         "language": "Personal data in a language that is not covered",
-        "review": "Awaits review, or was rejected",
+        "review": "Held back in review",
         "failed": "A cleaning step failed on it",
         "not_text": "Not text",
         "unprocessed": "Not cleaned yet",
         "evidence": "Kept as evidence, never for training",
-        "where": "Not selected by its expression",
+        "where": "Not selected",
         "mix": "Not drawn by the mix",
         "erased": "Erased",
         "recleaned": "It holds another version of them",
         "not_in_dataset": "They were not in its dataset",
     },
     "rule": {
-        "url": "Address",
+        "url": "URL",
         "domain": "Site, with its subdomains",
-        "prefix": "Addresses that start with",
+        "prefix": "URLs that start with",
         "subject": "Data subject",
         "record": "Record id",
         "hash": "Content digest",
         "source": "Source",
-        "grant": "Grant",
+        "grant": "Contract",
     },
     "reach": {
         "hit": "Named by the request",
@@ -66,7 +69,67 @@ _WORDS = {
         "tdm_now": "Mining rights, checked later",
         "license": "Licence",
         "claim": "Declared licence",
-        "pii": "Personal data level",
+        "pii": "Personal data",
+        "dataset_license": "Licence of the whole dataset",
+        "grant": "Contract",
+        "review:copyright": "Review of a copyright notice",
+        "review:sensitive": "Review of a sensitive topic",
+        "review:sample": "Spot check",
+        "review:version": "Review",
+        **{str(name): protocol.title for name, protocol in PROTOCOLS.items()},
+    },
+    "finding": {
+        "allowed": "Allowed",
+        "denied": "Refused",
+        "none": "Not reserved",
+        "unknown": "Not known",
+        "unneeded": "None needed, as a public web page",
+        "pending": "Awaits a decision",
+        "approved": "Approved",
+        "rejected": "Rejected",
+        **{str(name): f"Reserved, by {protocol.title}" for name, protocol in PROTOCOLS.items()},
+    },
+    "step": {
+        "extract": "Extract the text",
+        "quality": "Filter for quality",
+        "copyright": "Look for copyright notices",
+        "decontaminate": "Remove test material",
+        "pii": "Mask personal data",
+        "dedup": "Remove duplicates",
+    },
+    "outcome": {
+        "unchanged": "Passed unchanged",
+        "changed": "Passed, with its text changed",
+        "dropped": "Dropped",
+        "failed": "The step failed on it",
+        "not_reached": "Did not go through it",
+    },
+    "cause": {"no_text": "No text was found", "duplicate": "A copy of another document"},
+    "part": {
+        "eligible": "that may be used",
+        "withheld": "that are withheld",
+        "left_out": "that were left out",
+        "taken_in": "that were taken in",
+        "in": "that it was given",
+        "kept": "that it kept",
+        "changed": "that it changed",
+        "dropped": "that it dropped",
+        "failed": "on which it failed",
+        "skipped": "to which it did not apply",
+        "pending": "that were withheld before it, or wait for it",
+    },
+    "contract": {
+        "in_force": "In force",
+        "not_begun": "Not yet in force",
+        "ended": "Ended",
+        "no_training": "Does not cover AI training",
+    },
+    "history": {
+        "raw": "Raw access",
+        "collection": "Collection",
+        "terms": "Terms and contracts",
+        "access": "Access requests and searches",
+        "delivery": "Deliveries and runs",
     },
     "tdm": {"none": "Not reserved", "reserved": "Reserved", "unknown": "Not known"},
     "robots": {"allowed": "Allowed", "denied": "Refused", "unknown": "Not known"},
@@ -89,6 +152,7 @@ _WORDS = {
         "checklist": "Ten checks, each with its evidence.",
     },
 }
+_LONGEST_TITLE = 200
 # Control characters and direction overrides could make one address look like another.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -97,16 +161,75 @@ def _words(term: str, kind: str) -> str:
     return _WORDS[kind].get(term, term.replace("_", " ").replace(":", ": ").capitalize())
 
 
+def _day(moment: str | None) -> str:
+    if not moment:
+        return "Not recorded"
+    day = date.fromisoformat(moment[:10])
+    return f"{day.day} {day:%b} {day.year}"
+
+
+def _when(moment: str | None) -> str:
+    return f"{_day(moment)}, {moment[11:16]} UTC" if moment else _day(moment)
+
+
+def _sentence(text: str) -> str:
+    """A message of the library for someone without a terminal: a clause that names a command or an option goes."""
+    text = re.sub(r"\badd --exact\b", "tick “Exactly as written”", text).replace("use --domain for", "choose")
+    text = re.sub(r"(^|\n)--(?=\w+ (?:is|has) )", r"\1the ", text)
+    text = re.sub(r" ?\(in Python[^)]*\)", "", text)
+    clauses = re.split(r"(?=[:;.,] )", text)
+    text = "".join(clauses[:1] + [each for each in clauses[1:] if not re.search(r"`prov |\s--[a-z]", each)])
+    text = re.sub(r"\b\d{4}-(?:0\d|1[012])-[0-3]\dT\d\d:\d\d[\d:.]*Z", lambda found: _time_in_text(found[0]), text)
+    return text[:1].upper() + text[1:].rstrip(".") + "."
+
+
+def _time_in_text(written: str) -> str:
+    try:
+        return _when(written)
+    except ValueError:  # someone's own words, which only look like a time
+        return written
+
+
+def _change(said: str) -> str:
+    """A change of recipe, as `recipes.describing.changes` puts it."""
+    if found := re.fullmatch(r"(with|without) (\S+)", said):
+        return f"A step was {'added' if found[1] == 'with' else 'left out'}: {_words(found[2], 'step').lower()}"
+    subject, colon, rest = said.partition(": ")
+    return _words(subject, "step") + colon + re.sub(r"(\S+) -> ", r"from \1 to ", rest)
+
+
+def _entry(entry: Object) -> str:
+    """A commit's message, less the ids that its links stand for."""
+    if entry["operation"] == "read" or (entry["operation"] == "access" and entry["run"]):
+        return "Stream a snapshot" + (f" ({entry['commits']:,} entries of one job)" if entry["commits"] > 1 else "")
+    if entry["operation"] == "pin":
+        return "Record what a run uses, or how far it has come"
+    if entry["operation"] == "restore":
+        return "Lift a takedown"
+    message = re.sub(r"^View record [0-9a-f]{12} raw$", "View a document unmasked", entry["message"])
+    return re.sub(r"(?:, request)? \b[0-9a-f]{12}\b", "", message)
+
+
+def _title(record: Object) -> str:
+    name = record["url"] or record["path"] or (record["row"] and f"Row {record['row']}") or "A document without a URL"
+    return _INVISIBLE.sub("\ufffd", name if len(name) <= _LONGEST_TITLE else f"{name[:_LONGEST_TITLE]}…")
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "counted": count,
     "draw": draw,
     "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     "number": "{:,}".format,
-    "sentence": lambda text: text[:1].upper() + text[1:].rstrip(".") + ".",
+    "sentence": _sentence,
+    "change": _change,
+    "day": _day,
+    "entry": _entry,
+    "named": _title,
+    "person": lambda author: author.rpartition(" through ")[0] or author,
     "short": lambda identity: identity[:12],
     "size": size,
     "visible": lambda text: _INVISIBLE.sub("\ufffd", text),
-    "when": lambda moment: f"{moment[:10]} {moment[11:16]} UTC" if moment else "Not recorded",
+    "when": _when,
     "words": _words,
     "exposure": exposure_line,
 }

@@ -26,10 +26,22 @@ DECLARED = "--license", "CC0-1.0", "--assume-allowed"
 
 
 def build(folder, documents):
-    """Every document is of the domain site0.example."""
+    """A tenth of the documents are of site0.example. Each of those has an address to mask, and so a second version."""
     prov = Prov(folder)
-    prov("add", texts := write_texts(folder / "texts.jsonl", documents, 200, domains=1), *DECLARED)
+    texts = write_texts(folder / "texts.jsonl", documents, 200, domains=10)
+    with texts.open() as rows, (signed := folder / "signed.jsonl").open("w") as file:
+        file.writelines(row.replace('"}', ' ann@mail.example"}') if "//site0." in row else row for row in rows)
+    prov("add", signed, *DECLARED)
     texts.unlink()
+    signed.unlink()
+    prov("snapshot", "archive", "--policy", "raw")
+    prov("run", "pii")
+    prov("snapshot", "v1")
+    prov("pin", "v1", "--run", "run-1", "--model", "example-1b")
+    prov("export", "v1", "-o", "shards", "--run", "run-1")
+    prov("remove", "--url", "https://site0.example/1/0", "--reason", "asked")
+    prov("remove", "--url", "https://site0.example/1/10", "--reason", "asked", "--erase", "--yes")
+    prov("snapshot", "v2")
     return prov
 
 

@@ -15,8 +15,8 @@ def test_from_a_quotation_to_a_receipt(sign_in, filled):
     page = sign_in("governance", "Counsel")
     picture(page, "overview")
     follow(page, "Search")
-    page.get_by_label("A sentence or a passage").fill(SENTENCE)
-    press(page, "Find the quotation")
+    page.get_by_role("searchbox").fill(SENTENCE)
+    press(page, "Search")
     picture(page, "quotation")
     follow(page, ARTICLE)
     for label in ("Evidence", "Fetched", "Text extracted", "Masked", "v1", "run-1"):
@@ -63,9 +63,9 @@ def test_the_queue_by_keyboard_alone(sign_in, filled):
 
 def test_an_engineer_asks_and_counsel_grants(sign_in, filled):
     engineer, counsel = sign_in("engineer", "Data engineer"), sign_in("governance", "Counsel")
-    engineer.get_by_label("Address, domain").fill("members.example")
+    engineer.get_by_role("searchbox").fill("members.example")
     press(engineer, "Search")
-    follow(engineer, DIARY)
+    follow(engineer, "https://members.example/[hidden]")
     assert "Zorvath" not in engineer.content()
     engineer.get_by_label("Why you need it").fill("To check a masking fault")
     picture(engineer, "document-engineer")

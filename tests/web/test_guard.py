@@ -14,6 +14,9 @@ ALL = G, E, A = "governance", "engineer", "auditor"
 # Written apart from the product's table, so that a new route fails here until someone has said who may use it.
 ALLOWED = {
     **dict.fromkeys(["/", "/search", "/document", "/snapshots", "/snapshot", "/snapshots/diff", "/access"], ALL),
+    **dict.fromkeys(["/documents", "/site", "/source", "/dataset", "/runs", "/run", "/contracts", "/contract"], ALL),
+    **dict.fromkeys(["/history/file", "/check"], (G, A)),
+    "/contract/file": (G,),
     **dict.fromkeys(["/search/quotation", "/document/raw", "/access/ask", "/access/end"], (G, E)),
     **dict.fromkeys(["/readers", "/readers/rows"], (G, E)),
     **dict.fromkeys(["/history", "/history/checkpoint", "/reports", "/report", "/takedowns", "/takedown"], (G, A)),

@@ -6,7 +6,7 @@ from web.world import ARTICLE, DIARY, DIARY_TEXT, EMAIL, SECRETS, SENSITIVE, SEN
 
 import cas
 from cas.steps.pii import entities
-from cas.web import access, browsing
+from cas.web import access, browsing, searching
 
 
 def checks(store):
@@ -72,8 +72,8 @@ def test_a_quotation_is_no_oracle(user, filled):
     assert engineer.post("/search/quotation", text=DIARY_TEXT)["paging"]["total"] == 0
     assert overlaps(counsel, DIARY_TEXT) == [(1, None)]
     assert (cas.log(filled)[0].operation, cas.log(filled)[0].details["actor"]) == ("access", "The governance")
-    assert SENTENCE[:20] in engineer.page("POST", "/search/quotation", text=right).text
-    with browsing._scanning:
+    assert SENTENCE[:20] in engineer.client.get(engineer.page("POST", "/search/quotation", text=right).location).text
+    with searching._scanning:
         engineer.post("/search/quotation", status=503, text=SENTENCE)
 
 

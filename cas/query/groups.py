@@ -1,0 +1,146 @@
+"""The documents behind each count. A count is the size of one of these sets, so it always agrees with its list.
+
+A group's name is a path, such as `withheld/robots_denied` or `step/2/dropped/duplicate`.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from cas.core import refs
+from cas.core.errors import InputError
+from cas.core.ids import ObjectId
+from cas.core.sets import Members, union
+from cas.query.history import deliveries_to_runs, pins_of
+from cas.recipes import datasets
+from cas.recipes.flow import Flow
+from cas.recipes.stages import read_stage
+from cas.rights.gate import Decision, decide
+from cas.rights.stand_ins import membership
+from cas.snapshots import diff
+from cas.snapshots.attribution import Attributions
+from cas.snapshots.snapshot import Snapshot, find_snapshot
+from cas.store import documents
+from cas.store.view import View
+
+Groups = dict[str, Members]
+
+
+def sizes(groups: Groups, under: str) -> dict[str, int]:
+    """The sizes of the groups one level below `under` that are not empty."""
+    start = f"{under}/"
+    return {name.removeprefix(start): len(of) for name, of in groups.items() if name.startswith(start) and of}
+
+
+def _under(start: str, sets: Mapping[str, Members]) -> Groups:
+    return {f"{start}/{name}": of for name, of in sets.items()}
+
+
+def _judged(decision: Decision) -> Groups:
+    return {
+        "all": decision.members,
+        "eligible": decision.admitted,
+        "withheld": decision.members - decision.admitted,
+        **{f"withheld/{reason}": of for reason, of in decision.by_first_reason().items()},
+    }
+
+
+def _by_source(view: View, members: Members) -> Groups:
+    return _under("source", view.values("source", members))
+
+
+def of_dataset(view: View, name: str, purpose: str | None = None, among: Members | None = None) -> Groups:
+    purpose = purpose or datasets.purpose_of(view, name)
+    members = membership(view, name, purpose).members - view.erased
+    members = members if among is None else members & among
+    return _judged(decide(view.within(name), members, purpose=purpose)) | _by_source(view, members)
+
+
+def of_recipe(view: View, state_id: ObjectId[refs.Dataset] | None) -> Groups:
+    """Each stage's part of the funnel, with stages counted from 1."""
+    if state_id is None:
+        return {}
+    state, found = view.object(state_id), Groups()
+    recipe = [read_stage(view, each) for each in state["recipe"]]
+    flow = Flow.start(view, view.set_at(state["intake"]), state["purpose"]).through(recipe)
+    for number, outcome in enumerate(flow.outcomes, 1):
+        drops = {value.rpartition("/")[2]: of for value, of in view.values("dropped", outcome.outputs).items() if of}
+        kept = outcome.outputs - union(drops.values())
+        parts = {
+            "in": outcome.inputs | outcome.failed,
+            "kept": kept,
+            "changed": kept - outcome.inputs,
+            "failed": outcome.failed,
+            "skipped": outcome.skipped,
+            "pending": outcome.pending,
+        }
+        found |= _under(f"step/{number}", parts | _under("dropped", drops))
+    return found
+
+
+def of_snapshot(view: View, frozen: Snapshot) -> Groups:
+    return _judged(frozen.decide(view)) | _under("left_out", frozen.withheld(view))
+
+
+def of_difference(view: View, old: Snapshot, new: Snapshot, side: str) -> Groups:
+    """`side` is `added`, `removed` or `unchanged`. The first two are divided by reason, and then by source's name."""
+    if side == "unchanged":
+        return {side: old.members & new.members}
+    own, other = (new, old) if side == "added" else (old, new)
+    found = {side: own.members - other.members}
+    attributions = Attributions(view, found[side])
+    for reason, members in diff.by_reason(view, own, other).items():
+        found[f"{side}/{reason}"] = members
+        for each, of in attributions.groups(members).items():
+            name = f"{side}/{reason}/{view.index_keys.source(each.source)}"
+            found[name] = found.get(name, Members()) | of
+    return found
+
+
+def given_to_runs(view: View) -> dict[str, Members]:
+    given: dict[str, list[Members]] = {}
+    for run, name in deliveries_to_runs(view):
+        given.setdefault(run, []).append(view.members("export", name))
+    return {run: union(sets) for run, sets in given.items()}
+
+
+def run_names(view: View) -> list[str]:
+    pinned = (pin["run"] for _, pin in view.refs_of(refs.PIN))
+    return list(dict.fromkeys([*pinned, *(run for run, _ in deliveries_to_runs(view))]))
+
+
+def of_run(view: View, run: str) -> Groups:
+    """`all` is what it was given or, if no delivery is on record, what it is recorded as using."""
+    if run not in run_names(view):
+        raise InputError(f"there is no run {run!r}: the Runs page lists them")
+    given = [name for each, name in deliveries_to_runs(view) if each == run]
+    by_snapshot: dict[str, list[Members]] = {}
+    for name in given:
+        by_snapshot.setdefault(view[refs.EXPORT / name]["snapshot"], []).append(view.members("export", name))
+    pinned = {pin["snapshot"]: view.members("snapshot", pin["snapshot"]) for pin in pins_of(view, run)}
+    used = {name: union(sets) for name, sets in by_snapshot.items()} or pinned
+    found, left = {"all": union(used.values())}, Members()
+    for name, members in used.items():
+        for reason, of in find_snapshot(view, name).decide(view).by_first_reason().items():
+            found[f"withheld/{reason}"] = found.get(f"withheld/{reason}", Members()) | ((of & members) - left)
+            left |= of & members
+    ruled = {name: of & found["all"] for name, of in view.sets("rule")}
+    return found | {"withheld": left} | _by_source(view, found["all"]) | _under("takedown", ruled)
+
+
+def datasets_holding(view: View, records: Members) -> Iterator[str]:
+    return (name for name in sorted(view.datasets(), key="main".__ne__) if view.dataset(name).intersect(records))
+
+
+def of_holding(view: View, records: Members, dataset: str | None) -> Groups:
+    """What became of every version of some documents, such as a site's or a contract's.
+
+    Whether one may be used depends on a recipe, so that is judged in one `dataset`.
+    """
+    judged = of_dataset(view, dataset, among=records) if dataset else {}
+    return {
+        **judged,
+        **_by_source(view, originals := documents.among(view, records) - view.erased),
+        "all": originals,
+        **{f"snapshot/{name}": view.members("snapshot", name) & records for name in view.ref_names(refs.SNAPSHOT)},
+        **{f"run/{name}": of & records for name, of in given_to_runs(view).items()},
+        **{f"takedown/{name}": of & originals for name, of in view.sets("rule")},
+    }
