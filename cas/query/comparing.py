@@ -135,16 +135,19 @@ class _Explainer:
                 yield cause(step, said.get(step or "") or self.others.get(reason), some)
 
 
-def diff(store: Store, old: str, new: str, *, samples: int = 3) -> Difference:
-    """Compare two snapshots. Reasons are those that held when each was made. Each cause has up to `samples`."""
+def diff(store: Store, old: str, new: str, *, samples: int = 3, explain: bool = True) -> Difference:
+    """Compare two snapshots. Reasons are those that held when each was made. Each cause has up to `samples`.
+
+    Without `explain` there are no `causes`, which take a reading of the documents that differ.
+    """
     view = store.view()
     before, after = find_snapshot(view, old), find_snapshot(view, new)
     added, removed = (counting.by_reason(view, *pair) for pair in ((after, before), (before, after)))
     changed, others = _recipe_changes(view, before, after), _other_changes(view, before, after)
     explainer, causes = _Explainer(view, changed, others, max(samples, 0)), list[Cause]()
-    for reason, members in added.items():
+    for reason, members in added.items() if explain else ():
         causes += explainer.causes("rewritten" if reason == counting.RECLEANED else "gained", reason, members, before)
-    for reason, members in removed.items():
+    for reason, members in removed.items() if explain else ():
         causes += explainer.causes("lost", reason, members, after) if reason != counting.RECLEANED else ()
     counted = counting.count(view, before, after, added, removed)
     return Difference(**vars(counted), changes=[*(each.said for each in changed), *others.values()], causes=causes)

@@ -7,9 +7,9 @@ from functools import partial
 from typing import TypedDict
 
 from cas.core.sets import Members, union
+from cas.recipes.lines import Lines
 from cas.snapshots.attribution import Attributions
 from cas.snapshots.snapshot import Snapshot
-from cas.store import documents
 from cas.store.view import View
 
 RECLEANED = "recleaned"
@@ -37,7 +37,7 @@ class Counted:
 def _reasons(view: View, missing: Members, other: Snapshot, own: Snapshot) -> Iterator[tuple[str, Members]]:
     """Why `other` lacks these records: its reason for the record itself or else for its nearest other version."""
     outcomes = {RECLEANED: other.members - own.members, **other.withheld(view)}
-    versions = partial(documents.versions, view, erased=True)
+    versions = Lines(view).versions
     relations: list[Callable[[Members], Members]] = [Members, partial(versions, branches=False), versions]
     for related in relations:
         near = related(missing)

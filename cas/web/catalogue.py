@@ -117,11 +117,10 @@ def snapshot(call: Call) -> Object:
 
 @route("GET", "/snapshots/diff", Right.LOOK, "diff.html")
 def difference(call: Call) -> Object:
-    found = asdict(diff(call.store, call.text("old"), call.text("new"), samples=0))
+    found = asdict(diff(call.store, call.text("old"), call.text("new"), explain=False))
+    del found["causes"]
     for each in (*found["added_by"], *found["removed_by"]):
         each["id"] = call.view.index_keys.source(each["source"])
-    for each in found["causes"]:
-        each["change"] = each["change"] and masking.change(call, each["change"])
     recipes = {side: _recipes(call, found[side]) for side in ("old", "new")}
     return {**found, "changes": [masking.change(call, each) for each in found["changes"]], "recipes": recipes}
 

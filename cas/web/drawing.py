@@ -9,6 +9,7 @@ from cas.query.history import RunUse
 WIDTH, HEIGHT, _ACROSS, _DOWN, _MARGIN = 136, 54, 166, 72, 4
 _LETTERS = 17  # that fit in a box
 _MOST = 6  # snapshots, and runs
+_CHANGES = {"extract": ("Text extracted", "from the page"), "pii": ("Masked", "personal data")}
 
 
 class Node(NamedTuple):
@@ -36,9 +37,9 @@ def _fitted(text: str) -> str:
 def _label(record: Object) -> tuple[str, str]:
     step = record["step"]["name"] if record["step"] else ""
     if record["kind"] == "drop":
-        return "Duplicate" if record["survivor"] else "Dropped", f"by {step}"
+        return ("Duplicate", "of another page") if record["survivor"] else ("Dropped", f"by {step}")
     if record["kind"] == "derive":
-        return {"extract": "Text extracted", "pii": "Masked"}.get(step, "Changed"), f"by {step}"
+        return _CHANGES.get(step, ("Changed", f"by {step}"))
     return "Fetched" if record["kind"] == "fetch" else "Imported", (record["fetched_at"] or "")[:10]
 
 

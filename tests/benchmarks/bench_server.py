@@ -21,7 +21,7 @@ from harness import PROV, Prov, write_texts
 
 import cas
 
-SMALL, ROUNDS, READERS = 10_000, 150, 20
+SMALL, ROUNDS, READERS = 10_000, 30, 20
 DECLARED = "--license", "CC0-1.0", "--assume-allowed"
 
 
@@ -46,8 +46,8 @@ def build(folder, documents):
 
 
 @contextmanager
-def serving(prov):
-    token = prov.json("token", "create", "Benchmark", "--role", "engineer")["token"]
+def serving(prov, role="engineer"):
+    token = prov.json("token", "create", "Benchmark", "--role", role)["token"]
     command = [PROV, "serve", "--port", "0", "--json"]
     with subprocess.Popen(command, env=prov.environment, stdout=subprocess.PIPE) as server:
         try:
@@ -74,20 +74,29 @@ class Browser:
 
     def visit(self, documents, chooser):
         """The seconds that each page takes, for one document drawn at random."""
-        url = f"https://site0.example/1/{chooser.randrange(documents)}"
+        url = f"https://site0.example/1/{chooser.randrange(20, documents, 10)}"
         (hit,) = json.loads(self.get("/api/search", q=url)[1])["hits"]
         return {
             "search by URL": self.get("/search", q=url)[0],
             "search by domain": self.get("/search", q="site0.example")[0],
-            "a later page of it": self.get("/search", q="site0.example", start=chooser.randrange(documents - 25))[0],
+            "a later page of it": self.get("/search", q="site0.example", start=chooser.randrange(documents // 10 - 25))[
+                0
+            ],
             "document": self.get("/document", id=hit["id"])[0],
             "overview": self.get("/")[0],
+            "an erased URL": self.get("/search", q="https://site0.example/1/10")[0],
+            "dataset": self.get("/dataset", name="main")[0],
+            "a step's documents": self.get("/documents", of="dataset", name="main", part="step/1/changed")[0],
+            "snapshot": self.get("/snapshot", name="v1")[0],
+            "run": self.get("/run", name="run-1")[0],
+            "a small difference": self.get("/snapshots/diff", old="v1", new="v2")[0],
+            "a tenth rewritten": self.get("/snapshots/diff", old="archive", new="v1")[0],
         }
 
 
 def compare_pages(small, large, documents):
     """The two stores take turns, so that other load on the machine falls on both."""
-    with serving(small) as first, serving(large) as second:
+    with serving(small, "governance") as first, serving(large, "governance") as second:
         pairs, chooser = ((Browser(*first), SMALL), (Browser(*second), documents)), random.Random(1)
         rounds = [[browser.visit(size, chooser) for browser, size in pairs] for _ in range(ROUNDS)]
     for page in rounds[0][0]:
@@ -100,7 +109,7 @@ def read_during_add(prov, documents):
     folder = prov.folder
     prov("add", write_texts(folder / "train.jsonl", SMALL, seed=2), *DECLARED, "--dataset", "train")
     prov("run", "pii", "--dataset", "train")
-    expected = prov.json("snapshot", "v1", "--dataset", "train")["documents"]
+    expected = prov.json("snapshot", "train", "--dataset", "train")["documents"]
     more = write_texts(folder / "more.jsonl", documents // 2, 200, domains=1, seed=3)
     with serving(prov) as (url, token), ThreadPoolExecutor(READERS + 1) as pool:
         adding = pool.submit(prov, "add", more, *DECLARED)
@@ -109,7 +118,7 @@ def read_during_add(prov, documents):
             browser, chooser, passes, waits = Browser(url, token), random.Random(rank), [], []
             with closing(browser.connection):
                 while not (passes and adding.done()):
-                    reader = cas.RemoteReader(url, token, "v1", run="bench", rank=rank, world_size=READERS)
+                    reader = cas.RemoteReader(url, token, "train", run="bench", rank=rank, world_size=READERS)
                     passes.append(sum(1 for _ in reader))
                     waits += browser.visit(documents, chooser).values()
             assert set(passes) == {reader.delivery.documents}
@@ -122,7 +131,7 @@ def read_during_add(prov, documents):
             f"{READERS} readers, no error: {rows:,} rows and {len(waits):,} pages (median {median(waits):.2f} s,"
             f" slowest {max(waits):.2f} s) during an add of {documents // 2:,} in {adding.result().seconds:.0f} s"
         )
-        reader, started = cas.RemoteReader(url, token, "v1", run="bench"), time.perf_counter()
+        reader, started = cas.RemoteReader(url, token, "train", run="bench"), time.perf_counter()
         print(
             f"one reader alone: {sum(1 for _ in reader) / (time.perf_counter() - started):,.0f} rows of 2 kB a second"
         )

@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 from web.browsers import DESK, behind_tls, chromium, picture, press
+from web.canaries import plant
 from web.world import User, fill, serving
 
 import cas
@@ -23,6 +24,11 @@ def app(store):
 def user(app, store):
     """Makes a user of a role. Ask for `filled` too if the store should hold something."""
     return partial(User, app, store)
+
+
+@pytest.fixture
+def planted(filled, user):
+    return plant(filled, user)
 
 
 @pytest.fixture

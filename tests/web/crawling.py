@@ -69,8 +69,8 @@ def _visit(method, address, answer):
     return Visit(method, address, answer.status_code, text, Parsed(text) if answer.mimetype == "text/html" else None)
 
 
-def crawl(user, starts, fields):
-    """Every page that links lead to, with its API route. Then every route with `fields`, whether it is linked or not."""
+def crawl(user, starts):
+    """Every page that links lead to, with its API route."""
     waiting, seen, shapes, visits = deque(["/", *starts]), set(), Counter(), []
     while waiting:
         parts = urlsplit(address := waiting.popleft().partition("#")[0])
@@ -83,6 +83,12 @@ def crawl(user, starts, fields):
         visits.append(_visit("GET", address, user.client.get(address)))
         waiting += visits[-1].page.links if visits[-1].page else ()
         visits.append(_visit("GET", f"/api{address}", user.api("GET", parts.path, **asked)))
+    return visits
+
+
+def call_all(user, fields):
+    """Every route, linked or not. This may change the store."""
+    visits = []
     for route in sorted(ROUTES.values(), key=lambda each: each.method):
         visits.append(_visit(route.method, f"/api{route.path}", user.api(route.method, route.path, **fields)))
         if not route.api_only:

@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from web.world import ARTICLE, DIARY, SENSITIVE, SENTENCE, record_of
 
 import cas
 from cas.core.times import DAY, iso, now
+from cas.recipes import lines
 from cas.web.wording import FILTERS
 
 
@@ -135,6 +137,16 @@ def test_a_run_says_which_weights_a_takedown_touches(user, filled):
     shown = user("auditor").get("/run", name="run-2")
     assert [(each["step"], len(each["rules"])) for each in shown["weights"]] == [(1, 0), (2, 1)]
     assert shown["takedowns"][0]["exposure"]["first_step"] == 2
+
+
+def test_a_large_difference_is_counted_as_a_small_one_is(user, filled, monkeypatch):
+    cas.remove(filled, "url", ARTICLE, reason="asked", erase=True)
+    cas.snapshot(filled, "v2", jobs=1)
+    auditor, pairs = user("auditor"), list(permutations(["archive", "v1", "v2"], 2))
+    by_records = [auditor.get("/snapshots/diff", old=old, new=new) for old, new in pairs]
+    monkeypatch.setattr(lines, "FEW", 0)
+    monkeypatch.setattr(lines.documents, "versions", lambda _, members, **__: pytest.fail() if members else members)
+    assert [auditor.get("/snapshots/diff", old=old, new=new) for old, new in pairs] == by_records
 
 
 def test_the_history_filters_folds_and_downloads(user, filled, clock):

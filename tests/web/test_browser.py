@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from web.browsers import follow, picture, press
-from web.world import ARTICLE, DIARY, EMAIL, SCRIPTED, SENTENCE, record_of
+from web.world import ARTICLE, EMAIL, SCRIPTED, SENTENCE, record_of
 
 import cas
 
@@ -46,11 +46,11 @@ def test_the_queue_by_keyboard_alone(sign_in, filled):
     page, before = sign_in("governance", "Counsel"), cas.review_queue(filled).items
     follow(page, "Review")
     page.keyboard.type("jjk")
-    expect(page.locator("#item-2")).to_be_focused()
+    expect(page.locator("article").nth(1)).to_be_focused()
     picture(page, "review")
     with page.expect_navigation():
         page.keyboard.press("a")
-    expect(page.locator("#item-2")).to_be_focused()
+    expect(page.locator("article").nth(1)).to_be_focused()
     page.keyboard.type("nan agency refused\n")
     assert cas.review_queue(filled).total == len(before) - 1
     with page.expect_navigation():
@@ -73,7 +73,8 @@ def test_an_engineer_asks_and_counsel_grants(sign_in, filled):
     follow(counsel, "Access")
     picture(counsel, "access")
     press(counsel, "Grant")
-    follow(engineer, record_of(filled, DIARY)[:12])
+    engineer.go_back()
+    engineer.reload()
     press(engineer, "Show the raw record")
     expect(engineer.locator("main")).to_contain_text("Zorvath")
     picture(engineer, "raw")
