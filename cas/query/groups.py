@@ -9,7 +9,8 @@ from cas.core import refs
 from cas.core.errors import InputError
 from cas.core.ids import ObjectId
 from cas.core.sets import Members, union
-from cas.query.history import deliveries_to_runs, pins_of
+from cas.query.exposure import line_of
+from cas.query.history import deliveries_to_runs
 from cas.recipes import datasets
 from cas.recipes.flow import Flow
 from cas.recipes.stages import read_stage
@@ -95,11 +96,17 @@ def of_difference(view: View, old: Snapshot, new: Snapshot, side: str) -> Groups
     return found
 
 
-def given_to_runs(view: View) -> dict[str, Members]:
-    given: dict[str, list[Members]] = {}
+def used_by_runs(view: View) -> dict[str, dict[str, Members]]:
+    """By run and snapshot: what was delivered or, with no delivery on record, all that it is pinned to."""
+    given: dict[tuple[str, str], list[Members]] = {}
     for run, name in deliveries_to_runs(view):
-        given.setdefault(run, []).append(view.members("export", name))
-    return {run: union(sets) for run, sets in given.items()}
+        given.setdefault((run, view[refs.EXPORT / name]["snapshot"]), []).append(view.members("export", name))
+    for _, pin in view.refs_of(refs.PIN):
+        given.setdefault((pin["run"], pin["snapshot"]), [view.members("snapshot", pin["snapshot"])])
+    used: dict[str, dict[str, Members]] = {}
+    for (run, snapshot), sets in given.items():
+        used.setdefault(run, {})[snapshot] = union(sets)
+    return used
 
 
 def run_names(view: View) -> list[str]:
@@ -108,21 +115,16 @@ def run_names(view: View) -> list[str]:
 
 
 def of_run(view: View, run: str) -> Groups:
-    """`all` is what it was given or, if no delivery is on record, what it is recorded as using."""
-    if run not in run_names(view):
+    """Its takedowns also count the documents of the runs whose weights it goes on from."""
+    if run not in (used := used_by_runs(view)):
         raise InputError(f"there is no run {run!r}: the Runs page lists them")
-    given = [name for each, name in deliveries_to_runs(view) if each == run]
-    by_snapshot: dict[str, list[Members]] = {}
-    for name in given:
-        by_snapshot.setdefault(view[refs.EXPORT / name]["snapshot"], []).append(view.members("export", name))
-    pinned = {pin["snapshot"]: view.members("snapshot", pin["snapshot"]) for pin in pins_of(view, run)}
-    used = {name: union(sets) for name, sets in by_snapshot.items()} or pinned
-    found, left = {"all": union(used.values())}, Members()
-    for name, members in used.items():
+    found, left = {"all": union(used[run].values())}, Members()
+    for name, members in used[run].items():
         for reason, of in find_snapshot(view, name).decide(view).by_first_reason().items():
             found[f"withheld/{reason}"] = found.get(f"withheld/{reason}", Members()) | ((of & members) - left)
             left |= of & members
-    ruled = {name: of & found["all"] for name, of in view.sets("rule")}
+    behind = union(of for each, _ in line_of(view, run) for of in used.get(each, {}).values())
+    ruled = {name: of & behind for name, of in view.sets("rule")}
     return found | {"withheld": left} | _by_source(view, found["all"]) | _under("takedown", ruled)
 
 
@@ -141,6 +143,6 @@ def of_holding(view: View, records: Members, dataset: str | None) -> Groups:
         **_by_source(view, originals := documents.among(view, records) - view.erased),
         "all": originals,
         **{f"snapshot/{name}": view.members("snapshot", name) & records for name in view.ref_names(refs.SNAPSHOT)},
-        **{f"run/{name}": of & records for name, of in given_to_runs(view).items()},
+        **{f"run/{name}": union(of.values()) & records for name, of in used_by_runs(view).items()},
         **{f"takedown/{name}": of & originals for name, of in view.sets("rule")},
     }

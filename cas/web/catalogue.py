@@ -9,7 +9,7 @@ from cas.core.times import iso
 from cas.query import groups
 from cas.query.comparing import diff
 from cas.query.exposure import exposure
-from cas.query.history import delivery, pins_of, run_data, runs_using
+from cas.query.history import deliveries_to_runs, delivery, pins_of, run_data, runs_using
 from cas.query.status import warnings_for
 from cas.recipes.describing import RecipeStep
 from cas.rights.gate import source_name
@@ -127,13 +127,13 @@ def difference(call: Call) -> Object:
 
 @route("GET", "/runs", Right.LOOK, "runs.html")
 def runs(call: Call) -> Object:
-    view, given = call.view, groups.given_to_runs(call.view)
+    view, by_run = call.view, groups.used_by_runs(call.view)
+    given = {run for run, _ in deliveries_to_runs(view)}
     chosen, pages = call.page(groups.run_names(view)[::-1])
     removed = view.members("store", "removed") | view.erased
 
     def row(run: str) -> Object:
-        pins = pins_of(view, run)
-        used = given[run] if run in given else union(view.members("snapshot", pin["snapshot"]) for pin in pins)
+        pins, used = pins_of(view, run), union(by_run[run].values())
         model = next((pin["model"] for pin in pins if pin["model"]), None)
         counts = {"documents": len(used), "taken_down": len(used & removed)}
         return {"run": run, "model": model, "delivered": run in given, **counts}
@@ -146,6 +146,7 @@ def run(call: Call) -> Object:
     """What a run was given, its saved weights, and the takedowns that touch either."""
     view, name = call.view, call.text("name")
     found, data = groups.of_run(view, name), run_data(call.store, name)
+    delivered = {each["snapshot"] for each in data.exports}
     takedowns = [
         {
             **listing.takedown(call, rule),
@@ -158,6 +159,7 @@ def run(call: Call) -> Object:
         "run": name,
         "fields": data.fields,
         "delivered": bool(data.exports),
+        "declared": [{"name": each["name"]} for each in data.snapshots if each["name"] not in delivered],
         "documents": len(found["all"]),
         "withheld": groups.sizes(found, "withheld"),
         "sources": listing.sources(view, found),

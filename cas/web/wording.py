@@ -194,7 +194,7 @@ def _change(said: str) -> str:
     """A change of recipe, as `recipes.describing.changes` puts it."""
     if found := re.fullmatch(r"(with|without) (\S+)", said):
         return f"A step was {'added' if found[1] == 'with' else 'left out'}: {_words(found[2], 'step').lower()}"
-    subject, colon, rest = said.partition(": ")
+    subject, colon, rest = re.sub(r"^where: ", "selection: ", said).partition(": ")
     return _words(subject, "step") + colon + re.sub(r"(\S+) -> ", r"from \1 to ", rest)
 
 

@@ -137,6 +137,10 @@ def test_a_run_says_which_weights_a_takedown_touches(user, filled):
     shown = user("auditor").get("/run", name="run-2")
     assert [(each["step"], len(each["rules"])) for each in shown["weights"]] == [(1, 0), (2, 1)]
     assert shown["takedowns"][0]["exposure"]["first_step"] == 2
+    cas.snapshot(filled, "v2", jobs=1)
+    cas.plan(filled, "v2", run="run-3", batch_size=1, resume=("run-2", 2), jobs=1)
+    cas.pin(filled, "v2", run="run-3", step=3, weights=f"sha256:{3:064}")
+    assert [len(each["rules"]) for each in user("auditor").get("/run", name="run-3")["weights"]] == [1]
 
 
 def test_a_large_difference_is_counted_as_a_small_one_is(user, filled, monkeypatch):

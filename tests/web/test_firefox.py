@@ -39,8 +39,7 @@ def test_a_session_in_firefox_until_the_clock_ends_it(filled, proxied, clock, tm
         page.get(f"{proxied}/review")
         waiting = cas.review_queue(filled).total
         page.find_element("css selector", "article").send_keys("r")
-        shows("Rejected")
-        assert cas.review_queue(filled).total == waiting - 1
+        shows(f"{waiting - 1} documents to decide")
         clock.advance(SESSION_SECONDS * SECOND)
         page.refresh()
         shows("Sign in to prov")
