@@ -92,6 +92,10 @@ from cas.store.store import trust as trust
 from cas.sync.transfer import clone as clone
 from cas.sync.transfer import pull as pull
 from cas.sync.transfer import push as push
+from cas.takedown.cases import case as case
+from cas.takedown.cases import finish_erasure as finish_erasure
+from cas.takedown.cases import forget_requester as forget_requester
+from cas.takedown.cases import mark_task as mark_task
 from cas.takedown.gc import gc as gc
 from cas.takedown.holds import hold as hold
 from cas.takedown.holds import list_holds as list_holds
@@ -99,8 +103,11 @@ from cas.takedown.holds import release as release
 from cas.takedown.receipts import receipt as receipt
 from cas.takedown.receipts import verify_receipt as verify_receipt
 from cas.takedown.removal import list_rules as list_rules
+from cas.takedown.removal import reinstate as reinstate
 from cas.takedown.removal import remove as remove
 from cas.takedown.removal import restore as restore
+from cas.takedown.replies import organisation as organisation
+from cas.takedown.replies import reply as reply
 from cas.web.client import RemoteReader as RemoteReader
 from cas.web.server import serve as serve
 from cas.web.tokens import create_token as create_token

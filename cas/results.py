@@ -56,10 +56,16 @@ from cas.store.keys.keyring import Key as Key
 from cas.store.keys.keyring import KeyChange as KeyChange
 from cas.store.keys.keyring import NewKey as NewKey
 from cas.sync.transfer import Synced as Synced
+from cas.takedown.cases import Case as Case
+from cas.takedown.cases import CaseEvent as CaseEvent
+from cas.takedown.cases import CaseValue as CaseValue
+from cas.takedown.cases import Task as Task
 from cas.takedown.gc import Collected as Collected
 from cas.takedown.holds import Hold as Hold
 from cas.takedown.receipts import Receipt as Receipt
 from cas.takedown.removal import Removed as Removed
 from cas.takedown.removal import Restored as Restored
+from cas.takedown.replies import Organisation as Organisation
+from cas.takedown.replies import Reply as Reply
 from cas.web.tokens import NewToken as NewToken
 from cas.web.tokens import Token as Token

@@ -44,6 +44,7 @@ SECTIONS = {
         "remove": "removal",
         "restore": "removal",
         "rules": "removal",
+        "case": "case",
         "receipt": "removal",
         "hold": "removal",
         "gc": "removal",

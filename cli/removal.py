@@ -78,10 +78,11 @@ def _removed_lines(kind: str, removed: "cas.results.Removed") -> Iterator[str]:
         yield "This would be refused, since a value is near what is held: name that too, or add --exact."
     if removed.receipt:
         yield from _receipt_lines(removed.receipt)
+        yield f"What remains to do, and the reply to send: prov case {removed.rule}"
 
 
 def _receipt_lines(made: "cas.results.Receipt") -> Iterator[str]:
-    yield f"Receipt to send: {made.page}"
+    yield f"Your receipt:    {made.page}"
     yield f"Signed receipt:  {made.signed}"
 
 
@@ -89,6 +90,9 @@ def _receipt_lines(made: "cas.results.Receipt") -> Iterator[str]:
 @selector_options
 @exact_option
 @click.option("--reason", required=True, help="Why, for the log and the receipt.")
+@click.option("--requester", metavar="TEXT", help="Who asked, with their address.")
+@click.option("--received", metavar="DAY", help="When the request came, as YEAR-MM-DD.")
+@click.option("--reference", metavar="TEXT", help="The request's reference, for the reply.")
 @click.option("--erase", is_flag=True, help="Also destroy the records and their bodies, for good.")
 @click.option("--erase-copies", is_flag=True, help="With --erase: also destroy copies that came from elsewhere.")
 @click.option("--receipts", metavar="DIR", help="Where the receipt goes.  [default: receipts/, beside your keys]")
@@ -113,16 +117,19 @@ def remove(
     prov remove --subject user-1842 --reason "erasure request 77" --erase
     prov remove --list url urls.txt --reason "court order"
     """
+    asked = {name: options.pop(name) for name in ("requester", "received", "reference")}
     if not (chosen := selected(options)):
         raise click.UsageError("say what to remove with one option, such as --url, --domain or --subject")
     store, lines = cas.Store(), partial(_removed_lines, chosen[0])
     call = partial(cas.remove, store, *chosen, reason=reason, erase=erase, erase_copies=erase_copies, exact=exact)
+    call = partial(call, **asked)
     if erase and not (yes or dry_run):
         if (preview := call(dry_run=True)).in_doubt:
             from cas.query.matching import refuse_near
 
             refuse_near(chosen[0], preview.values)
         _confirm(lambda: lines(preview))
+        call = partial(call, seen=preview.seen)
     emit(call(dry_run=dry_run, receipt_folder=receipts), lines)
 
 
@@ -137,7 +144,9 @@ def _restored_lines(restored: "cas.results.Restored") -> Iterator[str]:
 @common.command()
 @click.argument("rule", required=False)
 @selector_options
-def restore(rule: str | None, **options: Any) -> None:
+@click.option("--reason", help="Why, for the log.")
+@click.option("--undo", is_flag=True, help="Reinstate a rule that was lifted, or a hold that was released.")
+def restore(rule: str | None, reason: str | None, undo: bool, **options: Any) -> None:
     """Lift a removal rule.
 
     Name the rule by its id, or by the value that made it. The other values of a rule from a list stand.
@@ -147,7 +156,12 @@ def restore(rule: str | None, **options: Any) -> None:
     prov restore --domain example.org
     """
     kind, values = selected(options) or (None, [])
-    emit(cas.restore(cas.Store(), rule, kind=kind, values=values), _restored_lines)
+    if not undo:
+        emit(cas.restore(cas.Store(), rule, kind=kind, values=values, reason=reason), _restored_lines)
+    elif rule and not (kind or reason):
+        emit({"commit": cas.reinstate(cas.Store(), rule)}, lambda made: f"[{short(made['commit'])}] Reinstated {rule}")
+    else:
+        raise click.UsageError("give --undo the id of a rule or a hold, and nothing else")
 
 
 def _rule_lines(listed: list[dict[str, Any]]) -> Iterator[str]:
@@ -167,7 +181,7 @@ def _rule_lines(listed: list[dict[str, Any]]) -> Iterator[str]:
 def rules(lifted: bool) -> None:
     """List the removal rules.
 
-    A rule keeps only digests of its values; `prov find` names the rules that cover a value.
+    `prov case RULE` shows one in full, and `prov find` names the rules that cover a value.
 
     \b
     prov rules --all

@@ -147,6 +147,35 @@ class Tombstone(TypedDict):
     matched: NotRequired[list[tuple[bytes | str, Count, Count]]]  # each value, with its documents and its near ones
 
 
+class CaseNote(TypedDict, total=False):
+    requester: str
+    received: str
+    reference: str
+
+
+RequestedValue = tuple[str | None, Count, Count]  # None once it is erased; its documents, and its near ones
+
+
+class ValuesNote(TypedDict, total=False):
+    requested: list[RequestedValue]
+
+
+class Case(TypedDict):
+    note: NoteId[CaseNote]
+    values: list[NoteId[ValuesNote]]
+    count: Count  # of the values in those notes
+    forgotten: NotRequired[bool]
+
+
+class OrganisationNote(TypedDict, total=False):
+    name: str
+    contact: str
+
+
+class Organisation(TypedDict):
+    note: NoteId[OrganisationNote]
+
+
 class PlacesNote(TypedDict, total=False):
     places: list[dict[str, Any]]
     segment: str
@@ -456,5 +485,6 @@ PLACE, INPUT = RefKind("place", Places), RefKind("input", InputFiles)
 PLAN, PROGRESS, READ = RefKind("plan", Plan), RefKind("progress", RunStep), RefKind("read", Read)
 DATASET, RESULT = RefKind("dataset", Dataset), RefKind("result", Result)
 SCORES, ANNOTATION = RefKind("scores", Scores), RefKind("annotation", Annotation)
-ACCESS = RefKind("access", Access)
+ACCESS, CASE = RefKind("access", Access), RefKind("case", Case)
+ORGANISATION = _single("settings/organisation", Organisation)
 PURPOSES, CRAWLERS = _single("settings/purposes", dict[str, bool]), _single("settings/crawlers", Crawlers)

@@ -21,9 +21,8 @@ from cas.query.history import deliveries_to_runs, pins_of, removal, runs_using
 from cas.snapshots.sampling import BYTES_PER_TOKEN, has_tokens
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.snapshots.stored_tallies import tally
-from cas.steps.pii.masking import mask, mask_value
+from cas.steps.pii.masking import mask_value
 from cas.store.view import View
-from cas.takedown.redaction import subject_mask
 
 MODALITIES = ("Text", "Image", "Video", "Audio", "Other")
 
@@ -254,14 +253,10 @@ class Facts:
 
     @cached_property
     def removals(self) -> list[Object]:
-        """Every rule of the store, with `documents`, the number of ours that it withholds."""
-        view, without_subjects = self.view, subject_mask(self.view)
+        """Every rule of the store, with `documents`, the number of ours that it withholds. No report says why."""
+        view = self.view
         return [
-            {
-                **rule,
-                "reason": without_subjects(mask(rule["reason"]), True),
-                "documents": len(view.members("rule", rule["rule"]) & self.members),
-            }
+            {**rule, "reason": None, "documents": len(view.members("rule", rule["rule"]) & self.members)}
             for rule in (removal(view, name) for name in view.ref_names(refs.RULE))
         ]
 

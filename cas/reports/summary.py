@@ -107,9 +107,9 @@ def _timeline(cells: Cells) -> Iterator[Block]:
 def _removals(facts: Facts) -> Iterator[Block]:
     yield Text(parts.removals(facts))
     rows = [
-        [rule["time"][:10], rule["kind"], rule["reason"], "Yes" if rule["erase"] else "No", rule["documents"]]
+        [rule["time"][:10], rule["kind"], "Yes" if rule["erase"] else "No", rule["documents"]]
         for rule in facts.removals
         if rule["documents"]
     ]
     if rows:
-        yield Table("", ["Date", "Rule by", "Reason", "Erases", "Documents withheld"], rows)
+        yield Table("", ["Date", "Rule by", "Erases", "Documents withheld"], rows)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cas.core.commits import Commit, parse_commit
 from cas.core.encoding import Object
+from cas.core.errors import RefusedError
 from cas.core.ids import CommitId
 from cas.core.signing import fingerprint
 from cas.core.times import iso
@@ -34,9 +35,10 @@ def _heading(store: Path, identity: CommitId) -> _Heading:
 
 
 def commits_of(view: View, *operations: str, setting: str | None = None) -> list[CommitId]:
-    """Newest first. With `setting`, only those that set this ref."""
+    """Newest first; with no operation, all. With `setting`, only those that set this ref."""
     headings = ((each, _heading(view.folder.path, each)) for each in (*view.joined, *view.commits))
-    found = [pair for pair in headings if pair[1].operation in operations and setting in (None, *pair[1].refs)]
+    found = [pair for pair in headings if not operations or pair[1].operation in operations]
+    found = [pair for pair in found if setting is None or setting in pair[1].refs]
     if view.joined:
         found.sort(key=lambda pair: pair[1].time)
     return [identity for identity, _ in reversed(found)]
@@ -53,3 +55,17 @@ def act_of(view: View, identity: CommitId) -> Act:
 
 def who_and_when(by: str, time: str) -> str:
     return f"by {by} on {time[:10]} at {time[11:16]} UTC"
+
+
+def refuse_if_changed(view: View, ref: str, seen: str, *operations: str) -> None:
+    """Refuse if one of these operations has set the ref in a commit that is later than `seen`."""
+    if latest := commits_of(view, *operations, setting=ref)[:1]:
+        order = [each.hex() for each in commits_of(view)]
+        if seen not in order or order.index(latest[0].hex()) < order.index(seen):
+            act = act_of(view, latest[0])
+            done = {"restore": "lifted", "release": "released"}.get(act.commit.content["operation"], "reinstated")
+            raise RefusedError(
+                f"it was {done}{' in part' * bool(act.note.get('narrowed'))} {who_and_when(act.by, act.time)}, after"
+                " you had looked, so nothing more was changed",
+                stale=True,
+            )

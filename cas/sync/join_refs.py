@@ -43,6 +43,7 @@ _STRICTER: dict[str, dict[str, Stricter]] = {
         **dict.fromkeys(("keys", "bodies", "owned", "owners", "targets"), _all_keys),
         **dict.fromkeys(("prefixes", "names", "subjects"), _all),
     },
+    "case": {"forgotten": _either},
     "hold": {"released": _both},
     "progress": {"spans": _all, "weights": _either},
     "read": {"rows": max},
@@ -72,7 +73,7 @@ def merge(name: str, ours: Object, theirs: Object, *, ours_is_newer: bool) -> tu
         each for each in ours | theirs if ours.get(each) != theirs.get(each) and each not in _BOOKKEEPING
     )
     only_registered = kind == "source" and merged["version"] == 1 and differing == ["note"]
-    if kind == "pass" or not differing or only_registered:
+    if kind in ("pass", "case") or not differing or only_registered:
         return merged, None
     terms = [field for field in differing if field in stricter]
     outcome = f"the stricter {', '.join(terms)}, and otherwise {winner} version" if terms else f"{winner} version"

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from cas.core import refs
+from cas.core.encoding import blob_id, encode
 from cas.core.errors import InputError
 from cas.core.ids import BlobId
 from cas.core.sets import Members, union
@@ -13,6 +15,7 @@ from cas.rights import selectors
 from cas.rights.grants import contracts_of
 from cas.snapshots.snapshot import find_snapshot
 from cas.store import graph
+from cas.store.acts import act_of, commits_of, refuse_if_changed
 from cas.store.storage.disk import unique_name
 from cas.store.store import Store
 from cas.store.view import View
@@ -27,6 +30,9 @@ class Hold:
     records: int  # that it names today; their ancestors and descendants are protected with them
     commit: str
     values: list[Matched] = field(default_factory=list)  # only when it is made: the store keeps digests
+    by: str = ""
+    released_by: str | None = None
+    seen: str = ""  # the commit that last made, released or reinstated it
 
 
 def _standing(view: View) -> Iterator[tuple[str, refs.Hold]]:
@@ -64,8 +70,10 @@ def protected_contracts(view: View, contracts: set[BlobId]) -> dict[str, set[Blo
     return {name: some & contracts for name, some in kept.items() if some & contracts}
 
 
-def _describe(view: View, name: str) -> Hold:
+def describe_hold(view: View, name: str) -> Hold:
     held = view[refs.HOLD / name]
+    changes = commits_of(view, "hold", "release", "reinstate", setting=refs.HOLD / name)
+    changes = changes or [view.commits[view.refs[refs.HOLD / name].commit]]
     return Hold(
         hold=name,
         kind=held["kind"],
@@ -73,11 +81,27 @@ def _describe(view: View, name: str) -> Hold:
         time=iso(held["time"]),
         records=len(_named(view, held, view.everything())),
         commit=view.commits[view.refs[refs.HOLD / name].commit].hex(),
+        by=act_of(view, changes[-1]).by,
+        released_by=act_of(view, changes[0]).by if held.get("released") else None,
+        seen=changes[0].hex(),
     )
 
 
-def hold(store: Store, kind: str, values: str | Sequence[str], *, reason: str, exact: bool = False) -> Hold:
-    """Protect from erasure what a rule of this kind would hit, now and in future. `kind` may also be "snapshot"."""
+def examples_of(view: View, name: str) -> list[str]:
+    """A hold's snapshots, or the first URLs that it names today. Its own values are kept only as digests."""
+    if (held := view[refs.HOLD / name])["kind"] == "snapshot":
+        return held["names"]
+    first = Members(islice(selectors.hits(view, held) - view.found("role"), 3))
+    return list(dict.fromkeys(entry.record["url"] for _, entry in view.records(first) if "url" in entry.record))
+
+
+def hold(
+    store: Store, kind: str, values: str | Sequence[str], *, reason: str, exact: bool = False, once: str | None = None
+) -> Hold:
+    """Protect from erasure what a rule of this kind would hit, now and in future. `kind` may also be "snapshot".
+
+    Calls with the same `once`, values and reason make one hold.
+    """
     if not reason.strip():
         raise InputError("--reason is empty: say why, for the log")
     values, results = [values] if isinstance(values, str) else values, []
@@ -90,27 +114,34 @@ def hold(store: Store, kind: str, values: str | Sequence[str], *, reason: str, e
             held, results = match.selector, match.results(transaction)
             if not exact:
                 refuse_near(kind, results)
-        name = unique_name()[:12]
+        name = blob_id(encode([once or unique_name(), held, reason])).hex()[:12]
+        if refs.HOLD / name in transaction.refs:
+            return replace(describe_hold(transaction, name), values=results)
         stated = refs.Hold(kind=held["kind"], time=now(), note=transaction.put_note({"reason": reason}))
         stated = {**stated, **held}
         transaction.set_ref(refs.HOLD / name, stated)
         transaction.commit("hold", f"Hold by {kind}: {reason}")
-    return replace(_describe(store.view(), name), values=results)
+    return replace(describe_hold(store.view(), name), values=results)
 
 
-def release(store: Store, hold: str) -> Hold:
-    """End a hold, given its id. The next `gc` destroys what only that hold kept."""
+def release(store: Store, hold: str, *, seen: str | None = None) -> Hold:
+    """End a hold, given its id. The next `gc` destroys what only that hold kept.
+
+    With the hold's `seen`, nothing is done if it has been released or reinstated since.
+    """
     with store.transaction() as transaction:
+        if seen:
+            refuse_if_changed(transaction, refs.HOLD / hold, seen, "release", "reinstate")
         matching = [(name, held) for name, held in _standing(transaction) if hold and name.startswith(hold)]
         if len(matching) != 1:
             raise InputError(f"{hold!r} does not name one standing hold: `prov hold` lists them")
         name, held = matching[0]
         transaction.set_ref(refs.HOLD / name, held | {"released": True})
         transaction.commit("release", f"Release the hold {name}")
-    return _describe(store.view(), name)
+    return describe_hold(store.view(), name)
 
 
 def list_holds(store: Store) -> list[Hold]:
     """The standing holds, oldest first."""
     view = store.view()
-    return [_describe(view, name) for name, _ in _standing(view)]
+    return [describe_hold(view, name) for name, _ in _standing(view)]

@@ -1,4 +1,4 @@
-"""A removal's receipt: a signed statement, and a page to send back. Neither says anything of other documents."""
+"""A removal's receipt: a signed statement and a page, for the organisation's own files. `replies` is what is sent."""
 
 from base64 import b64encode
 from collections.abc import Sequence
@@ -11,25 +11,27 @@ from cas.core import refs
 from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
 from cas.core.sets import union
+from cas.core.signing import open_signed
 from cas.core.times import iso, now
 from cas.core.wording import count, exposure_line, token_lines
 from cas.query.history import removal
 from cas.query.matching import choose_rules, match_values
 from cas.query.uses import remotes_of, uses_of, without_folders
 from cas.rights.reach import BY_ADDRESS
-from cas.rights.selectors import named_by_hash, token_of, version_of
+from cas.rights.selectors import named_by_hash, token_of, tokens_of, version_of
 from cas.store import documents, user_config
 from cas.store.keys.statements import open_statement, sign_statement
 from cas.store.storage.disk import replace_file
 from cas.store.store import PathLike, Store
 from cas.store.view import View
+from cas.takedown.case_notes import stored_values
 
 MAX_RECEIPT = 64 << 20
 _RANGES = 1000  # records whose token ranges are stated
 _TEMPLATE = Path(__file__).with_name("templates") / "receipt.html"
 _KINDS: dict[refs.RuleKind, str] = {
-    "url": "Address",
-    "prefix": "Addresses that start with",
+    "url": "URL",
+    "prefix": "URLs that start with",
     "domain": "Site, with its subdomains",
     "record": "Record",
     "hash": "Content with the digest",
@@ -67,7 +69,29 @@ def prepare_folder(store: Store, folder: PathLike | None) -> Path:
     return path
 
 
-def _content(view: View, name: str, values: Sequence[str], reason: str | None) -> Object:
+def kept_receipts(name: str) -> list[Path]:
+    """The files of a rule's receipts beside this user's keys."""
+    return sorted((user_config.home() / "receipts").glob(f"receipt-{name}[.-]*"))
+
+
+def known_values(view: View, name: str) -> list[str]:
+    """A rule's standing values. Those that the store does not keep come from its first receipt, if that is here."""
+    rule = view[refs.RULE / name]
+    values = [value for value, *_ in stored_values(view, name)]
+    if not values and (first := user_config.home() / "receipts" / f"receipt-{name}.cose").is_file():
+        values = open_signed("receipt", first.read_bytes(), str(first)).content["content"]["values"]
+    standing = tokens_of(rule)
+
+    def stands(value: str) -> bool:
+        try:
+            return token_of(view, rule["kind"], value, version_of(rule)) in standing
+        except InputError:  # an abbreviated id, whose record is erased
+            return False
+
+    return [each for each in values if each and stands(each)]
+
+
+def receipt_content(view: View, name: str, values: Sequence[str], reason: str | None) -> Object:
     """What a receipt states. Input files and remotes are only counted, since the requester need not see their names."""
     made, facts = removal(view, name), view[refs.TOMBSTONE / name]
     rule, members = view[refs.RULE / name], view.members("rule", name)
@@ -116,7 +140,7 @@ def _results(view: View, rule: refs.Rule, facts: refs.Tombstone, values: Sequenc
     return [{"value": _encodable(each), **counts.get(token_of(view, rule["kind"], each), nothing)} for each in values]
 
 
-def _value_lines(content: Object) -> list[str]:
+def value_lines(content: Object) -> list[str]:
     lines = []
     for each in content["results"]:
         held = count(each["documents"]) if each["documents"] else "no document matched"
@@ -202,7 +226,7 @@ def render_page(content: Object, signed: bytes) -> str:
         {key: escape(text) for key, text in plain.items()},
         title="Erasure receipt" if content["erase"] else "Removal receipt",
         kind=_KINDS[content["kind"]],
-        values=items(_value_lines(content)),
+        values=items(value_lines(content)),
         outcome=items(_outcome(content)),
         out_of_reach=items(_out_of_reach(content)),
         signed=b64encode(signed).decode(),
@@ -210,7 +234,7 @@ def render_page(content: Object, signed: bytes) -> str:
 
 
 def write_receipt(view: View, name: str, values: Sequence[str], reason: str | None, folder: Path, role: str) -> Receipt:
-    content = _content(view, name, values, reason)
+    content = receipt_content(view, name, values, reason)
     signed = sign_statement(view, "receipt", content, role)
     # Never overwrite an earlier receipt: it may state values and a reason that the store no longer has.
     stem, issue = f"receipt-{name}", 1
@@ -233,7 +257,7 @@ def receipt(
 ) -> Receipt:
     """Issue a standing rule's receipt again, as things are today.
 
-    The store has only digests of a rule's values, so the receipt names them only if the rule is chosen by them.
+    The store has only digests of an erasure's values. Its receipt names them only if the rule is chosen by them.
     """
     view = store.view()
     chosen, values = choose_rules(view, rule, kind, values)
@@ -245,7 +269,14 @@ def receipt(
             f"the rule {name} was made when fewer spellings counted as the same, and misses {count(len(missed))}:"
             " run `prov remove` again, which writes a new receipt"
         )
-    return write_receipt(view, name, values, None, prepare_folder(store, folder), "writer")
+    kept = known_values(view, name) if not (values or held["erase"]) else []
+    return write_receipt(view, name, values or kept, None, prepare_folder(store, folder), "writer")
+
+
+def todays_receipt(view: View, name: str) -> tuple[bytes, str]:
+    """A receipt as things are now, signed and as a page. It writes no file."""
+    content = receipt_content(view, name, known_values(view, name), None)
+    return (signed := sign_statement(view, "receipt", content)), render_page(content, signed)
 
 
 def verify_receipt(data: bytes, trust: str | None = None) -> Object:

@@ -22,6 +22,7 @@ from cas.store.places import note_of, read_moves
 from cas.store.storage.disk import open_plain
 from cas.store.transaction import Transaction
 from cas.store.view import View
+from cas.takedown.case_notes import forgotten_notes
 
 ERASED = "[erased]"
 # A shorter subject, or a number with fewer digits, would match unrelated notes by chance.
@@ -109,6 +110,17 @@ class Redactor:
             return text
         text = _WORD.sub(self._without_url, _LITERAL.sub(self._literal_without_url, text))
         return text if text.isascii() else _ASCII_WORD.sub(self._without_url, text)
+
+    def requested(self, value: str | None, kind: str) -> str | None:
+        """A value of a takedown that only withholds. It is one whole value, so no word has to be picked out."""
+        if value is None:
+            return None
+        if kind == "subject":
+            return None if self._keys.subject(value)[:KEY_SIZE] in self._subjects else value
+        if kind in ("url", "domain", "prefix") and (self._urls or self._rules) and self.is_erased(value):
+            return None
+        names_more = kind == "source" or self._lengths or value.count("://") > 1
+        return None if names_more and self.text(value) != value else value
 
     def names_subject_of(self, rule: refs.Selector) -> bool:
         return rule["kind"] == "subject" and not self._subjects.isdisjoint(_subjects_of(rule))
@@ -232,6 +244,12 @@ def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bo
     reasons = {view.last_copy(note) for note in _reason_notes(view, redactor)}
     paths = _rows_by_note(view, redactor.paths)
     sources = {view.last_copy(source["note"]): name for name, source in view.refs_of(refs.SOURCE)}
+    forgotten = forgotten_notes(view)
+    kinds = {
+        view.last_copy(note): view[refs.RULE / name]["kind"]
+        for name, case in view.refs_of(refs.CASE)
+        for note in case["values"]
+    }
 
     gone = redactor.emptied_hosts(redactor.hosts)
     copies: dict[BlobId, BlobId | None] = {}
@@ -243,7 +261,12 @@ def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bo
         note = view.note(cast("NoteId[Object]", blob))  # it starts like a note
         if start[1] == b"hosts":
             more = redactor.emptied_hosts(chain.from_iterable(note["hosts"].values()) if every_host else ())
-            clean = {"hosts": _without_hosts(note["hosts"], gone | more)}
+            clean: Object = {"hosts": _without_hosts(note["hosts"], gone | more)}
+        elif blob in forgotten:
+            clean = redactor.value(forgotten[blob], False)
+        elif start[1] == b"requested":
+            kind = kinds.get(blob, "source")  # which is the most thorough
+            clean = {"requested": [[redactor.requested(value, kind), *rest] for value, *rest in note["requested"]]}
         elif start[1] == b"places":
             clean = redactor.without_places(note)
         else:

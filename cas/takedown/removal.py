@@ -1,16 +1,18 @@
 """`remove` and `restore`: tombstones that add a standing rule, and commits that lift one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
 from cas.core import refs
-from cas.core.encoding import Object
+from cas.core.encoding import Object, blob_id, encode
 from cas.core.errors import InputError, RefusedError
 from cas.core.index_keys import split_keys
 from cas.core.sets import Members, by_segment, union
 from cas.core.url_masking import masked_url
 from cas.core.urls import split_url
+from cas.core.wording import count
 from cas.query.exposure import Exposure
 from cas.query.history import removal
 from cas.query.matching import Match, Matched, choose_rules, in_doubt, match_request, refuse_near, rules_given
@@ -20,12 +22,14 @@ from cas.rights import rules, selectors
 from cas.rights.reach import Reach, Traces, reach
 from cas.rights.selectors import Token, token_of, tokens_of
 from cas.store import documents, user_config
+from cas.store.acts import refuse_if_changed
 from cas.store.naming import Name, names_of
 from cas.store.storage.disk import unique_name
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown import receipts
+from cas.takedown.case_notes import Asker, open_case
 from cas.takedown.erasure import Erasure, apply_erasure, erasing_rules, plan_erasure
 from cas.takedown.redaction import Redactor
 
@@ -58,6 +62,9 @@ class Removed:
     commit: str | None = None  # these three are None in a dry run
     rule: str | None = None
     receipt: receipts.Receipt | None = None
+    covered_by: list[str] = field(default_factory=list)  # standing rules that were given any of these values before
+    seen: str | None = None  # stands for exactly this outcome; `remove` takes a dry run's
+    repeated: bool = False  # that `seen` had been carried out already, and nothing more was done
 
 
 @dataclass
@@ -67,6 +74,8 @@ class Restored:
     records: int  # withheld no longer
     still_removed: int  # by other rules
     erased: int  # gone for good
+    documents: int = 0  # among `records`
+    still_removed_documents: int = 0
 
 
 @dataclass
@@ -78,10 +87,10 @@ class _Plan:
     result: Removed
 
 
-def _reach(view: View, match: Match) -> Reach:
+def _reach(view: View, match: Match, given: dict[str, tuple[refs.Rule, set[Token]]]) -> Reach:
     """What a request covers. One that repeats an erasure reuses that rule's traces, as erased records give no hits."""
     known, withheld = Traces(), Members()
-    for name, (earlier, named) in rules_given(view, match.kind, match.values).items():
+    for name, (earlier, named) in given.items():
         if earlier["erase"] and named == tokens_of(earlier):
             known, withheld = known.union(Traces.of(earlier)), withheld | view.members("rule", name)
     reached = reach(view, match.selector["kind"], match.hits, known)
@@ -100,8 +109,9 @@ def _refuse_shared_address(view: View, match: Match) -> None:
                 )
 
 
-def _plan(view: View, match: Match, erase: bool, erase_copies: bool) -> _Plan:
-    name, reached = unique_name()[:12], _reach(view, match)
+def _plan(view: View, name: str, match: Match, erase: bool, erase_copies: bool) -> _Plan:
+    earlier = rules_given(view, match.kind, match.values) if view.ref_names(refs.RULE) else {}
+    reached = _reach(view, match, earlier)
     whys = {"hit": reached.hits, "lineage": reached.line - reached.hits, "same_body": reached.copies}
     whys |= {"survivor": reached.survivors, "merged_from": reached.merged_from, "redirect": reached.redirected}
     erasure, destroyed = None, Members()
@@ -135,7 +145,31 @@ def _plan(view: View, match: Match, erase: bool, erase_copies: bool) -> _Plan:
         result.erased, result.spared, result.held = len(destroyed), erasure.spared, erasure.held
         result.erased_documents = len(destroyed & originals)
         result.destroyed = {why: len(of & destroyed) for why, of in whys.items() if of.intersect(destroyed)}
+    result.covered_by, sets = list(earlier), [each.to_array().tobytes() for each in (members, destroyed)]
+    outcome = [match.selector, erase, erase_copies, result.covered_by, *sets]
+    result.seen = f"{name}-{blob_id(encode(outcome)).hex()[:24]}"
     return _Plan(name, match, reached, erasure, result)
+
+
+def _as_made(view: View, name: str) -> Removed:
+    members, made = view.members("rule", name), removal(view, name)
+    originals, uses = documents.among(view, members), uses_of(view, members)
+    return Removed(
+        records=len(members),
+        documents=len(originals),
+        reached={},
+        examples=[],
+        values=[],
+        **vars(uses),
+        in_place=[],
+        remotes=remotes_of(view),
+        contracts=0,
+        erased=len(members & view.erased),
+        erased_documents=len(originals & view.erased),
+        commit=made["commit"],
+        rule=name,
+        repeated=True,
+    )
 
 
 def _files_in_place(view: View, originals: Members) -> list[str]:
@@ -150,9 +184,9 @@ def _files_in_place(view: View, originals: Members) -> list[str]:
     return sorted(files)
 
 
-def _commit(transaction: Transaction, plan: _Plan, reason: str, erase_copies: bool) -> None:
+def _commit(transaction: Transaction, plan: _Plan, reason: str, asker: Object, erase_copies: bool) -> None:
     result, name, kind, erase = plan.result, plan.name, plan.match.selector["kind"], plan.erasure is not None
-    tokens = [(token_of(transaction, kind, each.value), each) for each in result.values]
+    tokens = [(token_of(transaction, kind, each.value), each) for each in result.values if each.documents or each.near]
     unmasked = selectors.own_urls(transaction, plan.match.hits) if erase and kind == "url" else None
     rules.add_to_sets(transaction, name, plan.reached, plan.reached.doomed(kind, erase_copies) if erase else Members())
     if plan.erasure:
@@ -160,14 +194,20 @@ def _commit(transaction: Transaction, plan: _Plan, reason: str, erase_copies: bo
             # Mark it as an erasure anyway, so that it needs the eraser's role and clears what aborted commits left.
             transaction.fields["erasure"] = transaction.put_object({"set": [], "blobs": []})
         reason = plan.erasure.redactor.text(reason, is_reason=True)
-        reason = Redactor(transaction, erasing_rules(transaction), Members()).text(reason)
+        asker = plan.erasure.redactor.value(asker, True)
+    earlier = Redactor(transaction, erasing_rules(transaction), Members())
+    reason = earlier.text(reason) if erase else reason
+    # A digest would confirm a guess at its text, also after that is erased.
+    kept = [] if erase or kind == "hash" else result.values
+    rows = [(earlier.requested(each.value, kind), each.documents, each.near_documents) for each in kept]
+    open_case(transaction, name, earlier.value(asker, False), rows)
     note = transaction.put_note({"reason": reason})
     rule = refs.Rule(kind=kind, erase=erase, erase_copies=erase_copies, bodies=b"", note=note)
     rule = {**rule, **plan.match.selector}
     if unmasked is not None:
         rule["unmasked"] = unmasked
     transaction.set_ref(refs.RULE / name, plan.reached.traces.stored_in(rule))
-    matched = [(token, each.documents, each.near_documents) for token, each in tokens if each.documents or each.near]
+    matched = [(token, each.documents, each.near_documents) for token, each in tokens]
     facts = refs.Tombstone(records=result.records, in_place=len(result.in_place), spared=result.spared, matched=matched)
     transaction.set_ref(refs.TOMBSTONE / name, facts)
     message = f"{'Erase' if erase else 'Remove'} by {kind}: {reason}"
@@ -185,22 +225,30 @@ def remove(
     exact: bool = False,
     dry_run: bool = False,
     receipt_folder: PathLike | None = None,
+    requester: str | None = None,
+    received: str | None = None,
+    reference: str | None = None,
+    seen: str | None = None,
 ) -> Removed:
     """Withhold what a rule covers, now and in future, and write a receipt.
 
     `erase` also destroys the hits and their versions, without asking; `erase_copies` destroys their copies too.
     A value that is near a held page is refused, unless `exact`. A dry run needs neither a key nor the lock.
+    Given a dry run's `seen`, it does exactly what that showed or else nothing, and does it only once.
     """
     if not reason.strip():
         raise InputError("--reason is empty: say why, for the log")
     if erase_copies and not erase:
         raise InputError("--erase-copies widens an erasure: add --erase")
+    if seen is not None and not re.fullmatch("[0-9a-f]{12}-[0-9a-f]{24}", seen):
+        raise InputError("that is not the `seen` of a preview: preview the takedown again")
+    name, asker = (seen or unique_name())[:12], Asker(requester, received, reference).checked(store.view())
 
     def planned(view: View) -> _Plan:
         match = match_request(view, kind, values, exact=exact)
         if erase and kind == "url" and not exact:
             _refuse_shared_address(view, match)
-        plan = _plan(view, match, erase, erase_copies)
+        plan = _plan(view, name, match, erase, erase_copies)
         plan.result.in_doubt = not exact and bool(in_doubt(kind, plan.result.values))
         return plan
 
@@ -209,11 +257,22 @@ def remove(
     with store.transaction() as transaction:
         role = "eraser" if erase else "writer"
         user_config.choose_signer(transaction.authority, role)
+        if made := transaction.ref(refs.RULE / name):
+            if (made["kind"], made["erase"]) != (kind, erase):
+                raise InputError("that is the `seen` of another takedown: preview this one")
+            return _as_made(transaction, name)
         plan = planned(transaction)
+        if seen not in (None, plan.result.seen):
+            now = count(plan.result.documents)
+            raise RefusedError(
+                f"the store has changed since the preview, so nothing was done: the takedown now reaches {now}"
+                + (", and another one names the same" if plan.result.covered_by else ""),
+                stale=True,
+            )
         if plan.result.in_doubt:
             refuse_near(kind, plan.result.values)
         folder = receipts.prepare_folder(store, receipt_folder)
-        _commit(transaction, plan, reason, erase_copies)
+        _commit(transaction, plan, reason, asker, erase_copies)
         named = [each.value for each in plan.result.values]
         plan.result.receipt = receipts.write_receipt(transaction, plan.name, named, reason, folder, role)
     return plan.result
@@ -233,14 +292,29 @@ def _narrow(transaction: Transaction, name: str, rule: refs.Rule, lifted: set[To
 
 
 def restore(
-    store: Store, rule: str | None = None, *, kind: str | None = None, values: str | Sequence[str] = ()
+    store: Store,
+    rule: str | None = None,
+    *,
+    kind: str | None = None,
+    values: str | Sequence[str] = (),
+    reason: str | None = None,
+    seen: str | None = None,
 ) -> Restored:
-    """Lift a rule, given its id or the `kind` and `values` that made it. What was erased stays erased."""
+    """Lift a rule, given its id or the `kind` and `values` that made it. What was erased stays erased.
+
+    Given both, it lifts those values of that rule alone. `seen` is the commit of the last event of the rule's case
+    that the caller knows: if it has been lifted or reinstated since, nothing is done.
+    """
     with store.transaction() as transaction:
-        chosen, _ = choose_rules(transaction, rule, kind, values)
+        if rule and seen:
+            refuse_if_changed(transaction, refs.RULE / rule, seen, "restore", "reinstate")
+        chosen, _ = choose_rules(transaction, None if kind else rule, kind, values)
+        if rule and not (chosen := {name: each for name, each in chosen.items() if name.startswith(rule)}):
+            raise InputError(f"the rule {rule} does not stand for that {kind}")
+        narrowed = {name: len(lifted) for name, (held, lifted) in chosen.items() if lifted != tokens_of(held)}
         before = union(transaction.members("rule", name) for name in chosen)
         for name, (held, lifted) in chosen.items():
-            if lifted != tokens_of(held):
+            if name in narrowed:
                 _narrow(transaction, name, held, lifted)
                 continue
             transaction.set_ref(refs.RULE / name, held | {"lifted": True})
@@ -249,8 +323,33 @@ def restore(
         rules.rebuild_removed(transaction)
         freed = before - union(transaction.members("rule", name) for name in chosen)
         live, removed = freed - transaction.erased, transaction.members("store", "removed")
-        commit = transaction.commit("restore", f"Restore what {', '.join(chosen)} removed").hex()
-    return Restored(commit, list(chosen), len(live - removed), len(live & removed), len(freed - live))
+        message = f"Restore what {', '.join(chosen)} removed"
+        originals = documents.among(transaction, live)
+        commit = transaction.commit("restore", message, narrowed=narrowed, reason=reason or None).hex()
+    counts = (len(live - removed), len(live & removed), len(freed - live))
+    return Restored(commit, list(chosen), *counts, len(originals - removed), len(originals & removed))
+
+
+def reinstate(store: Store, name: str, *, seen: str | None = None) -> str:
+    """Undo the lifting of a rule that withholds, or the release of a hold, given its id; returns the commit."""
+    with store.transaction() as transaction:
+        found = [(kind, each) for kind in (refs.RULE, refs.HOLD) for each in transaction.ref_names(kind)]
+        if len(found := [pair for pair in found if name and pair[1].startswith(name)]) != 1:
+            raise InputError(f"{name!r} does not name one rule or hold: `prov rules --all` lists the rules")
+        kind, name = found[0]
+        if seen:
+            refuse_if_changed(transaction, kind / name, seen, "restore", "release", "reinstate")
+        rule, held = transaction.ref(refs.RULE / name), transaction.ref(refs.HOLD / name)
+        if held and held.get("released"):
+            transaction.set_ref(refs.HOLD / name, held | {"released": False})
+        elif not (rule and rule.get("lifted")):
+            raise RefusedError(f"the {kind.prefix} {name} stands already")
+        elif rule["erase"]:
+            raise RefusedError("an erasure would destroy what has been added since: make a new one, with its preview")
+        else:
+            transaction.set_ref(refs.RULE / name, rule := rule | {"lifted": False})
+            rules.extend_rule(transaction, name, rule)
+        return transaction.commit("reinstate", f"Reinstate the {kind.prefix} {name}").hex()
 
 
 def list_rules(store: Store, *, lifted: bool = False) -> list[Object]:

@@ -82,6 +82,7 @@ EVERY_COMMAND = """
   hold --release {hold}                           | release(store, "{hold}")
   remove --domain {domain} --reason A             | remove(store, "domain", "{domain}", reason="A")
 = rules                                           | list_rules(store)
+= case {rule}                                     | case(store, "{rule}")
 = receipt {rule}                                  | receipt(store, "{rule}")
 = receipt --check {receipt}                       | verify_receipt(open("{receipt}", "rb").read())
   restore {rule}                                  | restore(store, "{rule}")

@@ -137,7 +137,7 @@ export v1 -o tokens --format megatron --tokenizer bytes.json --eos <|end|>; blam
 plan v1 --run planned --batch-size 1; blame --run planned --step 1
 query 'SELECT id FROM documents'; query 'FROM documents' -o answer.parquet
 log; log https://harbour.example/knots; log --run r; show {record}; ls -o all.parquet; find --domain harbour.example
-remove --domain harbour.example --reason asked; rules; receipt {rule}; restore {rule}
+remove --domain harbour.example --reason asked; rules; case {rule}; receipt {rule}; restore {rule}
 hold --snapshot v1 --reason case; hold; gc; verify; prove v1 --domain a.example -o proof; verify --proof proof
 checkpoint -o checkpoint; checker; report answers; events -o events.jsonl
 push remote; pull; clone remote copy; token create reader --role auditor; token list; token revoke reader

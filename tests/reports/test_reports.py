@@ -362,7 +362,7 @@ def test_totals_outlive_an_erasure(store, mixed, names):
     after = made(store, "summary", names)
     assert all(after[key] == before[key] for key in ("documents", "bytes", "tokens", "shares"))
     assert after["erased"] == 2 and any("Erased since: 2 documents" in note for note in after["notes"])
-    assert rows_of(after, "Removals")[0][1:] == ["domain", "asked", "Yes", 2]
+    assert rows_of(after, "Removals")[0][1:] == ["domain", "Yes", 2]
     assert all("a.example" not in json.dumps(made(store, kind, names)) for kind in KINDS)
     assert "Not ranked: 800 bytes" in fields(made(store, "eu", names), "2.3")["Most relevant domain names"]
 

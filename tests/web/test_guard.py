@@ -22,6 +22,9 @@ ALLOWED = {
     **dict.fromkeys(["/history", "/history/checkpoint", "/reports", "/report", "/takedowns", "/takedown"], (G, A)),
     **dict.fromkeys(["/proofs", "/proofs/file", "/proofs/checker"], (G, A)),
     **dict.fromkeys(["/review", "/review/decide", "/review/decisions", "/review/undo", "/access/decide"], (G,)),
+    **dict.fromkeys(["/takedowns/check", "/holds/place", "/holds/release", "/holds/reinstate"], (G,)),
+    **{f"/takedown/{each}": (G,) for each in ("reply", "reinstate", "task", "finish", "forget", "sender")},
+    "/holds": (G, A),
     **dict.fromkeys(["/takedowns/preview", "/takedowns/confirm", "/takedown/receipt", "/takedown/lift"], (G,)),
 }
 

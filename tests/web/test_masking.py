@@ -175,8 +175,8 @@ def test_a_subject_in_a_reason_is_masked(user, store):
     auditor = user("auditor")
     seen = "".join(how("GET", path, **fields).text for path, fields in asked for how in (auditor.api, auditor.page))
     assert [secret for secret in ("t-778899", "t-112233", "and 4711") if secret in seen] == []
-    assert auditor.get("/takedown", rule=rule)["reason"] == "from [SUBJECT] and [SUBJECT]."
-    assert "from [SUBJECT]" in cas.report(store, "summary", "v1").markdown().replace("\\", "")
+    assert auditor.get("/takedown", rule=rule)["reason"] is None
+    assert "4711." not in cas.report(store, "summary", "v1").markdown()
     assert user("governance").get("/takedown", rule=rule)["reason"] == "from cust-778899 and 4711."
 
 
