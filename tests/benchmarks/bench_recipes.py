@@ -1,12 +1,12 @@
-"""Times experiments as whole processes: python bench_recipes.py SCRATCH [DOCUMENTS]"""
+"""Times experiments and queries as whole processes: python bench_recipes.py SCRATCH [DOCUMENTS]"""
 
 import json
+import random
 import shutil
 import sys
 from pathlib import Path
 
-from bench_query import least_cpu, write_scored
-from harness import DATA, Prov, disk_mb, timed
+from harness import DATA, Prov, disk_mb, phrases, timed
 
 SELECT = "SELECT count(*) AS n, sum(size) AS bytes FROM {} WHERE edu >= 3 AND meta.topic = 't7'"
 STEPS = '''import cas
@@ -19,6 +19,19 @@ def judge(document):
         return cas.Drop("junk")
     return cas.Keep(document.text.upper() if number % 20 == 1 else None, scores={"edu": number % 5000 / 1000})
 '''
+
+
+def write_scored(path, count):
+    chooser, stock = random.Random(1), phrases()
+    with open(path, "w") as file:
+        for n in range(count):
+            row = {"url": f"https://site{n % 5000}.example/{n}", "text": " ".join(chooser.choices(stock, k=12))}
+            file.write(json.dumps(row | {"score": round(5 * chooser.random(), 3), "topic": f"t{n % 20}"}) + "\n")
+    return path
+
+
+def least_cpu(measure):
+    return min((measure() for _ in range(3)), key=lambda timing: timing.cpu)
 
 
 def report(name, timing, grown=None):
