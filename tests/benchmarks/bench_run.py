@@ -3,7 +3,7 @@
 python tests/benchmarks/bench_run.py [DOCUMENTS [BYTES_EACH [STEPS]]]
 
 Both sides use GPT-2's tokenizer and give batches of 32 sequences of 2,048 tokens. `datasets` shuffles in a buffer of
-10,000 documents, and the reader over all. Imports are left out on both sides.
+10,000 documents, and the reader in its plan's windows. Imports are left out on both sides.
 """
 
 import sys
