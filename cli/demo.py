@@ -46,4 +46,8 @@ def demo(folder: str) -> None:
             if execute(shlex.split(command)):
                 raise cas.ProvError(f"the demo stopped at `prov {command}`")
     result = {"folder": place, "commands": [f"prov {command}" for _, command in COMMANDS]}
-    common.emit(result, lambda _: ["", f"Now try: cd {shlex.quote(folder)} && prov ls && prov log --oneline"])
+    hints = [
+        f"Now try: cd {shlex.quote(folder)} && prov ls && prov log --oneline",
+        "Or in a browser, with the server extra: prov token create Me --role governance && prov serve",
+    ]
+    common.emit(result, lambda _: ["", *hints])

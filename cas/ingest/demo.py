@@ -18,6 +18,15 @@ COMMANDS = (
     ("Say which training run uses it.", "pin v1 --run run-1 --model example-1b"),
     ("Hand it to that run.", "export v1 -o shards --run run-1"),
     (
+        "A second run follows a signed order, and saves its weights on the way.",
+        "plan v1 --run run-2 --batch-size 1 --seed 3",
+    ),
+    ("", f"pin v1 --run run-2 --model example-3b --step 1 --weights sha256:{'a1' * 32}"),
+    ("", f"pin v1 --run run-2 --step 3 --weights sha256:{'b2' * 32}"),
+    ("Record a contract, and the articles that came under it.", "grant add press-contract.toml"),
+    ("", "add press.jsonl --source example-press --kind licensed --grant press-contract --dataset licensed"),
+    ("One of them tells of a person's health, so it is withheld.", "run pii --dataset licensed"),
+    (
         "A publisher writes in. Take the page out, now and from future crawls.",
         f"remove --url {ARTICLE} --reason 'The publisher asked'",
     ),
@@ -47,6 +56,23 @@ _KNOTS = (
 _OTHER = (
     "This page stands for one whose owner has said no. The store keeps the record and the reason, and withholds it."
 )
+_CONTRACT = {
+    "press-contract.txt": "Example Press lets Example Lab train AI models on its archive of articles.\n",
+    "press-contract.toml": """id = "press-contract"
+rights_holder = "Example Press"
+content = "The archive of articles"
+purposes = ["pretraining"]
+starts = 2026-01-01
+
+[[link]]
+from = "Example Press"
+to = "Example Lab"
+document = "press-contract.txt"
+covers_training = true
+""",
+    "press.jsonl": '{"url": "https://press.example/ferry", "text": "The ferry will sail twice a day from April."}\n'
+    '{"url": "https://press.example/market", "text": "I have diabetes, so I sell my fish early."}\n',
+}
 
 
 def _html(title: str, text: str, head: str = "") -> str:
@@ -73,7 +99,7 @@ def _captures() -> list[tuple[str, str, str]]:
 
 
 def demo(folder: PathLike) -> Path:
-    """Make a new folder that holds the example crawl, and return the archive's path."""
+    """Make a new folder that holds the example crawl and a contract, and return the archive's path."""
     from warcio.statusandheaders import StatusAndHeaders
     from warcio.warcwriter import WARCWriter
 
@@ -81,6 +107,8 @@ def demo(folder: PathLike) -> Path:
     if path.parent.exists() and (path.parent.is_file() or any(path.parent.iterdir())):
         raise RefusedError(f"{path.parent} already exists: name a new folder, as in `prov demo another-folder`")
     path.parent.mkdir(parents=True, exist_ok=True)
+    for name, text in _CONTRACT.items():
+        path.with_name(name).write_text(text)
     with path.open("wb") as file:
         writer = WARCWriter(file, gzip=True)
         writer.write_record(writer.create_warcinfo_record(path.name, {"software": "ExampleBot/1.0"}))

@@ -61,6 +61,8 @@ def _entry(view: View, commit: Commit) -> Entry:
         elif prefix in (refs.EXPORT.prefix, refs.PIN.prefix):
             about |= {key: view.object(target)[key] for key in ("snapshot", "run")}
             raw |= prefix == refs.EXPORT.prefix and find_snapshot(view, about["snapshot"] or "").is_raw(view)
+        elif prefix == refs.PROGRESS.prefix:
+            about["run"] = view.object(target)["run"]
         elif prefix in (refs.SNAPSHOT.prefix, refs.RULE.prefix) and kind in ("snapshot", "takedown"):
             about[prefix] = name
     return Entry(

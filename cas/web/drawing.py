@@ -1,5 +1,6 @@
 """Lays a document's lineage out from left to right: evidence and source, records, snapshots, runs."""
 
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
@@ -34,16 +35,20 @@ def _fitted(text: str) -> str:
     return text if len(text) <= _LETTERS else f"{text[: _LETTERS - 1]}…"
 
 
-def _label(record: Object) -> tuple[str, str]:
+def _label(record: Object, day: Callable[[str], str]) -> tuple[str, str]:
     step = record["step"]["name"] if record["step"] else ""
     if record["kind"] == "drop":
         return ("Duplicate", "of another page") if record["survivor"] else ("Dropped", f"by {step}")
     if record["kind"] == "derive":
         return _CHANGES.get(step, ("Changed", f"by {step}"))
-    return "Fetched" if record["kind"] == "fetch" else "Imported", (record["fetched_at"] or "")[:10]
+    return "Fetched" if record["kind"] == "fetch" else "Imported", day(record["fetched_at"]) if record[
+        "fetched_at"
+    ] else ""
 
 
-def draw(records: list[Object], current: str, evidence: list[Object], runs: list[RunUse]) -> Drawing:
+def draw(
+    records: list[Object], current: str, evidence: list[Object], runs: list[RunUse], day: Callable[[str], str]
+) -> Drawing:
     """`records` come parents first. A piece of evidence is `about` one of them."""
     nodes: dict[str, Node] = {}
     cells: dict[str, tuple[int, int]] = {}  # column and row
@@ -68,7 +73,7 @@ def draw(records: list[Object], current: str, evidence: list[Object], runs: list
         # Only a last version is green: what a step dropped later may not be used, whatever its earlier versions say.
         style = "withheld" if not each["eligible"] else "context" if each["id"] in superseded else "usable"
         style += " current" if each["id"] == current else ""
-        put(each["id"], before, style, *_label(each), record=each["id"])
+        put(each["id"], before, style, *_label(each, day), record=each["id"])
         ties += [*((key, each["id"], False) for key in before), (each["id"], each["survivor"], True)]
     for each in evidence:
         if (capture := each["record"]) not in nodes:

@@ -8,7 +8,7 @@ from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.sets import Members, union
 from cas.core.url_masking import masked_url
-from cas.core.urls import split_url
+from cas.core.urls import split_url, stem_of
 from cas.query.previews import hidden_texts, start_of
 from cas.query.requests import parse_request
 from cas.query.show import Describer
@@ -109,8 +109,10 @@ def is_closed(call: Call, url: str) -> bool:
     view = call.view
     if call.may(Right.RAW) or not (private := personal(view)):
         return False
-    if not (host := split_url(url)[0]) or "." not in host:
+    host, normal = split_url(url)
+    if not host or "." not in host:
         return True
+    host = re.split("[:/]", stem_of(normal))[0]  # a mobile or AMP host's pages are near the main one's
     if view.lookup([view.index_keys.key("domain", host)]).intersect(private):
         return True
     holding = snapshots_holding(view, private & view.erased)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from datetime import date
+from functools import partial
 from typing import Any
 
 from cas.core.encoding import Object
@@ -152,6 +153,13 @@ _WORDS: dict[str, dict[str, str]] = {
         "checklist": "Ten checks, each with its evidence.",
     },
 }
+_MESSAGES = (
+    (r"^View record [0-9a-f]{12} raw$", "View a document unmasked"),
+    (r"^(Add|Renew) the grant ", r"\1 the contract "),
+    (r"^Remove by ", "Take down by "),
+    (r"^(\w+(?: down)?) by url\b", r"\1 by URL"),
+    (r"(?:, request)? \b[0-9a-f]{12}\b", ""),
+)
 _LONGEST_TITLE = 200
 # Control characters and direction overrides could make one address look like another.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -164,12 +172,15 @@ def _words(term: str, kind: str) -> str:
 def _day(moment: str | None) -> str:
     if not moment:
         return "Not recorded"
-    day = date.fromisoformat(moment[:10])
+    try:
+        day = date.fromisoformat(str(moment)[:10])
+    except ValueError:  # someone's own words, or a stranger's file
+        return str(moment)
     return f"{day.day} {day:%b} {day.year}"
 
 
 def _when(moment: str | None) -> str:
-    return f"{_day(moment)}, {moment[11:16]} UTC" if moment else _day(moment)
+    return f"{_day(moment)}, {str(moment)[11:16]} UTC" if moment else _day(moment)
 
 
 def _sentence(text: str) -> str:
@@ -179,15 +190,8 @@ def _sentence(text: str) -> str:
     text = re.sub(r" ?\(in Python[^)]*\)", "", text)
     clauses = re.split(r"(?=[:;.,] )", text)
     text = "".join(clauses[:1] + [each for each in clauses[1:] if not re.search(r"`prov |\s--[a-z]", each)])
-    text = re.sub(r"\b\d{4}-(?:0\d|1[012])-[0-3]\dT\d\d:\d\d[\d:.]*Z", lambda found: _time_in_text(found[0]), text)
+    text = re.sub(r"\b\d{4}-(?:0\d|1[012])-[0-3]\dT\d\d:\d\d[\d:.]*Z", lambda found: _when(found[0]), text)
     return text[:1].upper() + text[1:].rstrip(".") + "."
-
-
-def _time_in_text(written: str) -> str:
-    try:
-        return _when(written)
-    except ValueError:  # someone's own words, which only look like a time
-        return written
 
 
 def _change(said: str) -> str:
@@ -206,8 +210,12 @@ def _entry(entry: Object) -> str:
         return "Record what a run uses, or how far it has come"
     if entry["operation"] == "restore":
         return "Lift a takedown"
-    message = re.sub(r"^View record [0-9a-f]{12} raw$", "View a document unmasked", entry["message"])
-    return re.sub(r"(?:, request)? \b[0-9a-f]{12}\b", "", message)
+    message: str = entry["message"]
+    if step := re.fullmatch(r"Run (\S+) on ([\d,]+ documents?)", message):
+        return f"{_words(step[1], 'step')}: {step[2]}"
+    for said, plain in _MESSAGES:
+        message = re.sub(said, plain, message)
+    return message
 
 
 def _title(record: Object) -> str:
@@ -217,8 +225,8 @@ def _title(record: Object) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "counted": count,
-    "draw": draw,
-    "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    "draw": partial(draw, day=_day),
+    "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False, default=str),
     "number": "{:,}".format,
     "sentence": _sentence,
     "change": _change,

@@ -47,7 +47,9 @@ def plant(store, user):
     cas.review(store, "reject", domain="harbour.example", kind="copyright", note=f"Noteworth {said('note')}")
     cas.remove(store, "url", ERASED, reason=f"Erasby {said('erasure')}", erase=True)
     rule = cas.remove(store, "url", ARTICLE, reason=f"Reasonby {said('reason')}").rule
-    user("engineer", f"Eng {MARKUP}").post("/access/ask", snapshot="archive", reason=said("access"))
+    engineer = user("engineer", f"Eng {MARKUP}")
+    engineer.post("/access/ask", snapshot="archive", reason=said("access"))
+    engineer.post("/access/ask", record=record_of(store, NAMED), reason=said("access"))
     fields = {
         **dict.fromkeys(["name", "snapshot", "old", "new"], "v1"),
         **dict.fromkeys(["id", "record"], record_of(store, DIARY)),

@@ -56,4 +56,5 @@ def test_a_guess_at_a_personal_url_is_not_confirmed(user, planted):
         return found, listed, auditor.api("GET", "/proofs", snapshot="chosen", kind="url", value=url).json
 
     assert answers(NAMED) == answers(ERASED) == answers("https://members.example/people/Nobody")
+    assert answers(NAMED.replace("//", "//m.")) == answers("https://m.members.example/people/Nobody")
     assert user("governance").get("/proofs", snapshot="chosen", kind="url", value=NAMED)["proof"]["present"]
