@@ -21,10 +21,12 @@ KINDS = {
     "review": ("review",),
     "snapshot": ("snapshot",),
     "delivery": ("export", "read", "pin", "plan"),
-    "takedown": ("remove", "restore", "hold", "release", "gc", "case"),
+    "takedown": ("remove", "restore", "hold", "release", "gc", "case", "reinstate", "forget"),
+    "report": ("answers", "publish"),
     "access": ("access",),
 }
 RAW, OTHER = "raw", "other"
+_SUBJECTS = {("snapshot", "snapshot"), ("rule", "remove"), ("rule", "restore"), ("rule", "reinstate")}  # ref, operation
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def _entry(view: View, commit: Commit) -> Entry:
             raw |= prefix == refs.EXPORT.prefix and find_snapshot(view, about["snapshot"] or "").is_raw(view)
         elif prefix == refs.PROGRESS.prefix:
             about["run"] = view.object(target)["run"]
-        elif prefix in (refs.SNAPSHOT.prefix, refs.RULE.prefix) and kind in ("snapshot", "takedown"):
+        elif (prefix, made.operation) in _SUBJECTS:
             about[prefix] = name
     return Entry(
         **{key: getattr(made, key) for key in ("id", "operation", "author", "key", "time", "message")},

@@ -30,7 +30,11 @@ from cas.web.routes import LARGEST_UPLOAD, Call, File, Redirect, route
 _KINDS = (trail.RAW, *trail.KINDS, trail.OTHER)
 _COLUMNS = ("time", "person", "role", "kind", "raw", "message", "snapshot", "run", "record", "id", "key")
 # These commits' messages quote a reason or a note, which may name someone.
-_WITHOUT_WORDS = {"remove": "A takedown", "hold": "A legal hold", "review": "A decision in review"}
+_WITHOUT_WORDS = {
+    "remove": "A takedown",
+    "hold": "A legal hold",
+    "review": "A decision in review",
+}
 _checks = Kept[Checked]("choose the file again")
 
 

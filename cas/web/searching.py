@@ -26,6 +26,7 @@ from cas.web.routes import LONGEST_FIELD, BusyError, Call, Redirect, route
 
 _LONGEST_QUOTATION, _MIN_OVERLAP = 20_000, 0.5
 _FEWEST_WORDS = 3  # of a passage
+_MOST_NAMED = 100  # URLs and sites of a passage that are answered
 _SMALL_SITE = 5000  # documents; finding a section reads them all, so on a larger site it must be asked for
 _ADDRESS = re.compile(r"\W*(?:https?://|[\w-]+(?:\.[\w-]+)*\.[^\W\d]{2,}(?:[/:?]|\W*$))", re.IGNORECASE)
 
@@ -65,7 +66,7 @@ def _shape(query: str) -> Literal["record", "address", "list", "passage", "word"
     addresses = sum(bool(_ADDRESS.match(word)) for word in words)
     if is_hex_id(query):
         return "record"
-    if addresses > 1 and 2 * addresses >= len(words):
+    if addresses and 2 * addresses >= len(words) > 1 and (addresses > 1 or _ADDRESS.match(words[-1])):
         return "list"
     if addresses and len(words) < _FEWEST_WORDS:
         return "address"
@@ -127,24 +128,39 @@ def _of_url(call: Call, query: str, value: str) -> Object:
     return found | listing.page_of(call, held)
 
 
-def _of_list(call: Call, query: str) -> Object:
-    view, given = call.view, [word.strip(",;") for word in query.split() if _ADDRESS.match(word)]
-    hidden, results = Members() if call.may(Right.RAW) else personal(view), []
-    chosen, pages = call.page(list(dict.fromkeys(given)))
-    for word in chosen:
+def _addresses(text: str) -> list[str]:
+    return list(dict.fromkeys(word.strip(",;") for word in text.split() if _ADDRESS.match(word)))
+
+
+def _result(call: Call, word: str) -> Object:
+    """The answer for one value of a list."""
+    result = {"q": word, "documents": 0, "near": 0, "erased": False, "closed": False, "error": None}
+    try:
         kind, value = _cleaned(call, word)
-        match = match_values(view, kind, [value])
-        left_out = hidden if kind == "url" else Members()
-        held, near = len(match.named[0] - left_out), len(match.near[0] - left_out)
-        closed = kind == "url" and masking.is_closed(call, value)
-        erased = not closed and bool(_standing(call, kind, value, match.hits)["erased"])
-        results.append({"q": word, "documents": held, "near": near, "erased": erased, "closed": closed})
-    return _answer(query, "list", results=results, paging={**pages, "unit": "value"})
+    except InputError as error:
+        return result | {"error": str(error)}
+    match = match_values(call.view, kind, [value])
+    hidden = personal(call.view) if kind == "url" and not call.may(Right.RAW) else Members()
+    closed = kind == "url" and masking.is_closed(call, value)
+    return result | {
+        "documents": len(match.named[0] - hidden),
+        "near": len(match.near[0] - hidden),
+        "erased": not closed and bool(_standing(call, kind, value, match.hits)["erased"]),
+        "closed": closed,
+    }
+
+
+def _of_list(call: Call, query: str) -> Object:
+    chosen, pages = call.page(_addresses(query))
+    return _answer(query, "list", results=[_result(call, each) for each in chosen], paging={**pages, "unit": "value"})
 
 
 def _cleaned(call: Call, query: str) -> tuple[Literal["url", "domain"], str]:
     kind: Literal["url", "domain"] = "url" if set(query.rstrip(":?")) & set("/?:") else "domain"
-    value, *others = clean_values(call.view, kind, masking.sought_url(call, query) if kind == "url" else query)
+    try:
+        value, *others = clean_values(call.view, kind, masking.sought_url(call, query) if kind == "url" else query)
+    except InputError as error:  # a search has no such option
+        raise InputError(re.sub(r",? or\b[^:]*--exact", "", str(error))) from error
     if others:
         raise InputError(f"that is {len(others) + 1} values: put a space between them")
     return kind, value
@@ -161,7 +177,7 @@ def search(call: Call) -> Object:
         found = view.by_digest(query, "id") or (view.by_digest(query, "body") if call.may(Right.RAW) else {})
         if found or not call.may(Right.RAW):
             return _answer(query, "record", named=named, **listing.page_of(call, union(found.values()), "record"))
-    if shape == "list":
+    if shape == "list" or (shape == "passage" and _addresses(query) and not call.may(Right.PREVIEW)):
         return _of_list(call, query)
     if shape == "address":
         try:
@@ -193,9 +209,10 @@ def search_anything(call: Call) -> Object:
     """The box is sent as a POST, so that a passage is not in the address that proxies log."""
     query = call.text("q", longest=_LONGEST_QUOTATION)
     if _shape(query) == "passage" and not _named(call.view, query):
-        if not call.may(Right.PREVIEW):
+        if call.may(Right.PREVIEW):
+            return {"q": None, "found": _scan(call, query)}
+        if not (query := " ".join(_addresses(query))):
             raise RefusedError("that is a passage, and your role may not search texts: search for a URL or a site")
-        return {"q": None, "found": _scan(call, query)}
     if len(query) > LONGEST_FIELD:
         raise InputError(
             f"the search box takes a list of up to {LONGEST_FIELD:,} characters: the preview of a takedown checks a"
@@ -238,7 +255,10 @@ def _matches(call: Call, name: str) -> Object:
         {**hit, "overlap": matches[at][0], "passage": matches[at][1] if at in masked else None}
         for at, hit in zip(chosen, listing.rows(call, chosen), strict=True)
     ]
-    return _answer("", "quotation", text=text, found=name, hits=hits, paging={**pages, "unit": "document"})
+    # A letter names what it is about, so the URLs and sites in a passage are answered too.
+    results = [_result(call, each) for each in _addresses(text)[:_MOST_NAMED]]
+    pages["unit"] = "document"
+    return _answer("", "quotation", text=text, found=name, hits=hits, paging=pages, results=results)
 
 
 @route("POST", "/search/quotation", Right.PREVIEW, redirect_to=_to_results)

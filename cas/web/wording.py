@@ -209,7 +209,7 @@ def _entry(entry: Object) -> str:
     if entry["operation"] == "pin":
         return "Record what a run uses, or how far it has come"
     if entry["operation"] == "restore":
-        return "Lift a takedown"
+        return "Lift a takedown, or part of one"
     message: str = entry["message"]
     if step := re.fullmatch(r"Run (\S+) on ([\d,]+ documents?)", message):
         return f"{_words(step[1], 'step')}: {step[2]}"

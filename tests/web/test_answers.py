@@ -34,12 +34,15 @@ def test_the_box_takes_whatever_is_pasted(user, filled):
         "https://orchard.example/other": "The store holds no page with this URL",
         SENTENCE: "has 100% of the passage",
         f"1. {ARTICLE}\n2. absent.example": f"{ARTICLE} Held: 1 document absent.example Not held",
+        f"Please remove {ARTICLE} from your data": f"{ARTICLE} Held: 1 document",
+        f"see {ARTICLE}": f"{ARTICLE} Held: 1 document",
         "Example-1b": "The run run-1",
         "spring-crawl": "The source spring-crawl",
         record_of(filled, ARTICLE)[:12]: ARTICLE,
         "nothing": "Nothing found",
     }.items():
         assert expected in pasted(counsel, text), text
+    assert "3 Documents" in pasted(user("auditor"), "We own orchard.example and object to its use")
     assert "may not search texts" in user("auditor").page("POST", "/search", q=SENTENCE).text
 
 

@@ -10,10 +10,11 @@ from web.world import SECRETS
 
 from cas.web.routes import ROUTES
 
-JARGON = r"`prov |\bprov [a-z]+ --| --[a-z]+|\b[0-9a-f]{12,}\b|\b(?:Commit|Head|pinned|L[0-3]|Vantage|no_text)\b"
+COMMANDS = r"`prov |\bprov [a-z]+ --| --[a-z]+"
+JARGON = r"\b[0-9a-f]{12,}\b|\b(?:Commit|Head|pinned|L[0-3]|Vantage|no_text)\b"
 JARGON += r"| through (?:root|tester)|rank \d+ of|Stands for|\b1 [Dd]ocuments"
 
-OWN_WORDS = ("/document/raw", "/report", "/takedown")
+OWN_WORDS = ("/document/raw", "/reports")
 
 
 @pytest.mark.parametrize("role", ["governance", "engineer", "auditor"])
@@ -34,7 +35,12 @@ def test_every_route(user, planted, role):
     shown = [
         each for each in visits if each.page and "· prov</title>" in each.text and not each.path.startswith(OWN_WORDS)
     ]
-    assert sorted({(each.path, word) for each in shown for word in re.findall(JARGON, each.page.words)}) == []
+    jargon = {True: f"{COMMANDS}|{JARGON}", False: COMMANDS}  # an error may repeat an id that it was sent
+    assert {
+        (each.path, word)
+        for each in shown
+        for word in re.findall(jargon[each.method == "GET" and each.status == 200], each.page.words)
+    } == set()
     if role == "governance":
         answered = {each.path.removeprefix("/api") for each in visits if each.status == 200}
         assert {each.path for each in ROUTES.values() if each.method == "GET" and not each.api_only} <= answered
@@ -43,7 +49,6 @@ def test_every_route(user, planted, role):
         assert where(lambda each: "Oddvarsson" in each.text and not each.path.endswith("/receipt")) == []
     else:
         secrets = "|".join([*map(re.escape, (*SECRETS, *NAMES, "contract-secret")), r"\w+(?:@|%40)canary\.example"])
-        visits = [each for each in visits if not each.path.removeprefix("/api").startswith(("/report", "/takedown"))]
         assert where(lambda each: ", ".join(sorted(set(re.findall(secrets, each.text))))) == []
 
 
