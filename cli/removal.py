@@ -19,6 +19,8 @@ _WHY = {
     "lineage": "were made from a match, or are what its text came from",
     "same_body": "are copies of the whole of a match",
     "survivor": "stand for a match after dedup",
+    "duplicate": "were dropped as its duplicates",
+    "earlier_row": "were replaced by a match",
     "merged_from": "were merged into the text that a match is a piece of",
     "redirect": "are where a match redirects to",
     "points_to_it": "are redirects or revisits that name an erased URL",
@@ -69,7 +71,7 @@ def _removed_lines(kind: str, removed: "cas.results.Removed") -> Iterator[str]:
     yield from _held_lines(removed.held)
     if removed.spared:
         yield f"Spared: the bodies of {count(removed.spared, 'record')}, since records that stay have them too"
-        if not removed.held and withheld.keys() & {"same_body", "survivor", "merged_from"}:
+        if not removed.held and withheld.keys() & {"same_body", "survivor", "duplicate", "earlier_row", "merged_from"}:
             yield "  To destroy those too, run the command with --erase-copies."
     yield from use_lines(removed)
     yield from (f"Still in the input that was added in place: {path}" for path in removed.in_place)

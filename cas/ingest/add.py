@@ -27,6 +27,7 @@ from cas.rights.advice import next_step, remedies
 from cas.rights.declarations import Declarations, declare
 from cas.rights.gate import REASONS, Decision, decide
 from cas.store import user_config
+from cas.store.corrected import record_corrections
 from cas.store.staging import Workspace
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
@@ -142,6 +143,7 @@ def commit_staged(
         from cas.recipes.datasets import exchange  # loads numpy
 
         exchange(transaction, dataset, corrected.replaced)
+        record_corrections(transaction, corrected.pairs)
     file_rows.remember(transaction, staging.batches, arrived.runs, arrived.earlier)
     scoped = transaction.within(dataset)
     decision, present = _decide_present(scoped, dataset, documents, known)

@@ -45,6 +45,11 @@ class Corrections:
     unnamed: Members = field(default_factory=Members)  # kept, though their file has other rows in their stead
     lost: Members = field(default_factory=Members)  # replaced, and their text was only in the file
     outdated: Members = field(default_factory=Members)  # kept, with their earlier metadata
+    pairs: list[tuple[int, int]] = field(default_factory=list)  # each new row with one that it replaces
+
+    def replace(self, old: list[_Row], new: list[_Row]) -> None:
+        self.replaced.update(row.at for row in old)
+        self.pairs += (*((new[0].at, row.at) for row in old), *((row.at, old[0].at) for row in new[1:]))
 
     def notices(self, view: View) -> Iterator[str]:
         def some(members: Members) -> str:
@@ -116,13 +121,15 @@ def _judge(found: Corrections, gone: list[_Row], now: list[_Row], taken: Members
         return len(now) == 1 or bool(old.url and urls[old.url] == 1) or bool(_UNIQUE.search(old.name[1]))
 
     if steady or force:
-        found.replaced.update(row.at for row in renumbered)
+        by_content = {row.content: row for row in now}
+        for row in renumbered:
+            found.replace([row], [by_content[row.content]])
     for name in changed:
         old, new = before[name], after[name]
         if not (fresh := [row for row in new if force or row.at not in taken]):
             continue
         if force or (_is_single(old) and _is_single(new) and is_correction(old[0], fresh[0])):
-            found.replaced.update(row.at for row in old)
+            found.replace(old, fresh)
             found.lost.update(row.at for row in old if row.in_place)
         else:
             found.doubtful.update(row.at for row in old)
@@ -166,5 +173,7 @@ def _judge_neighbours(
                 if name and name in before
             ]
             for old, new in pairs:
-                sure = force and _is_single(old) and _is_single(new)
-                (found.replaced if sure else found.doubtful).update(row.at for row in old)
+                if force and _is_single(old) and _is_single(new):
+                    found.replace(old, new)
+                else:
+                    found.doubtful.update(row.at for row in old)

@@ -6,6 +6,7 @@ from typing import Literal, TypedDict
 
 from cas.core import refs
 from cas.core.sets import Members, union
+from cas.query.kin import Kin
 from cas.query.matching import rules_given
 from cas.query.places import TokenRange, token_ranges
 from cas.query.progress import Progress
@@ -125,7 +126,7 @@ def _exposure(view: View, run: str, members: Members, doubtful: Members, others:
 
 
 def exposure(
-    view: View, runs: list[str], members: Members, doubtful: Members | None = None, *, wide: bool = False
+    view: View, runs: list[str], members: Kin, doubtful: Members | None = None, *, wide: bool = False
 ) -> list[Exposure]:
     """For these runs, and those that resume them. `doubtful` are erased records that are likely among those meant.
 

@@ -16,7 +16,7 @@ from cas.query.places import TokenRange
 from cas.query.show import Shown, describe
 from cas.query.uses import ExportUse, uses_of
 from cas.rights import rules
-from cas.rights.reach import BY_ADDRESS, not_documents, reach
+from cas.rights.reach import BY_ADDRESS, SelectorKind, not_documents, reach
 from cas.rights.selectors import UrlRules
 from cas.store.erased_links import WholeGraph
 from cas.store.store import Store
@@ -39,7 +39,7 @@ class Hit(Shown):
 
     removed: bool = False
     derivatives: list[str] = field(default_factory=list)
-    copies: list[str] = field(default_factory=list)  # records with the same body as it or a derivative; survivors
+    copies: list[str] = field(default_factory=list)  # records with the same body as it or a derivative; dedup's
     used_in: list[str] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
     shards: list[str] = field(default_factory=list)  # EXPORT/SHARD
@@ -72,9 +72,12 @@ class _Relatives:
         self._addresses = {shown.id: at for at, shown in self.shown.items()}
         self._children: defaultdict[str, list[int]] = defaultdict(list)
         self._holders: defaultdict[str | None, list[int]] = defaultdict(list)
+        self._duplicates: defaultdict[str | None, list[str]] = defaultdict(list)
         for at, shown in self.shown.items():
             for parent in shown.parents:
                 self._children[parent].append(at)
+            if shown.survivor:
+                self._duplicates[shown.survivor] += shown.parents
             if shown.size and at not in self._trivial:
                 self._holders[shown.body].append(at)
 
@@ -89,8 +92,9 @@ class _Relatives:
             for at in line - self._trivial:
                 shown = self.shown[at]
                 yield from self._holders[shown.body]
-                if shown.survivor in self._addresses:
-                    yield self._addresses[shown.survivor]
+                for other in (shown.survivor, *self._duplicates[shown.id]):
+                    if other in self._addresses:
+                        yield self._addresses[other]
 
         return Members(islice((at for at in beside() if at not in line), _COPIES_NAMED))
 
@@ -108,8 +112,9 @@ def _listed(hits: Members | Mapping[int, object], limit: int | None, most: int) 
 def _found(
     view: View, hits: Members, listed: Sequence[int], covering: Sequence[str] = (), match: Match | None = None
 ) -> Found:
-    reached = reach(view, "url", hits).members
-    near = reached if len(listed) == len(hits) else reach(view, "url", Members(listed)).members
+    kind: SelectorKind = "record" if match and match.kind in ("record", "hash") else "url"
+    reached = reach(view, kind, hits).members
+    near = reached if len(listed) == len(hits) else reach(view, kind, Members(listed)).members
     uses = uses_of(view, reached, *match[:2]) if match else uses_of(view, reached, "text")
     relatives = _Relatives(view, near - view.erased)
     shards = {

@@ -14,7 +14,8 @@ from cas.core.sets import Members, union
 from cas.core.signing import fingerprint
 from cas.core.times import iso
 from cas.core.vocabulary import Reason
-from cas.query.exposure import Exposure, erased_for, exposure, some_ranges
+from cas.query.exposure import Exposure, erased_beside, erased_for, exposure, line_of, some_ranges
+from cas.query.kin import Kin, kin_of
 from cas.query.places import Places, TokenRange
 from cas.query.progress import Progress, rows_read
 from cas.query.show import Shown, describe
@@ -107,7 +108,7 @@ class RunData:
     plan: Object | None  # `loader`, `first_step`, `last_step`, `batch_size`, `resumes` and the `settings` asked for
     read: int | None  # the last step that is known to have been handed out
     steps: list[Object]  # those that are pinned, each with `step` and `weights`
-    exposure: Exposure | None  # to the documents that are withheld today, and their copies
+    exposure: Exposure | None  # to what is withheld today, in its own steps and those that it resumes
 
 
 def logged(view: View, commit: Commit) -> Logged:
@@ -202,6 +203,32 @@ def pins_of(view: View, run: str) -> list[refs.Pin]:
     return [each for each in held if each["run"] == run]
 
 
+def exposure_of(view: View, members: Members) -> list[Exposure]:
+    """Of every run that had these, or a version or a copy of them."""
+    kin = kin_of(view, members)
+    doubtful = erased_beside(view, kin - view.erased)
+    return exposure(view, [each["run"] for each in runs_using(view, kin | doubtful)], kin, doubtful)
+
+
+def had_by(view: View, run: str) -> list[str]:
+    """The snapshots that a run, or one that it goes back to, was pinned to or given."""
+    runs = dict(line_of(view, run))
+    pinned = (pin["snapshot"] for each in runs for pin in pins_of(view, each))
+    given = (view[refs.EXPORT / name]["snapshot"] for each, name in deliveries_to_runs(view) if each in runs)
+    return list(dict.fromkeys([*pinned, *given]))
+
+
+def taken_down(view: View, among: Members) -> Members:
+    """Those of these records that were removed or erased, or are a version or copy of one that was."""
+    return kin_of(view, view.members("store", "removed") | view.erased) & among
+
+
+def _withheld_from(view: View, run: str) -> Kin:
+    snapshots = [find_snapshot(view, name) for name in had_by(view, run)]
+    barred = union(each.members - each.decide(view).admitted for each in snapshots)
+    return kin_of(view, barred | taken_down(view, union(each.members for each in snapshots)))
+
+
 def run_data(store: Store, run: str) -> RunData:
     """What a training run was pinned to, and what it was given."""
     view = store.view()
@@ -210,7 +237,7 @@ def run_data(store: Store, run: str) -> RunData:
     if not pins and not exports:
         raise InputError(f"there is no run {run!r}: `prov pin SNAPSHOT --run ID` records one")
     snapshots, pinned, delivered, withheld = [], Members(), Members(), dict[Reason, Members]()
-    barred, progress = Members(), Progress(view, run)
+    barred, progress = _withheld_from(view, run), Progress(view, run)
     for name in dict.fromkeys([*pins, *(each["snapshot"] for each in exports)]):
         frozen = find_snapshot(view, name)
         given = union(view.members("export", each["id"]) for each in exports if each["snapshot"] == name)
@@ -219,7 +246,6 @@ def run_data(store: Store, run: str) -> RunData:
         for reason, members in decision.by_first_reason().items():
             withheld[reason] = withheld.get(reason, Members()) | (members & given)
         pinned, delivered = pinned | frozen.members, delivered | given
-        barred |= frozen.members - decision.admitted
     sources = {source: of & (delivered or pinned) for source, of in view.values("source").items()}
     return RunData(
         run=run,
@@ -278,14 +304,10 @@ def lineage_of(view: View, target: str) -> Lineage:
             removals.append({**removal(view, name), "records": [identity.hex() for identity in view.ids(hit)]})
     if not members and not removals:
         raise InputError(f"no record has the URL {target}: `prov find --domain DOMAIN` lists a site's", records=[])
-    copies = reach(view, "url", start).members
-    reached = (
-        used
-        | copies
-        | WholeGraph(view).erased_heirs(copies)
-        | erased_for(view, "url", [] if is_hex_id(target) else [target])
-    )
+    named = reach(view, "record" if is_hex_id(target) else "url", start).members
+    reached = kin_of(view, named | erased_for(view, "url", [] if is_hex_id(target) else [target]))
     doubtful = union(view.members("rule", each["rule"]) & view.erased for each in removals)
+    doubtful |= erased_beside(view, reached - view.erased)
     seen = exposure(view, [each["run"] for each in runs_using(view, reached | doubtful)], reached, doubtful)
     uses = runs_using(view, used), removals, exports_of(view, used)
     return Lineage(list(describe(view, members)), *uses, seen, some_ranges(view, reached)[0])

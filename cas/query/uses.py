@@ -8,6 +8,7 @@ from cas.core import refs
 from cas.core.sets import Members, union
 from cas.query.exposure import RANGES, Exposure, erased_beside, erased_for, exposure, some_ranges
 from cas.query.history import runs_using, shards_holding
+from cas.query.kin import kin_of
 from cas.query.matching import rules_given
 from cas.query.places import TokenRange, replacements
 from cas.snapshots.snapshot import find_snapshot, snapshots_holding
@@ -75,8 +76,8 @@ def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] 
         for name, delivered in view.sets("export")
         if delivered.intersect(members) and (export := view.ref(refs.EXPORT / name))
     ]
-    named = members | erased_for(view, kind, values)
-    doubtful = used | erased_beside(view, members)
+    named = kin_of(view, members | erased_for(view, kind, values))
+    doubtful = used | named | erased_beside(view, members | (named - view.erased))
     exposed = [run["run"] for run in runs_using(view, doubtful)] if doubtful != used else runs
     seen = exposure(view, exposed, named, doubtful, wide=kind not in ("", "url", "record", "hash"))
     return Uses(snapshots, runs, models, exports, seen, *some_ranges(view, named, ranges))

@@ -17,7 +17,8 @@ from cas.core.times import iso
 from cas.core.vocabulary import Signal, is_chosen
 from cas.core.wording import count
 from cas.query.exposure import Exposure, exposure, line_of
-from cas.query.history import deliveries_to_runs, pins_of, removal, runs_using
+from cas.query.history import deliveries_to_runs, had_by, pins_of, removal, runs_using, taken_down
+from cas.query.kin import Kin, kin_of
 from cas.snapshots.sampling import BYTES_PER_TOKEN, has_tokens
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.snapshots.stored_tallies import tally
@@ -272,10 +273,13 @@ class Facts:
         return self.time_of(self.view.refs[refs.SNAPSHOT / snapshot.name].commit)
 
     @cached_property
-    def taken_down(self) -> Members:
-        """The documents of the snapshots that were removed or erased."""
-        whole = union(snapshot.members for snapshot in self.snapshots)
-        return (self.view.members("store", "removed") | self.view.erased) & whole
+    def taken_down(self) -> Kin:
+        """What was removed or erased of the snapshots, and of those that the runs go back to."""
+        names = {
+            *(each.name for each in self.snapshots),
+            *(name for run in self.runs for name in had_by(self.view, run)),
+        }
+        return kin_of(self.view, taken_down(self.view, union(self.view.members("snapshot", name) for name in names)))
 
     @cached_property
     def exposure(self) -> list[Exposure]:

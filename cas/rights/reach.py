@@ -18,6 +18,7 @@ from cas.core.sets import Members, union
 from cas.core.urls import redirect_of
 from cas.core.vocabulary import passed
 from cas.store import documents, graph
+from cas.store.corrected import Corrected
 from cas.store.index.sorted_arrays import distinct_keys
 from cas.store.view import View
 
@@ -61,19 +62,20 @@ class Traces(NamedTuple):
 
 class Reach(NamedTuple):
     hits: Members
-    line: Members  # the hits and their descendants; for a rule by record or hash, their ancestors too
+    line: Members  # the hits and their descendants; for a record, hash or subject, what they came from too
     copies: Members  # documents with the same whole text, in all their versions
     survivors: Members  # documents that dedup kept instead of one of those
     merged_from: Members  # documents that were merged and then split, where one of the pieces is a hit
     alike: Members  # later pages whose masked URL is the one that was named
     redirected: Members  # the pages that a hit redirects to, with their copies
-    barred: Members  # dropped duplicates, which may not replace a removed survivor
+    barred: Members  # the rest of their dedup clusters, which other snapshots and datasets may deliver
+    earlier: Members  # rows that a hit has replaced, with their copies, unless they are in `line`
     traces: Traces
 
     @property
     def members(self) -> Members:
         """All that is withheld."""
-        return self.line | self.copies | self.survivors | self.merged_from | self.alike | self.redirected
+        return union(self[1:-1])
 
     def without(self, records: Members) -> "Reach":
         return Reach._make([*(members - records for members in self[:-1]), self.traces])
@@ -81,7 +83,7 @@ class Reach(NamedTuple):
     def doomed(self, kind: SelectorKind, erase_copies: bool) -> Members:
         """All that an erasure destroys."""
         if erase_copies:
-            return self.line | self.copies | self.survivors | self.merged_from
+            return self.line | self.copies | self.survivors | self.merged_from | self.barred | self.earlier
         return self.line | self.copies if kind == "subject" else self.line
 
 
@@ -113,7 +115,7 @@ def _owner_keys(view: View, record: Record) -> list[bytes]:
     return [view.index_keys.body(blob_id(record["body"] + each)) for each in (subject, subject[:SUBJECT_SIZE])]
 
 
-def _pieces(view: View, members: Members) -> Members:
+def pieces(view: View, members: Members) -> Members:
     """Those that hold only part of a document, since a step split it on the way to them."""
     line = graph.with_ancestors(view, members) & graph.derived(view)
     parents = (child_key(entry.record["parents"][0]) for _, entry in view.records(line))
@@ -130,7 +132,7 @@ def _whole_texts(view: View, members: Members, subject_fits: Callable[[Record], 
         return members
     records = ((at, entry.record) for at, entry in view.records(members - view.found("merged")))
     kept = Members(at for at, each in records if is_distinctive(each) and ("subject" not in each or subject_fits(each)))
-    return kept - _pieces(view, kept)
+    return kept - pieces(view, kept)
 
 
 def copies_among(view: View, alike: Members, traces: Traces) -> Members:
@@ -183,7 +185,7 @@ def follow_redirects(view: View, start: Members) -> tuple[Members, bytes]:
 
 
 def _cluster(view: View, members: Members, drops: Members, subject: bytes | None) -> tuple[Members, Members]:
-    """The documents that dedup kept instead of these, directly or not, and the cluster's other dropped duplicates.
+    """The documents that dedup kept instead of these, directly or not, and the cluster's other duplicates and copies.
 
     Unless `subject` is None, documents of other subjects are skipped.
     """
@@ -203,7 +205,8 @@ def _cluster(view: View, members: Members, drops: Members, subject: bytes | None
             documents.versions(view, _whole_texts(view, survivors, subject_fits) | (dropped_for & stand_ins)) - seen
         )
         seen = seen | frontier
-    return seen - members, barred - seen
+    same_text = view.lookup([_traces(view, documents.versions(view, (seen - members) | barred)).texts])
+    return seen - members, (barred | _whole_texts(view, same_text - seen, subject_fits)) - seen
 
 
 def _clusters(view: View, line: Members, unowned: Members, owned: Members) -> tuple[Members, Members]:
@@ -218,7 +221,7 @@ def _clusters(view: View, line: Members, unowned: Members, owned: Members) -> tu
         starts[entry.record.get("subject", None if at in line else b"")].add(at)
     found = [_cluster(view, some, drops, subject) for subject, some in starts.items() if some]
     standing = union(some for some, _ in found) - members
-    return standing, union(some for _, some in found) - members - standing
+    return standing, documents.versions(view, union(some for _, some in found)) - members - standing
 
 
 def _lookup(view: View, keys: Iterable[bytes], among: Members | None) -> Members:
@@ -231,11 +234,24 @@ def _lineage(view: View, kind: SelectorKind | Literal["redirect"], hits: Members
     if kind not in ("record", "hash"):
         return graph.with_descendants(view, hits), Members()
     merged = view.found("merged")
-    partial = _pieces(view, hits & merged) | (hits & merged & view.found("dropped"))
+    partial = pieces(view, hits & merged) | (hits & merged & view.found("dropped"))
     behind = graph.with_ancestors(view, hits - partial) | (graph.with_ancestors(view, partial) & merged)
     line = graph.with_descendants(view, behind)
     partial -= graph.with_descendants(view, hits - partial) if partial else partial  # its own parent is a hit too
     return line, (documents.versions(view, partial) - line if partial else partial)
+
+
+def _earlier_rows(view: View, line: Members) -> Members:
+    """The rows that these have replaced, but for those of another subject."""
+    corrected, by_subject = Corrected(view), defaultdict[bytes | None, Members](Members)
+    for at, entry in view.records(line & corrected.rows):
+        by_subject[entry.record.get("subject")].add(at)
+    return Members(
+        at
+        for subject, rows in by_subject.items()
+        for at, entry in view.records(corrected.earlier(rows))
+        if subject is None or entry.record.get("subject", subject) == subject
+    )
 
 
 def reach(
@@ -257,7 +273,10 @@ def reach(
     nothing, known = Members(), known or Traces()
     line, merged_from = _lineage(view, kind, hits)
     if kind in BY_ORIGIN:
-        return Reach(hits, line, nothing, nothing, nothing, nothing, nothing, nothing, known)
+        return Reach(hits, line, nothing, nothing, nothing, nothing, nothing, nothing, nothing, known)
+    replaced = _earlier_rows(view, line) - line
+    if kind in ("record", "hash", "subject"):
+        line, replaced = line | graph.with_descendants(view, replaced), nothing
     found = _traces(view, line)
     found = found if kind in BY_ADDRESS else found._replace(targets=b"")
     traces = known.union(found)
@@ -273,7 +292,9 @@ def reach(
     if targets := (view.lookup([found.targets]) | _lookup(view, [known.targets], among)) - view.found("role") - line:
         further, keys = follow_redirects(view, targets)
         beyond = reach(view, "redirect", (targets | further) - line)
-        redirected, barred = beyond.members - line - copies - survivors, barred | beyond.barred
+        redirected = beyond.members - line - copies - survivors - barred
         traces = traces.union(Traces(targets=distinct_keys([keys, beyond.traces.texts])))
     printed_alike = graph.with_descendants(view, alike or nothing) - line
-    return Reach(hits, line, copies, survivors, merged_from, printed_alike, redirected, barred, traces)
+    earlier = reach(view, "record", replaced).members if replaced else nothing
+    earlier = earlier - line - copies - survivors - barred
+    return Reach(hits, line, copies, survivors, merged_from, printed_alike, redirected, barred, earlier, traces)

@@ -2,7 +2,7 @@
 
 A rule is a selector with the traces of what it hit. It has three sets: `rule`/ID is what it withholds, and
 `store`/removed is the union of those; `doomed`/ID is what it destroys, at once or at the next `gc`; `barred`/ID holds
-the dropped duplicates that may not replace a removed survivor.
+the dropped duplicates among what it withholds, which may not replace a removed survivor.
 """
 
 from collections.abc import Iterator, Mapping

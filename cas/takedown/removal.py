@@ -40,7 +40,7 @@ _EXAMPLES = 10  # of each way in which a record is reached
 class Removed:
     records: int
     documents: int  # the fetches and imports among the records
-    reached: dict[str, int]  # records by why: hit, lineage, same_body, survivor, merged_from, redirect, points_to_it
+    reached: dict[str, int]  # records by why: hit, lineage, same_body and the others of docs/takedowns.md
     examples: list[Object]  # each with `id`, `kind`, `url`, `why` and `destroyed`
     values: list[Matched]
     snapshots: list[str]
@@ -114,6 +114,7 @@ def _plan(view: View, name: str, match: Match, erase: bool, erase_copies: bool) 
     reached = _reach(view, match, earlier)
     whys = {"hit": reached.hits, "lineage": reached.line - reached.hits, "same_body": reached.copies}
     whys |= {"survivor": reached.survivors, "merged_from": reached.merged_from, "redirect": reached.redirected}
+    whys |= {"duplicate": reached.barred, "earlier_row": reached.earlier}
     erasure, destroyed = None, Members()
     if erase:
         erasure = plan_erasure(view, reached.doomed(match.selector["kind"], erase_copies), {name: match.selector})

@@ -9,8 +9,7 @@ from cas.core.errors import RefusedError
 from cas.core.sets import Members
 from cas.core.urls import split_url
 from cas.query import standing
-from cas.query.exposure import exposure
-from cas.query.history import runs_using
+from cas.query.history import exposure_of, runs_using
 from cas.query.previews import start_of
 from cas.query.show import evidence_for, show_at
 from cas.rights.grants import get_grant
@@ -73,7 +72,7 @@ def _uses(call: Call, versions: Members, related: Members) -> Object:
         "runs": [{**each, "itself": own.get(each["run"]) == each["delivered"]} for each in runs],
         "used_in": snapshots_holding(view, everything),
         "itself_in": snapshots_holding(view, versions),
-        "exposure": exposure(view, [each["run"] for each in runs], everything),
+        "exposure": exposure_of(view, reach(view, "record", versions).members),
         "same_text": [
             {**shown, "snapshots": snapshots_holding(view, lines[at]), "runs": runs_using(view, lines[at])}
             for at, shown in masking.records(call, Members(lines)).items()

@@ -10,6 +10,7 @@ from cas.query import groups
 from cas.query.comparing import diff
 from cas.query.exposure import exposure
 from cas.query.history import deliveries_to_runs, delivery, pins_of, run_data, runs_using
+from cas.query.kin import kin_of
 from cas.query.status import warnings_for
 from cas.recipes.describing import RecipeStep
 from cas.rights.gate import source_name
@@ -151,7 +152,7 @@ def run(call: Call) -> Object:
         {
             **listing.takedown(call, rule),
             "documents": size,
-            "exposure": exposure(view, [name], view.members("rule", rule))[0],
+            "exposure": exposure(view, [name], kin_of(view, view.members("rule", rule)))[0],
         }
         for rule, size in groups.sizes(found, "takedown").items()
     ]

@@ -59,6 +59,8 @@ _WORDS: dict[str, dict[str, str]] = {
         "lineage": "Another version of it",
         "same_body": "An exact copy elsewhere",
         "survivor": "A near copy that stands for it",
+        "duplicate": "Dropped as its duplicate",
+        "earlier_row": "An earlier version of a corrected row",
         "merged_from": "Merged into the text that it is a piece of",
         "redirect": "The page that it redirects to",
         "points_to_it": "A record that points to it",
