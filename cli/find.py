@@ -87,7 +87,9 @@ def use_lines(result: "cas.results.Found | cas.results.Removed") -> Iterator[str
         more = f" and {len(each['shards']) - 5:,} more" if len(each["shards"]) > 5 else ""
         shards = f": {', '.join(each['shards'][:5])}{more}" if each["shards"] else ""
         since = f" (refreshed since, as export {each['replaced_by']})" if each["replaced_by"] else ""
-        yield f"Exported: {count(each['documents'], 'document')} of {each['snapshot']}{place}{shards}{since}"
+        verb = "Exported" if each["format"] != "reader" else f"Open to a reader ({each['export']})"
+        run = f" for the run {each['run']}" if each["run"] else ""
+        yield f"{verb}: {count(each['documents'], 'document')} of {each['snapshot']}{run}{place}{shards}{since}"
     yield from token_lines(result.tokens, result.tokens_left_out)
     yield from map(exposure_line, result.exposure)
 

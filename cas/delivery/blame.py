@@ -77,7 +77,7 @@ def _beside(path: Location) -> Iterator[str]:
 def find_token_file(view: View, file: PathLike, export: str | None = None) -> tuple[str, str]:
     """The export that wrote a token file, and the file's name there. Its index, or Megatron's prefix, names it too.
 
-    The manifest beside it says which export. A file that was moved away or renamed is known by its digest.
+    It is known by its digest. If several exports have that file, the manifest beside it says which.
     """
     given = str(locate(file))
     given = next((given.removesuffix(end) + own for end, own in _INDEXES.items() if given.endswith(end)), given)
@@ -91,10 +91,9 @@ def find_token_file(view: View, file: PathLike, export: str | None = None) -> tu
     if path is None:
         raise InputError(f"there is no file {file}: give a token file, or its name with --export ID")
     size = path.stat().st_size
-    for name, shard, expected in _token_shards(view, _beside(path)):
-        if (_base_name(shard["name"]), expected) == (path.name, size):
-            return name, shard["name"]
-    alike = [each for each in _token_shards(view, reversed(view.ref_names(refs.EXPORT))) if each[2] == size]
+    exports = [*_beside(path), *reversed(view.ref_names(refs.EXPORT))]
+    alike = [each for each in _token_shards(view, exports) if each[2] == size]
+    alike.sort(key=lambda each: _base_name(each[1]["name"]) != path.name)
     digest = digest_of(path) if alike else None
     for name, shard, _ in alike:
         if shard["digest"] == digest:

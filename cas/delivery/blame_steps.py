@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from cas.core import refs
 from cas.core.errors import InputError, RefusedError
 from cas.delivery.blame import BlamedDocument, blamed_documents
-from cas.query.exposure import line_of
+from cas.delivery.integers import plain_int
+from cas.query.exposure import line_of, refreshed_after
 from cas.query.history import deliveries_to_runs, pins_of
 from cas.query.places import Place
 from cas.query.progress import Progress
@@ -62,10 +63,12 @@ def _places(view: View, schedule: Schedule, entries: list[Entry]) -> list[Place]
 
 def blame_step(store: Store, run: str, step: int) -> BlamedStep:
     """The documents that all ranks together were given in a step, in order. Steps count from 1."""
-    view = store.view()
+    view, step = store.view(), plain_int(step)
     progress = Progress(view, _run_that_took(view, run, step))
     schedule = progress.schedule
     batch, length = schedule.sequences(step), schedule.length
+    last_sure = refreshed_after(view, progress)
+    sure = last_sure is None or step <= last_sure
     entries = list(schedule.entries(batch))
     parts = defaultdict[tuple[bool, Place], list[tuple[int, int, bool]]](list)
     for entry, place in zip(entries, _places(view, schedule, entries), strict=True):
@@ -74,7 +77,7 @@ def blame_step(store: Store, run: str, step: int) -> BlamedStep:
             fate = progress.fate(entry.document, sequence)
             left_out = fate == "withheld" or (fate == "unread" and entry.document in progress.withheld)
             tokens = min(entry.end, (sequence + 1) * length) - max(entry.start, sequence * length)
-            parts[left_out, place].append((sequence - batch.start, tokens, fate in ("given", "withheld")))
+            parts[left_out, place].append((sequence - batch.start, tokens, sure and fate in ("given", "withheld")))
     blamed = BlamedStep(progress.run, step, progress.read, [], [])
     for (key, held), document in zip(parts.items(), blamed_documents(view, (place for _, place in parts)), strict=True):
         rows, sizes, known = zip(*held, strict=True)

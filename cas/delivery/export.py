@@ -26,6 +26,8 @@ from cas.delivery.tokenizing import require_text
 from cas.parallel.pool import Jobs, Progress
 from cas.rights.advice import remedies
 from cas.rights.gate import Decision, decide
+from cas.rights.redactor import Redactor
+from cas.rights.rules import erasing_rules
 from cas.snapshots.order import Order
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.store.segment import CHUNK
@@ -148,6 +150,7 @@ def export(
         warnings.warn(warning, stacklevel=2)
     if earlier:
         done.deleted = [str(target / name) for name in _listed(earlier.entry) if str(target / name) not in done.files]
+        done.deleted += (str(target / name) for name in sorted(earlier.strays))
         if earlier.entry["format"] == "megatron" and done.rewritten:
             warnings.warn(
                 "give Megatron a new --data-cache-path: it would reuse indexes of the old files", stacklevel=2
@@ -207,9 +210,8 @@ class _Export:
         policy = self.frozen.policy(view)
         self.redistributable = policy.redistributable or self.request.redistributable
         policy = policy._replace(redistributable=self.redistributable)
-        return require_some(
-            view, self.frozen, decide(view, self.frozen.members, policy, self.frozen.content["purpose"])
-        )
+        decision = decide(view, self.frozen.members, policy, self.frozen.content["purpose"])
+        return decision if self.earlier else require_some(view, self.frozen, decision)
 
     def update(self, view: View, progress: Progress | None = None) -> None:
         decision = self._gate(view)
@@ -218,13 +220,16 @@ class _Export:
         for reason, within in (bounds | ({"earlier": self.earlier.members} if self.earlier else {})).items():
             if outside := self.members - within:
                 self.members, self.withheld[reason] = self.members & within, len(outside)
-        if not self.members:
-            raise RefusedError("every document of this export is withheld: delete its folder", withheld=self.withheld)
+        if not (self.members or self.earlier):
+            raise RefusedError(
+                "every document of this export is withheld or left out: give other splits", withheld=self.withheld
+            )
         self.drafts.update(view, self.members, progress)
 
     def _entry(self, transaction: Transaction, note: Mapping[str, str]) -> tuple[refs.Export, dict[str, Location]]:
         layout, earlier = self.drafts.layout, self.earlier
         note = {**note, "tokenizer": layout.tokenizer} if layout.encoder else note
+        note = Redactor(transaction, erasing_rules(transaction), Members()).value(dict(note), is_reason=False)
         entry = new_entry(transaction, self.frozen, self.members, self.request.run, layout.format, note)
         shards, files = enter_shards(transaction, self.drafts, earlier.shards if earlier else {})
         entry |= {"shards": shards, "redistributable": self.redistributable, "withheld": self.withheld}
@@ -271,7 +276,7 @@ class _Export:
         if earlier:
             held = {*files, *(name for shard in entry["shards"] for name in files_of(shard))}
             indexes = [name for shard in entry["shards"] for name in shard.get("beside", ()) if name in written]
-            output.replace(files, [SIGNED, *indexes, *(name for name in earlier.digests if name not in held)])
+            output.replace(files, [SIGNED, *indexes, *sorted({*earlier.digests, *earlier.strays} - held)])
         else:
             output.publish(files)
         return identity, written

@@ -10,7 +10,7 @@ from cas.core.errors import InputError
 from cas.delivery.megatron_cache import Described, Samples, entries, read_cache, sample_length
 from cas.delivery.plans import Resume, is_planned, require_count, resumed
 from cas.delivery.shards import digest_of
-from cas.query.places import Places
+from cas.query.places import Places, replacements
 from cas.query.schedule import FileNumbering, NewStream
 from cas.snapshots.order import TRAIN
 from cas.store.store import PathLike
@@ -121,6 +121,12 @@ def record_megatron_plan(transaction: Transaction, run: str, draft: MegatronDraf
     """Returns the snapshots that it reads."""
     plan = draft.plan
     if not is_planned(transaction, run, plan["settings"]):
+        if stale := replacements(transaction).keys() & plan["exports"]:
+            warnings.warn(
+                f"the cache was built before the export {min(stale)} was refreshed. If {run} read the new files with"
+                " it, its steps held other documents than `blame` names: train with a new --data-cache-path",
+                stacklevel=3,
+            )
         steps = draft.stream.tokens // (plan["batch_size"] * plan["sequence_length"])
         transaction.set_ref(refs.PLAN / run, plan | {"streams": {TRAIN: draft.stream.stored(transaction, steps)}})
     return [transaction[refs.EXPORT / name]["snapshot"] for name in plan["exports"]]

@@ -12,6 +12,7 @@ from cas.core.errors import InputError, RefusedError
 from cas.core.names import PIN_FIELDS, check_name
 from cas.core.refs import Bytes
 from cas.core.vocabulary import Reason
+from cas.delivery.integers import plain_int
 from cas.delivery.megatron_plans import megatron_plan, record_megatron_plan
 from cas.delivery.plans import Resume, require_count
 from cas.delivery.shards import digest_of
@@ -124,6 +125,7 @@ def pin(
     and `weights` are the ones saved then. `megatron_cache` and the global `batch_size` give a Megatron run its order.
     """
     check_name("run", run)
+    step, batch_size, resume = plain_int(step), plain_int(batch_size), resume and (resume[0], plain_int(resume[1]))
     view = store.writable_view()
     name, digest = find_snapshot(view, snapshot).name, None if weights is None else _digest(weights)
     if step is not None:

@@ -14,6 +14,7 @@ from cas.core.names import check_name
 from cas.core.sets import Members, pack_set, union
 from cas.core.vocabulary import Reason
 from cas.delivery.export import new_entry, record_delivery, require_some
+from cas.delivery.integers import plain_int
 from cas.delivery.rows import check_purpose, texts_of
 from cas.delivery.splits import check_shares, plan_splits
 from cas.delivery.tokenizing import Encoder, load_encoder, require_text
@@ -53,6 +54,7 @@ class _Draft(NamedTuple):
     streams: dict[str, NewStream]
     given: refs.StoredSet
     encoder: Encoder | None
+    orders: dict[str, refs.Order] | None = None  # if it holds documents out
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:
@@ -116,7 +118,13 @@ def _afresh(
     windows = partial(Windows, view, members=members, lengths=lengths, most=TEXTS if encoder else ROWS)
     streams = {name: _stream(windows(stored), epochs[name]) for name, stored in orders.items()}
     given = members & union(Order(view, stored).members for stored in orders.values())
-    return _Draft(plan | {"documents": documents}, streams, pack_set(given, view.roots), encoder)
+    return _Draft(
+        plan | {"documents": documents},
+        streams,
+        pack_set(given, view.roots),
+        encoder,
+        orders if asked["split"] else None,
+    )
 
 
 def _continued(view: View, resume: Resume, earlier: refs.Plan) -> _Draft:
@@ -196,7 +204,8 @@ def plan(
     `batch_size` counts all ranks' sequences or, without a tokenizer, rows. `seed` defaults to 0 and `epochs` to 1.
     With `resume` alone, the run goes on with the other's plan, less what is now withheld.
     """
-    view = store.view()
+    view, resume = store.view(), resume and (resume[0], plain_int(resume[1]))
+    batch_size, sequence_length, seed = map(plain_int, (batch_size, sequence_length, seed))
     frozen, encoder = find_snapshot(view, snapshot), None
     check_name("run", run)
     check_purpose(frozen, purpose)
@@ -270,6 +279,9 @@ def _sign(store: Store, run: str, draft: _Draft, asked: dict[str, Any], message:
         plan, frozen = draft.plan | {"settings": asked}, find_snapshot(transaction, asked["snapshot"])
         given = transaction.unpack(draft.given)
         entry = new_entry(transaction, frozen, given, run, "reader", {})
+        if draft.orders:
+            entry["held_out"] = asked["split"]
+            entry["orders"] = {name: transaction.put_object(order) for name, order in draft.orders.items()}
         plan["exports"] = [record_delivery(transaction, entry, given)]
         plan["streams"] = plan["streams"] | {
             name: stream.stored(transaction, _steps(name, stream, plan)) for name, stream in draft.streams.items()

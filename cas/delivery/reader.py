@@ -14,6 +14,7 @@ from cas.core.sets import Members, union
 from cas.core.times import monotonic
 from cas.core.vocabulary import Reason
 from cas.delivery.export import new_entry, record_delivery, require_some
+from cas.delivery.integers import plain_int
 from cas.delivery.rows import Cut, PieceMaker, Row, check_purpose, rows_of
 from cas.snapshots.snapshot import find_snapshot
 from cas.store.bookmarks import Marker, Share
@@ -40,9 +41,11 @@ class Delivery(NamedTuple):
     withheld: dict[Reason, int]  # of the whole snapshot, when it was opened
 
 
-def check_rank(rank: int, world_size: int) -> None:
+def check_rank(rank: int, world_size: int) -> tuple[int, int]:
+    rank, world_size = plain_int(rank), plain_int(world_size)
     if not (type(rank) is type(world_size) is int and 0 <= rank < world_size < 2**31):
         raise InputError(f"rank is {rank!r} and world_size {world_size!r}: give integers with 0 <= rank < world_size")
+    return rank, world_size
 
 
 def _share(members: Members, cut: Cut, rank: int) -> Members:
@@ -80,7 +83,7 @@ def open_delivery(
 
     With `all_ranks`, one entry serves the whole run.
     """
-    check_rank(rank, world_size)
+    rank, world_size = check_rank(rank, world_size)
     run = None if run is None else check_name("run", run)
     store.folder.require_bodies()
     with store.transaction() as transaction:
@@ -270,7 +273,7 @@ class Reader(PieceReader):
         rank: int = 0,
         world_size: int = 1,
     ) -> None:
-        check_rank(rank, world_size)
+        rank, world_size = check_rank(rank, world_size)
         self.store, self._run = store if isinstance(store, Store) else Store(store), run
         self.store.folder.require_bodies()
         view = follow(self.store.folder)

@@ -4,12 +4,14 @@ from cas.core import refs
 from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.sets import Members
 from cas.delivery.columns import columns_for
+from cas.delivery.dataset_card import ATTRIBUTION
 from cas.delivery.drafts import Drafts, Span
 from cas.delivery.export_folder import is_half_refreshed
 from cas.delivery.formats import FORMATS, Layout
 from cas.delivery.manifest import SIGNED, files_of, read_manifest
 from cas.delivery.request import TOKENIZER, Request
-from cas.parallel.pool import Jobs
+from cas.parallel.pool import Jobs, mapper_for
+from cas.query.exposure import replaced_by
 from cas.query.places import Places
 from cas.snapshots.snapshot import Snapshot
 from cas.snapshots.tokenizer_file import TokenizerFile
@@ -38,6 +40,7 @@ class Earlier:
                 f"{folder} holds an export of {self.entry['snapshot']}: export {frozen.name} to a new folder"
             )
         self.shards = {Span(*shard["slots"]): shard for shard in self.places.shards.values()}
+        self.strays, self._is_whole = set[str](), False  # `drafts` finds these out
 
     def checked(self, name: str) -> Location:
         """One of its files, which must be as it was signed."""
@@ -67,7 +70,7 @@ class Earlier:
         return own
 
     def drafts(self, layout: Layout, jobs: Jobs) -> Drafts:
-        """Drafts that hold its shards, less any with a file that is missing."""
+        """Drafts that hold its shards, less any with a file that is missing or has changed."""
         view, plain = self._view, columns_for((), binary=not self._frozen.policy(self._view).text_only)
         listed = self._manifest.get("columns", plain if FORMATS[layout.format].columns is None else {})
         layout = layout._replace(
@@ -77,10 +80,20 @@ class Earlier:
         )
         drafts = Drafts(view, self._frozen, layout, self.places.orders, list(self.shards), jobs)
         present = {name for name, _ in listing(self._folder)}
-        drafts.keep(
-            view, [span for span, shard in self.shards.items() if present >= files_of(shard).keys()], self.members
-        )
+        names = sorted(present & self.digests.keys())
+        found = zip(names, mapper_for(jobs)(digest_of, [self._folder / name for name in names]), strict=True)
+        sound = {name for name, digest in found if digest.hex() == self.digests[name]}
+        drafts.keep(view, [span for span, of in self.shards.items() if sound >= files_of(of).keys()], self.members)
+        self.strays = (present & self._deleted_before()) - self.digests.keys()
+        self._is_whole = sound == self.digests.keys() and not self.strays
         return drafts
 
+    def _deleted_before(self) -> set[str]:
+        """The files of the exports that it replaced. A backup may have brought back one that a refresh deleted."""
+        entries = [self._view.ref(refs.EXPORT / name) for name in replaced_by(self._view, self.places.export)]
+        names = (name for entry in entries if entry for shard in entry["shards"] for name in files_of(shard))
+        return {*names, ATTRIBUTION} if entries else set()
+
     def is_current(self, members: Members, drafts: Drafts, run: str | None) -> bool:
-        return members == self.members and run == self.entry["run"] and not any(drafts.shards.values())
+        same = members == self.members and run == self.entry["run"]
+        return same and self._is_whole and not any(drafts.shards.values())

@@ -14,6 +14,7 @@ from cas.core.encoding import Object
 from cas.core.errors import DamagedError, InputError, ReplacedError
 from cas.core.sets import Members
 from cas.core.times import monotonic
+from cas.delivery.integers import plain_int
 from cas.delivery.reader import CLOCK_SECONDS, as_torch_dataset, check_rank, in_loader_worker, loader_worker
 from cas.delivery.rows import PieceMaker, rows_of, texts_of
 from cas.delivery.tokenizing import Encoder
@@ -163,7 +164,7 @@ class RunReader:
         after_step: int | None = None,
         split: str = TRAIN,
     ) -> None:
-        check_rank(rank, world_size)
+        rank, world_size = check_rank(rank, world_size)
         self.store = store if isinstance(store, Store) else Store(store)
         self.store.folder.require_bodies()
         self.run, self.rank, self.world_size, self.split = run, rank, world_size, split
@@ -173,7 +174,10 @@ class RunReader:
                 f"{world_size} ranks cannot share the batch size of {run}, {plan['batch_size']:,}, evenly:"
                 " use a number of ranks that divides it"
             )
-        self._delivery, after = plan["exports"][0], self.steps.start - 1 if after_step is None else after_step
+        self._delivery, after = (
+            plan["exports"][0],
+            self.steps.start - 1 if after_step is None else plain_int(after_step),
+        )
         if type(after) is not int or not self.steps.start - 1 <= after < self.steps.stop:
             raise InputError(f"after_step is {after!r}: give one from {self.steps.start - 1:,} to {self.steps[-1]:,}")
         self._begin = self._position = after + 1, 1  # the next step, and how many workers take turns

@@ -1,13 +1,15 @@
 """Held-out splits. A document's side follows from what it was made from, so it stays as the corpus grows.
 
 Its own *lot* is a hash of the split's name and its original's body. But a near copy of an earlier document takes that
-one's side, and a near copy of documents on two sides is left out of all.
+one's side, and a near copy of documents on two sides is left out of all. An erasure destroys the texts that show this,
+so the side that a signed delivery gave a document stands.
 """
 
 import re
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -16,18 +18,22 @@ from blake3 import blake3
 from cas.core import refs
 from cas.core.errors import InputError
 from cas.core.index_keys import id_key
-from cas.core.sets import Members
+from cas.core.sets import Members, union
 from cas.ingest.bodies import body_of
 from cas.parallel.pool import Jobs, mapper_for
-from cas.snapshots.order import TRAIN, plan
+from cas.snapshots.order import TRAIN, Order, plan
 from cas.snapshots.sampling import has_tokens
 from cas.snapshots.snapshot import Snapshot
+from cas.store import documents
+from cas.store.corrected import Corrected
+from cas.store.erased_links import WholeGraph
 from cas.store.view import Part, View, members_of, read_parts
 
 # Stricter than `dedup`, with a lower threshold and narrower bands: here a false match costs nothing.
 THRESHOLD, _BAND = 0.65, 4
 _NEIGHBOURS, _AT_ONCE, _LARGEST_TEXT = 2, 1 << 16, 64 << 20
-_LEFT_OUT = -1
+_LEFT_OUT, _OPEN = -1, -2
+_Sides = dict[int, Members]
 _is_name = re.compile(r"[a-z][a-z0-9_]{0,39}").fullmatch
 
 
@@ -90,11 +96,11 @@ def _near_pairs(signatures: Any, by_age: Any) -> Iterator[tuple[int, int]]:
     bands, known, count = signatures.view(f"<u{_BAND}"), np.empty(0, np.uint64), np.arange(len(by_age), dtype=np.uint64)
     for band in range(bands.shape[1]):
         both = np.sort(np.array(bands[:, band], np.uint64)[by_age] << 32 | count)
-        keys, documents = both >> 32, both & 0xFFFFFFFF
+        keys, places = both >> 32, both & 0xFFFFFFFF
         later = np.flatnonzero(keys[1:] == keys[:-1]) + 1
         firsts = keys.searchsorted(keys[later])
         others = [firsts, *(np.maximum(later - back, firsts) for back in range(1, _NEIGHBOURS + 1))]
-        pairs = np.setdiff1d(np.concatenate([documents[later] << 32 | documents[each] for each in others]), known)
+        pairs = np.setdiff1d(np.concatenate([places[later] << 32 | places[each] for each in others]), known)
         near = [known]
         for start in range(0, len(pairs), _AT_ONCE):
             some = pairs[start : start + _AT_ONCE]
@@ -105,40 +111,73 @@ def _near_pairs(signatures: Any, by_age: Any) -> Iterator[tuple[int, int]]:
     return (divmod(pair, 1 << 32) for pair in known.data)
 
 
-def _sides(view: View, members: Members, shares: Mapping[str, float], jobs: Jobs) -> Any:
-    """The side of each record, in order of address."""
+def _delivered(view: View, shares: Mapping[str, float]) -> dict[str, _Sides]:
+    """By snapshot, oldest first, the sides in its first delivery with these splits."""
+    found: dict[str, _Sides] = {}
+    for _, entry in view.refs_of(refs.EXPORT):
+        if entry.get("held_out") == shares and (name := entry["snapshot"]) not in found:
+            orders = (Order(view, view.object(entry["orders"][split])) for split in (TRAIN, *shares))
+            sides = found[name] = {side: order.members for side, order in enumerate(orders)}
+            sides[_LEFT_OUT] = view.members("snapshot", name) - union(sides.values())
+    return found
+
+
+def _settled(view: View, delivered: Iterable[_Sides], corrected: Corrected) -> _Sides:
+    """The first side that each record was given, and each original through any version or correction of it."""
+    found, done, whole = defaultdict[int, Members](Members), Members(), WholeGraph(view)
+    for sides in delivered:
+        for side, members in sides.items():
+            behind = corrected.all_versions(documents.originals(view, whole.with_ancestors(members - done)))
+            found[side] |= (members | behind) - done
+            done |= members | behind
+    return found
+
+
+def _sides(
+    view: View, members: Members, shares: Mapping[str, float], delivered: Iterable[_Sides], jobs: Jobs
+) -> _Sides:
     import numpy as np
 
-    ages, lots = [], []
+    ages, lots, kept, corrected = [], [], [], Corrected(view)
+    settled, firsts = _settled(view, delivered, corrected), corrected.firsts(view.erased)
+
+    def settled_side(*records: int) -> int:
+        return next((side for at in records for side, of in settled.items() if at in of), _OPEN)
+
     with tempfile.TemporaryFile() as file:
         signed = mapper_for(jobs)(_signatures, view.parts(members))
         for parts, signatures in zip(view.parts(members), signed, strict=True):
             file.write(signatures)
-            originals = _originals(view, members_of(parts)).values()
-            ages.append(np.array([at for at, _ in originals], np.uint64))
-            lots.append(np.array([_side(shares, body) for _, body in originals], np.int16))
+            originals = _originals(view, members_of(parts))
+            earliest = _originals(view, Members(firsts[at] for at, _ in originals.values() if at in firsts))
+            rows = [earliest[firsts[at]] if at in firsts else (at, body) for at, body in originals.values()]
+            ages.append(np.array([at for at, _ in rows], np.uint64))
+            lots.append(np.array([_side(shares, body) for _, body in rows], np.int16))
+            kept.append(np.array([settled_side(at, origin) for at, (origin, _) in originals.items()], np.int16))
         file.flush()
-        by_age = np.concatenate(ages).argsort(kind="stable")
-        sides, decided = np.concatenate(lots)[by_age], -1
+        is_open = (given := np.concatenate(kept)) == _OPEN
+        by_age, first_open = np.lexsort((np.concatenate(ages), is_open)), len(members) - is_open.sum()
+        sides, decided = np.where(is_open, np.concatenate(lots), given)[by_age], -1
         for later, earlier in _near_pairs(np.memmap(file, np.uint8, "r").reshape(len(members), -1), by_age):
-            sides[later] = sides[earlier] if later != decided or sides[later] == sides[earlier] else _LEFT_OUT
-            decided = later
-    return sides[by_age.argsort()]
+            if later >= first_open and later != decided:
+                sides[later], decided = sides[earlier], later
+            elif sides[later] != sides[earlier] and (later >= first_open or sides[earlier] != _LEFT_OUT):
+                sides[later] = _LEFT_OUT
+    addresses = np.frombuffer(members.to_array(), np.uint64)[by_age]
+    return {side: Members(addresses[sides == side].data) for side in range(_LEFT_OUT, len(shares) + 1)}
 
 
 def plan_splits(
     view: View, frozen: Snapshot, seed: int | None, shares: Mapping[str, float] | None, jobs: Jobs = None
 ) -> dict[str, refs.Order]:
-    """The order of training and of each held-out split. With shares, this reads every document."""
+    """The order of training and of each held-out split. New shares make this read every document."""
     orders, shares = plan(view, frozen, seed), check_shares(shares)
     if not shares:
         return orders
-    import numpy as np
-
-    members = frozen.members - view.erased
-    sides, addresses = _sides(view, members, shares, jobs), np.frombuffer(members.to_array(), np.uint64)
+    delivered = _delivered(view, shares)
+    sides = delivered.get(frozen.name) or _sides(view, frozen.members - view.erased, shares, delivered.values(), jobs)
     numbered = [*enumerate(shares, 1), (_LEFT_OUT, "")]
-    orders = plan(view, frozen, seed, {name: Members(addresses[sides == side].data) for side, name in numbered})
+    orders = plan(view, frozen, seed, {name: sides[side] for side, name in numbered})
     del orders[""]
     for name in (name for name, order in orders.items() if not order["layers"]):
         warnings.warn(f"no document of {frozen.name} falls in the split {name}", stacklevel=1)

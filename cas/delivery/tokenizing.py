@@ -17,7 +17,7 @@ from cas.core.errors import InputError, RefusedError
 from cas.core.media import CHAT
 from cas.core.sets import Members
 from cas.snapshots.snapshot import Snapshot
-from cas.snapshots.tokenizer_file import TokenizerFile
+from cas.snapshots.tokenizer_file import UNKNOWN, TokenizerFile
 from cas.store.graph import ranked
 from cas.store.storage import Location
 from cas.store.store import PathLike
@@ -67,7 +67,17 @@ def load_encoder(tokenizer: PathLike | Location | None, eos: str | None) -> Enco
         fault = "say which token ends a document" if eos is None else f"{tokenizer} has no token {eos!r}"
         known = ", ".join(map(repr, list(file.special)[:_NAMED]))
         raise InputError(f"{fault}: give --eos one of its tokens" + (f", such as {known}" if known else ""))
-    return Encoder(file, eos, file.special[eos], 2 if file.vocabulary <= 1 << 16 else 4)
+    if file.vocabulary > 1 << 31:
+        raise InputError(
+            f"{tokenizer} has the id {file.vocabulary - 1}: give a tokenizer whose ids are below {1 << 31}"
+        )
+    encoder = Encoder(file, eos, file.special[eos], 2 if file.vocabulary <= 1 << 16 else 4)
+    # Another token's spelling is hidden from the model, but a single letter and the unknown token cannot be.
+    if len(eos) == 1 or encoder.eos_id in file.encoding()(f"{UNKNOWN} {eos}").ids:
+        raise InputError(
+            f"ordinary text yields {eos!r}, so it cannot mark a document's end: give --eos a special token"
+        )
+    return encoder
 
 
 def require_text(view: View, frozen: Snapshot, members: Members) -> None:

@@ -38,7 +38,7 @@ def line_of(view: View, run: str) -> list[tuple[str, int | None]]:
     return line
 
 
-def _before(view: View, export: str) -> list[str]:
+def replaced_by(view: View, export: str) -> list[str]:
     """The exports that this one has replaced by a refresh."""
     found = [export]
     while (entry := view.ref(refs.EXPORT / found[-1])) and entry.get("replaces", export) not in found:
@@ -47,16 +47,19 @@ def _before(view: View, export: str) -> list[str]:
 
 
 def _refreshes(view: View, export: str) -> list[str]:
-    return [name for name, entry in view.refs_of(refs.EXPORT) if "replaces" in entry and export in _before(view, name)]
+    return [
+        name for name, entry in view.refs_of(refs.EXPORT) if "replaces" in entry and export in replaced_by(view, name)
+    ]
 
 
-def _refreshed_after(view: View, progress: Progress, members: Members) -> int | None:
-    """If a run went on after its files were refreshed and still held these, the last step that is pinned before that.
+def refreshed_after(view: View, progress: Progress, members: Members | None = None) -> int | None:
+    """If a run went on after its files were refreshed, and still held any `members`, its last pinned step before that.
 
     It may have been started again on the new files, which Megatron reads in another order.
     """
     newer = [each for name in (progress.plan["exports"] if progress.plan else ()) for each in _refreshes(view, name)]
-    times = [view.refs[refs.EXPORT / name].commit for name in newer if view.members("export", name).intersect(members)]
+    newer = [name for name in newer if members is None or view.members("export", name).intersect(members)]
+    times = [view.refs[refs.EXPORT / name].commit for name in newer]
     steps = {
         each["step"]: view.refs[refs.PROGRESS / f"{progress.run}/{each['step']}"].commit for each in progress.steps
     }
@@ -71,7 +74,7 @@ def _unordered(view: View, run: str) -> Members:
     planned = plan["exports"] if plan else []
     ordered = {view[refs.EXPORT / name]["snapshot"] for name in planned}
     pinned = {pin["snapshot"] for _, pin in view.refs_of(refs.PIN) if pin["run"] == run} - ordered
-    versions = {version for name in planned for version in (*_before(view, name), name, *_refreshes(view, name))}
+    versions = {version for name in planned for version in (*replaced_by(view, name), name, *_refreshes(view, name))}
     given = (name for name, export in view.refs_of(refs.EXPORT) if export["run"] == run and name not in versions)
     return union([*(view.members("snapshot", name) for name in pinned), *(view.members("export", n) for n in given)])
 
@@ -81,7 +84,7 @@ def _first(progress: Progress, view: View, members: Members, doubtful: Members) 
     if _unordered(view, progress.run).intersect(members):
         return None, "unknown"
     first, state = _first_in_plan(progress, members, doubtful)
-    if (last := _refreshed_after(view, progress, members)) is not None and (first is None or first > last):
+    if (last := refreshed_after(view, progress, members)) is not None and (first is None or first > last):
         return last + 1, "possible"
     return first, state
 

@@ -20,6 +20,7 @@ class ExportUse(TypedDict):
     export: str
     snapshot: str
     run: str | None
+    format: str  # "reader" for a reader or a planned run
     folder: str | None
     documents: int
     shards: list[str]
@@ -68,6 +69,7 @@ def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] 
             "export": name,
             "snapshot": export["snapshot"],
             "run": export["run"],
+            "format": export["format"],
             "folder": view.note(export["note"]).get("folder"),
             "documents": len(delivered & members),
             "shards": list(shards_holding(view, name, members)),

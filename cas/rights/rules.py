@@ -24,6 +24,10 @@ def standing_rules(view: View) -> Iterator[tuple[str, refs.Rule]]:
     return ((name, rule) for name, rule in view.refs_of(refs.RULE) if not rule.get("lifted"))
 
 
+def erasing_rules(view: View) -> dict[str, refs.Rule]:
+    return {name: rule for name, rule in standing_rules(view) if rule["erase"]}
+
+
 def erases_copies(rule: refs.Rule) -> bool:
     return rule["erase_copies"] or (rule["erase"] and rule["kind"] == "subject")
 

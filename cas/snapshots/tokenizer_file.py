@@ -13,6 +13,7 @@ from cas.store.storage import Location
 from cas.store.store import PathLike
 
 _LARGEST = 256 << 20
+UNKNOWN = "\U00010300\u07d2\u1681\ua66e"  # letters that few vocabularies have
 
 
 class TokenizerFile(NamedTuple):
@@ -28,7 +29,7 @@ class TokenizerFile(NamedTuple):
         definition = forms.read_limited(path, _LARGEST, "the tokenizer")
         loaded = cls(definition, f"blake3:{blob_id(definition).hex()}", reserved)
         try:
-            _compiled(loaded)
+            loaded.count(UNKNOWN)  # a missing unknown token shows only when it is needed
         except Exception as error:  # the library raises plain exceptions
             raise InputError(f"{path} is not a tokenizer ({str(error)[:200]}): give a tokenizer.json") from error
         return loaded

@@ -61,10 +61,10 @@ class Corrected:
         """The rows that these replaced, directly or not. One that was brought back later no longer counts."""
         return _reached(self._back, rows & self.rows) - rows
 
-    def firsts(self) -> dict[int, int]:
-        """For each row that has other versions, the one that was added first."""
+    def firsts(self, erased: Members) -> dict[int, int]:
+        """For each row that has other versions, the first of them that is not erased."""
         found: dict[int, int] = {}
-        for first in sorted(self._either):
+        for first in self.rows - erased:
             waiting = [first]
             while waiting:
                 if (at := waiting.pop()) not in found:

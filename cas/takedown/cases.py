@@ -12,6 +12,7 @@ from cas.core.wording import count
 from cas.query.exposure import Exposure
 from cas.query.history import delivery, removal
 from cas.query.uses import Uses, remotes_of, uses_of
+from cas.rights.rules import erasing_rules
 from cas.rights.selectors import token_of, tokens_of, version_of
 from cas.store import documents, user_config
 from cas.store.acts import Act, act_of, commits_of
@@ -20,7 +21,7 @@ from cas.store.store import Store
 from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown.case_notes import forgotten_notes, stored_values
-from cas.takedown.erasure import apply_erasure, erasing_rules, plan_erasure
+from cas.takedown.erasure import apply_erasure, plan_erasure
 from cas.takedown.holds import protected
 from cas.takedown.receipts import kept_receipts
 

@@ -10,6 +10,7 @@ from cas.core.records import Record
 from cas.core.sets import Members, union
 from cas.core.urls import redirect_of
 from cas.rights import erased_opt_outs, rules
+from cas.rights.redactor import Redactor
 from cas.rights.selectors import named_by_hash
 from cas.store import graph
 from cas.store.erased_links import links_of
@@ -18,7 +19,7 @@ from cas.store.storage.disk import unique_name
 from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown.holds import protected, protected_contracts
-from cas.takedown.redaction import Redactor, redact_notes
+from cas.takedown.redaction import redact_notes
 
 _FEW_RESPONSES = 2_000  # up to here, redirects are sought on every site, and not only on the erased pages' own
 
@@ -30,10 +31,6 @@ class Erasure(NamedTuple):
     held: dict[str, int]  # records and contracts, by hold
     spared: int  # bodies that a record which stays also names
     redactor: Redactor
-
-
-def erasing_rules(view: View) -> dict[str, refs.Rule]:
-    return {name: rule for name, rule in rules.standing_rules(view) if rule["erase"]}
 
 
 def pending(view: View) -> Members:
@@ -140,7 +137,7 @@ def _orphans(view: View) -> Members:
 def reapply(transaction: Transaction) -> Erasure:
     """Apply every standing rule to all records, and erase what erasing rules cover and no hold protects."""
     extend_rules(transaction)
-    erasing = erasing_rules(transaction)
+    erasing = rules.erasing_rules(transaction)
     erasure = plan_erasure(transaction, pending(transaction), erasing, _orphans(transaction))
     if erasing or erasure.records:
         apply_erasure(transaction, erasure, every_host=True)

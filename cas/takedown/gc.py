@@ -7,6 +7,7 @@ from cas.core.encoding import Object
 from cas.core.sets import Members, union
 from cas.core.times import DAY, now
 from cas.rights.gate import added_before, source_name, stated_terms
+from cas.rights.rules import erasing_rules
 from cas.store import graph
 from cas.store.storage import Location
 from cas.store.store import Store
@@ -14,7 +15,6 @@ from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown.erasure import (
     apply_erasure,
-    erasing_rules,
     extend_rules,
     pending,
     plan_erasure,

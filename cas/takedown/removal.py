@@ -20,6 +20,7 @@ from cas.query.places import TokenRange
 from cas.query.uses import remotes_of, uses_of
 from cas.rights import rules, selectors
 from cas.rights.reach import Reach, Traces, reach
+from cas.rights.redactor import Redactor
 from cas.rights.selectors import Token, token_of, tokens_of
 from cas.store import documents, user_config
 from cas.store.acts import refuse_if_changed
@@ -30,8 +31,7 @@ from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown import receipts
 from cas.takedown.case_notes import Asker, open_case
-from cas.takedown.erasure import Erasure, apply_erasure, erasing_rules, plan_erasure
-from cas.takedown.redaction import Redactor
+from cas.takedown.erasure import Erasure, apply_erasure, plan_erasure
 
 _EXAMPLES = 10  # of each way in which a record is reached
 
@@ -196,7 +196,7 @@ def _commit(transaction: Transaction, plan: _Plan, reason: str, asker: Object, e
             transaction.fields["erasure"] = transaction.put_object({"set": [], "blobs": []})
         reason = plan.erasure.redactor.text(reason, is_reason=True)
         asker = plan.erasure.redactor.value(asker, True)
-    earlier = Redactor(transaction, erasing_rules(transaction), Members())
+    earlier = Redactor(transaction, rules.erasing_rules(transaction), Members())
     reason = earlier.text(reason) if erase else reason
     # A digest would confirm a guess at its text, also after that is erased.
     kept = [] if erase or kind == "hash" else result.values

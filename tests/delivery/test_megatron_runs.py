@@ -140,6 +140,17 @@ def test_a_takedown_a_refresh_and_a_new_run_from_the_clean_weights(store, megatr
     assert cas.verify(store, jobs=1).ok
 
 
+def test_a_cache_from_before_a_refresh_is_not_certain(store, megatron):
+    megatron(export(store))
+    cas.remove(store, "url", url(3), reason="asked")
+    with pytest.warns(UserWarning, match="give Megatron"):
+        cas.export(store, "v1", "out", refresh=True, jobs=1)
+    with pytest.warns(UserWarning, match="built before the export"):
+        pin(store)
+    save(store, 2)
+    assert {each.certain for each in cas.blame_step(store, "r", 1).documents} == {False}
+
+
 def test_a_cache_that_is_not_the_runs_own_is_refused(store, megatron):
     files = export(store, shard_size=60)
     head = store.folder.head()

@@ -59,6 +59,48 @@ def test_emptied_shards_and_credits_go_and_nothing_returns(store, corpus, option
     assert cas.verify(store).ok
 
 
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("erase", [False, True])
+def test_a_refresh_empties_an_export_that_is_all_withheld(store, corpus, options, format, erase):
+    first = cas.export(store, "v1", "out", shard_size=40, **options(format))
+    cas.remove(store, "source", ["books", "papers"], reason="ended", erase=erase)
+    done = cas.export(store, "v1", "out", refresh=True, jobs=1)
+    assert (done.documents, done.files, done.deleted) == (0, [], first.files)
+    assert contents("out").keys() <= {"README.md", "croissant.json", "tokenizer.json"} and cas.check_export("out").ok
+    assert cas.export(store, "v1", "out", refresh=True, jobs=1).id == done.id and cas.verify(store, jobs=1).ok
+
+
+def test_files_that_a_backup_brought_back_are_rewritten_or_deleted(store, corpus):
+    first = cas.export(store, "v1", "out", shard_size=20, jobs=1)
+    shutil.copytree("out", "backup")
+    cas.remove(store, "url", [row["url"] for row in corpus[:41]], reason="asked")
+    cas.export(store, "v1", "out", refresh=True, jobs=1)
+    clean = contents("out")
+    for name in [*(Path(file).name for file in first.files[1:]), "ATTRIBUTION.txt"]:
+        shutil.copy(f"backup/{name}", "out")
+        done = cas.export(store, "v1", "out", refresh=True, jobs=1)
+        assert contents("out") == clean and cas.check_export("out").ok
+        assert [Path(each).name for each in done.rewritten + done.deleted] == [name]
+
+
+def test_a_refresh_does_not_write_an_erased_name_back(store, corpus, options):
+    cas.export(store, "v1", "gone.example-t", **options("megatron"))
+    cas.remove(store, "domain", "gone.example", reason="asked", erase=True)
+    cas.remove(store, "url", corpus[0]["url"], reason="asked")
+    done = cas.export(store, "v1", "gone.example-t", refresh=True, jobs=1)
+    assert not [path for path in (store.path / "blobs").iterdir() if b"gone.example" in path.read_bytes()]
+    assert [each["export"] for each in cas.find(store, "url", corpus[1]["url"]).tokens] == [done.id]
+
+
+def test_blame_knows_a_file_by_its_digest_and_not_its_size(store, corpus, options):
+    one, other = (cas.export(store, "v1", f"s{seed}", shuffle=seed, **options("megatron")) for seed in (1, 2))
+    shutil.copy(other.files[0], one.files[0])
+    assert cas.blame(store, one.files[0]).export == other.id
+    Path(one.files[0]).write_bytes(Path(other.files[0]).read_bytes()[::-1])
+    with pytest.raises(cas.InputError, match="has changed"):
+        cas.blame(store, one.files[0])
+
+
 def test_a_refresh_changes_no_option(store, corpus, options, prov):
     cas.export(store, "v1", "out", shuffle=0, **options("megatron"))
     cas.snapshot(store, "v2", policy="raw")

@@ -119,6 +119,44 @@ def test_sides_stay_as_the_corpus_grows_and_is_cleaned_and_copies_follow(store):
     assert sides(store, "v3", validation=0.2, test=0.1)[0] == after
 
 
+@pytest.mark.parametrize("by_plan", [False, True])
+def test_an_erasure_moves_no_other_document(store, by_plan):
+    add(store, "a", [prose(n) for n in range(30)])
+    add(store, "b", [edited(prose(n), n) for n in range(30)])
+    cas.snapshot(store, "v0", policy="raw")
+    options = {"split": {"validation": 0.4}, "jobs": 1}
+    if by_plan:
+        cas.plan(store, "v0", run="r", batch_size=1, **options)
+        batches = cas.RunReader(store, "r", split="validation")
+        held = {row["url"] for batch in batches for row in batch["rows"]}
+    else:
+        held = {url for url, side in sides(store, "v1", validation=0.4)[0].items() if side == "validation"}
+    before = [] if by_plan else list(texts_in(cas.export(store, "v1", "before", shuffle=3, **options).files))
+    cas.remove(store, "domain", "a.example", reason="asked", erase=True)
+    after = sides(store, "v2", validation=0.4)[0]
+    assert {url for url in after if after[url] == "validation"} == {url for url in held if "//b." in url} != set()
+    if not by_plan:
+        again = list(texts_in(cas.export(store, "v1", "again", shuffle=3, **options).files))
+        assert again == [text for text in before if text in again] and len(again) == 30
+    assert cas.verify(store).ok
+
+
+@pytest.mark.parametrize("history", ["in another store", "exported", "exported and erased"])
+def test_a_corrected_row_keeps_its_side(store, history):
+    def put(into, end):
+        rows = [{"id": n, "url": f"https://a.example/{n}", "text": prose(n) + end} for n in range(30)]
+        cas.add(into, write_jsonl("rows.jsonl", rows), license="MIT", replace_rows=True)
+
+    put(store, "")
+    before, old = sides(store, "v1", validation=0.4)[0], [each.id for each in cas.ls(store)]
+    if history == "in another store":
+        put(store := cas.init("other"), "")
+    put(store, " Fixed.")
+    if "erased" in history:
+        assert cas.remove(store, "record", old, reason="wrong", erase=True).erased == 30
+    assert sides(store, "v2", validation=0.4)[0] == before
+
+
 def test_a_near_copy_of_both_sides_is_left_out(store):
     def text(n, *parts):
         return " ".join([prose(n, 360), *(prose(f"{n}{part}", 120) for part in parts)])

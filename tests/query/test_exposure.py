@@ -1,6 +1,8 @@
+import json
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pytest
 from clones import assert_sound, clone
 from runs import PACKED, assert_blame_matches, exposure, first_steps, ranks, save, url, words, write_corpus
@@ -161,3 +163,32 @@ def test_the_checklist_fails_only_a_run_that_was_given_a_removed_document(store,
     said = {run: prov("report", "checklist", "--run", run, json=False) for run in ("r", "later")}
     assert "Withdrawals are honoured: fail" in said["r"] and "first saw it at step 7" in said["r"]
     assert "Withdrawals are honoured: pass" in said["later"]
+
+
+def test_steps_and_ranks_may_be_numpy_integers(store, record, prov):
+    three, zero = np.int64(3), np.int32(0)
+    batch = next(iter(cas.RunReader(store, "r", rank=zero, world_size=np.int64(1), after_step=three)))
+    assert batch["labels"].tolist() == record[4] and save(store, three).step == 3
+    assert cas.blame_step(store, "r", three) == cas.blame_step(store, "r", 3)
+    cas.plan(store, "v1", run="next", resume=("r", three))
+    said = prov("find", "--url", url(1), json=False)
+    assert "Exported" not in said and "of v1 for the run r\n" in said and "of v1 for the run next\n" in said
+
+
+@pytest.mark.parametrize(
+    ("vocab", "eos", "why"),
+    [
+        ({"</s>": 0, "the": 1}, "</s>", "is not a tokenizer"),
+        ({"</s>": 0, "<unk>": 1}, "<unk>", "ordinary text yields"),
+        ({".": 0, "<unk>": 1}, ".", "ordinary text yields"),
+        ({"</s>": 0, "<unk>": 2**31}, "</s>", "ids are below"),
+    ],
+)
+def test_a_tokenizer_that_would_blur_the_documents_is_refused(store, vocab, eos, why):
+    write_corpus(store, range(1, 3))
+    model = {"type": "WordLevel", "vocab": vocab, "unk_token": "<unk>"}
+    Path("tokenizer.json").write_text(json.dumps({"model": model, "pre_tokenizer": {"type": "Whitespace"}}))
+    with pytest.raises(cas.InputError, match=why):
+        cas.export(store, "v1", "out", format="megatron", tokenizer="tokenizer.json", eos=eos)
+    with pytest.raises(cas.InputError, match=why):
+        cas.plan(store, "v1", run="r", **PACKED | {"eos": eos})
