@@ -4,17 +4,20 @@ Were all of a chat compared as one text, a long prompt that rows share would out
 """
 
 import re
+import unicodedata
 from functools import lru_cache
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import orjson
+from blake3 import blake3
 
-from cas.core.media import CHAT
+from cas.core.media import CHAT, TEXT
 from cas.core.records import Record
 from cas.core.urls import split_url
 from cas.ingest.readers.metadata import fold
 from cas.rights.reach import is_caption
+from cas.steps.quality.notation import OPENINGS, is_code, may_be_in
 
 _ANSWERS = frozenset({"output", "response", "completion", "answer", "chosen", "rejected"})
 _TURNS = frozenset({"messages", "conversations", "conversation"})
@@ -24,9 +27,27 @@ _LABELS = frozenset({"role", "from", "id", "tool_call_id"})  # of a turn or a ca
 _CONTENTS = frozenset({"content", "value"})
 _LONG_ANSWER = 150  # characters
 _LONG_CAPTION = 300
-# Columns that are left in the metadata, though the text is about them.
-_SUBJECT = r"(?:(?:image|img|photo|audio|video|media)s?(?:_(?:url|uri|path|id|file|name)s?)?|choices|options|passage)"
-_SUBJECT_COLUMN = re.compile(rf'"{_SUBJECT}":')
+# Columns that are left in the metadata: those that are part of the sample, and those that only keep track of it.
+_MEDIA = re.compile(r"(?:image|img|photo|audio|video|media)s?(?:_(?:url|uri|path|id|file|name)s?)?").fullmatch
+_MEDIA_FILE = re.compile(
+    r"(?i)\.(?:jpe?g|png|gif|webp|tiff?|bmp|mp[34]|wav|flac|ogg|opus|m4a|webm|mkv|avi|mov)\Z"
+).search
+_CONTENT = re.compile(
+    r"(?:\w+_)?(?:choice|option|passage|label|target|hypothesis|question|query|answer|summary|translation|schema|rating)"
+    r"s?(?:_?\w)?"
+).fullmatch
+_BOOKKEEPING = re.compile(
+    r"(?:^|_)(?:u?u?ids?|guid|idx|index|row|key|hash|sha\d*|md5|digest|ur[il]s?|link|domain|path|file|filename|shard"
+    r"|dump|split|subset|dataset|origin|repo|repository|revision|version|licen[cs]es?|copyright|date|time|timestamp"
+    r"|created|updated|added|count|length|len|size|tokens|lang|language|author|user|username|model|generator"
+    r"|meta|metadata|headers|warc|signals|truncated)(?:_|$)|^(?:source|src)$|_(?:source|score|prob)$|^unnamed"
+).search
+_NUMBERS = re.compile(r"(?<![a-zA-Z\d])\d+").findall
+_COMMENTS = re.compile(r"(?ms)(?:^|(?<=\s))(?:#(?: |$)|// )[^\n]*|/\*.*?\*/|^[ \t]*\"\"\".*?\"\"\"").sub
+_FENCED = re.compile(r"(?s)```[^\n]*\n(.*?)```").findall
+_TOKENS = re.compile(r"\w+|\S").findall
+_OPENS_BLOCK = re.compile(r":[ \t\r]*\n[ \t]+\S").search
+_SHORT = 2000  # characters; in a function or a sum, one word or number may be the whole point
 _MEDIA_HOST = re.compile(r"(?i)[/.](?:im(?:g|age)|photo|pic|media|thumb)s?\d*[/.]|[?&](?:format|fm)=(?:jpe?g|png|webp)")
 _REPLY = re.compile(r"(?s).*(?:<\|assistant\|>|[>\n# ]assistant(?::|\n|<\|end_header)|\[/inst\]|### response:)", re.I)
 _TEMPLATE_STARTS = ("<|", "<s>", "[INST]", "###", "System:", "SYSTEM:", "Human:", "User:", "USER:", "Below is an")
@@ -44,12 +65,61 @@ def sample_of(text: str, record: Record) -> Sample:
         sample = Sample([asked[0]], [text[asked.end() :]])  # a chat that a template has made into one text
     else:
         sample = Sample([], [text])
-    if (meta := record.get("meta")) and _SUBJECT_COLUMN.search(meta.lower()) and not _is_article(text, record):
-        columns = orjson.loads(meta).items()
-        sample.exact.extend(_digested(value) for name, value in columns if value and re.fullmatch(_SUBJECT, fold(name)))
+    sample.exact.extend([_digested(levels) for part in sample.exact if (levels := _indentation(part))])
+    sample.exact.extend(found for part in sample.near if len(part) <= _SHORT and (found := _particulars(part)))
+    if (meta := record.get("meta")) and record["type"] in (TEXT, CHAT):
+        columns = sorted(orjson.loads(meta).items())
+        sample.exact.extend(_digested(value) for name, value in columns if _belongs(name, value, text, record))
     if "url" in record and _shows_media(text, record):
         sample.exact.append(_digested(split_url(record["url"])[1]))
     return sample
+
+
+def _particulars(text: str) -> str:
+    """What a short text shares with its copies: the numbers of prose, and all of code but its comments."""
+    code = "\n".join(_FENCED(text)) if "```" in text else ""
+    if not code and (may_be_in(text) or text.startswith(OPENINGS)) and (_OPENS_BLOCK(text) or is_code(text)):
+        return _of_code(text)
+    return " ".join(_NUMBERS(text)) + (code and _of_code(code))
+
+
+def _of_code(code: str) -> str:
+    code = _COMMENTS("", _normal(code))
+    return _digested([_TOKENS(code), _indentation(code)])
+
+
+def _indentation(text: str) -> list[int]:
+    """Each line's depth, whatever its width, where that says which block the line is in."""
+    if not _OPENS_BLOCK(text):
+        return []
+    widths = [len(line) - len(line.lstrip()) for line in text.expandtabs().split("\n") if line.strip()]
+    depths = {width: depth for depth, width in enumerate(sorted(set(widths)))}
+    return [depths[width] for width in widths]
+
+
+def _normal(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+@lru_cache(maxsize=1024)
+def _purpose(column: str) -> str:
+    name = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column))
+    return "media" if _MEDIA(name) else "content" if _CONTENT(name) else "tracking" if _BOOKKEEPING(name) else ""
+
+
+def _belongs(column: str, value: Any, text: str, record: Record) -> bool:
+    """Whether a column is part of the sample. In doubt it is, but not beside a page."""
+    if value is None or value in ("", [], {}):
+        return False
+    purpose = _purpose(column)
+    if purpose == "media" or (type(value) is str and _MEDIA_FILE(value[-6:])):
+        return not _is_article(text, record)
+    if purpose:
+        # `source` and `src` name a corpus, or hold the sentence that is translated.
+        return purpose == "content" or (column in ("source", "src") and str(value).count(" ") > 2)
+    if record["type"] == CHAT:
+        return True
+    return "url" not in record and (len(text) <= _LONG_CAPTION or " " in _flat(value))
 
 
 def _is_article(text: str, record: Record) -> bool:
@@ -82,11 +152,15 @@ def _of_row(row: dict[str, Any]) -> Sample:
         for turn in turns:
             (setting if name in _SETTING or _role(turn) in _SETTING else asked).append(turn)
     if len(answers) > 1:  # both may repeat the whole conversation, and differ in one word
-        cut = commonprefix(answers).rfind(" ") + 1  # noqa: RUF071  (these are no paths)
+        shared = commonprefix(answers)  # noqa: RUF071  (these are no paths)
+        cut = shared.rfind(" ") + 1
+        asked.append(_digested([answer[len(shared) : len(shared) + 1] for answer in answers]))
         asked += [answers[0][:cut], *("".join(answer[cut:].split(None, 1)[:1]) for answer in answers)]
         answers = [answer[cut:] for answer in answers]
     # A short answer, such as "yes", may be to a question that only the system prompt asks.
-    exact = asked if sum(map(len, answers)) >= _LONG_ANSWER else setting + asked
+    exact = asked
+    if sum(map(len, answers)) < _LONG_ANSWER:  # and it may turn on a letter's case
+        exact = [*setting, *asked, blake3(" ".join(_normal(_flat(asked + answers)).split()).encode()).hexdigest()]
     return Sample(list(filter(None, map(_flat, exact))), answers)
 
 

@@ -11,6 +11,7 @@ SHARED, ANSWER, OTHER = prose("shared", 600), prose("answer", 240), prose("other
 EDITED = ANSWER + " Thanks."
 FUNCTION = f'def f(a, b):\n    """{prose("doc", 60)}"""\n    return a * b\n'
 MODULE = "".join(f"total{n} = first{n} + second{n} * third{n}\n" for n in range(99))
+LOOP = "for x in xs:\n    total += x\n{}print(total)"
 VIETNAMESE = "Thư viện của làng đã mở cửa trở lại vào mùa xuân này. "
 
 
@@ -52,8 +53,21 @@ DISTINCT = {
     "captions": [{"text": ANSWER[:400], "url": f"https://a.example/{name}.jpg"} for name in "aA"],
     "captions with no suffix": [{"text": "A red square", "url": f"https://img.a.example/{n}"} for n in (1, 2)],
     "images in a column": [chat("What is it?", "A cat", image=f"{n}.png") for n in (1, 2)],
+    "options in columns": [{"question": "Which?", "answer": "A", "A": a, "B": b} for a, b in ("xy", "yx")],
+    "an unknown column": [{"question": "Who?", "answer": ANSWER, "story": story} for story in ("Ann", "Bo")],
+    "labels": [{"text": ANSWER, "label": label} for label in (0, 1)],
+    "a second text": [{"text": ANSWER, "claim": claim} for claim in ("He rests.", "He is awake.")],
+    "recordings": [{"text": "yes", "path": f"{name}.mp3"} for name in "ab"],
+    "indentation": [{"text": LOOP.format(indent)} for indent in ("", "    ")],
+    "indentation in a question": [chat(LOOP.format(indent), ANSWER) for indent in ("", "    ")],
+    "indentation in a pair": [pair(LOOP.format(a), LOOP.format(b)) for a, b in (("", "    "), ("    ", ""))],
+    "a word of code": [{"text": FUNCTION.replace("*", word)} for word in ("and", "or")],
+    "numbers": [{"text": f"{ANSWER[:600]} He sells {n} baskets."} for n in (12, 14)],
+    "case": (chat("Swap Hello", "hELLO"), chat("Swap hELLO", "Hello")),
 }
 SAME = {
+    "bookkeeping": [chat("Why?", "So", source=f"set{n}", created_at=n, rowIndex=n) for n in (1, 2)],
+    "tabs": [{"text": LOOP.format("").replace("    ", indent)} for indent in ("  ", "\t")],
     "edited answer": (chat("Why?", ANSWER, system=SHARED), chat("why? ", EDITED, system=SHARED)),
     "another system prompt": (chat("Why?", ANSWER, system=SHARED), chat("Why?", ANSWER, system=OTHER)),
     "another layout": (chat("Why?", ANSWER), {"Instruction": "Why?", "input": "", "output": ANSWER}),
