@@ -115,6 +115,7 @@ def _article(page: Page, root: Box, in_cards: list[bool]) -> list[int]:
             continue
         if line.linked and _is_link(page, at):
             heads = line.kind in HEADINGS and page.prose.between(at, min(at + 3, root.end))
+            heads = heads or (line.kind == "dt" and amid)
             sentence = page.unlinked.each[at] > 0 and line.text.endswith(SENTENCE_ENDS)
             if not heads and not (amid and (sentence or line.kind == "li")):
                 continue

@@ -4,6 +4,8 @@ import re
 
 from selectolax.lexbor import LexborNode
 
+from cas.steps.extract.roles import BLOCKS
+
 _ROWS = frozenset({"div", "p", "li", "tr", "pre"})
 _PROSE = frozenset({"li", "table", "br", "pre", "h1", "h2", "h3"})
 _ROW_NAME = re.compile(r"(?<!\S)(?:(?:code|token|view|cm|ec|hljs|highlight)[-_]{0,2})?line(?!\S)", re.IGNORECASE)
@@ -11,6 +13,7 @@ _GUTTER_NAME = re.compile(
     r"line[-_]?(?:no|num|nr)|gutter|(?<![a-z])(?:lnt?|lnr|gl|(?:blob|crayon|highlighter)-nums?)(?![a-z])", re.IGNORECASE
 )
 _CODE_CELL = re.compile(r"(?<![a-z])(?:code|line)(?![a-z])")
+_CHANGED = re.compile(r"(?<![a-z])(?:(add(?:ition|ed)?|ins(?:ert)?)|del(?:etion|eted?)?|removed)(?![a-z])")
 _NUMBERS = re.compile(r"[\d\s.:|]*")
 _UNSEEN = re.compile(r"display:\s*none")
 _UNSELECTABLE = re.compile(r"user-select:\s*none|select-none")
@@ -35,9 +38,19 @@ def listing(table: LexborNode) -> str:
             return ""
         numbers += re.findall(r"\d{1,6}", gutters[-1].text(separator=" "))
         sources.append(last)
-    if not _counts(numbers):
+    signs = list(map(_diff_sign, sources))
+    if not any(signs) and not _counts(numbers):
         return ""
-    return "\n".join(map(code_text, sources)).strip("\n")
+    lines = list(map(code_text, sources))
+    if any(signs) and not all(line.startswith(sign) for sign, line in zip(signs, lines, strict=True)):
+        lines = [(sign or " ") + line for sign, line in zip(signs, lines, strict=True)]
+    return "\n".join(lines).strip("\n")
+
+
+def _diff_sign(cell: LexborNode) -> str:
+    """The + or - that a style sheet draws before a changed line."""
+    changed = _CHANGED.search(cell.attrs.sget("class"))
+    return "" if not changed else "+" if changed[1] else "-"
 
 
 def is_block(node: LexborNode, tag: str, wrapped: bool) -> bool:
@@ -45,7 +58,10 @@ def is_block(node: LexborNode, tag: str, wrapped: bool) -> bool:
     if tag in ("pre", "xmp"):
         return True
     if tag == "code":
-        alone = all(other is None or other.is_empty_text_node for other in (node.prev, node.next))
+        alone = all(
+            other is None or other.is_empty_text_node or other.tag in BLOCKS for other in (node.prev, node.next)
+        )
+        alone = alone or "lang" in node.attrs.sget("class")
         return any(child.tag in ("br", "div") for child in node.iter()) or (alone and "\n" in node.text().strip())
     if wrapped:
         return "\n" in node.text().strip() and not any(inner.tag in _PROSE for inner in node.traverse())

@@ -20,7 +20,7 @@ _WRAPPER = re.compile(
     r"(?<!\S)(?:mjx-container|katex(?:-display)?|mwe-math-element|MathJax(?:_\w+)?|MJXc-display)(?!\S)"
 )
 _DISPLAY = re.compile(r"(?:katex|MathJax\w*|MJXc|math|fallback-image)[-_ ]display|display[ -]?math|element-block", re.I)
-_IMAGE_NAME = re.compile(r"(?<![a-z])(?:(?:la)?tex|math|equation|formula)(?![a-z])|ql-img-")
+_IMAGE_NAME = re.compile(r"(?<![a-z])(?:(?:la)?tex|math|eqn)(?![a-z])|(?:equation|formula)(?![a-z])|ql-img-")
 _RENDERER = re.compile(r"(?:(?:la|mime|math)tex(?:\.\w+)?|codecogs\.com/[\w.]+|/equation|/math)\Z")
 _PARAMETER = re.compile(r"(?:\A|&)(?:latex|tex|math|formula)=([^&]*)")
 _DELIMITED = re.compile(r"\$\$(.+)\$\$|\\\[(.+)\\\]|\$(.+)\$|\\\((.+)\\\)", re.DOTALL)
@@ -103,7 +103,7 @@ def _of_image(image: LexborNode) -> str:
         return asked if given or not alt else alt
     if not alt:
         return ""
-    if "/math/" in path or _names_formula(attributes.sget("class")[:200]):
+    if "/math/" in path or "/equations/" in path or _names_formula(attributes.sget("class")[:200]):
         return "" if "\\" not in alt and _WORDS.search(alt) else alt
     return alt if _DELIMITED.fullmatch(alt) or ("{" in alt and _TEX.search(alt)) else ""
 

@@ -28,7 +28,7 @@ _TAG_ROLES = (
     }
 )
 _STRUCTURES = frozenset({"table", "tr", "td", "th", "ol", "ul", "li"})
-_NOTATION = roles.SUPER | roles.SUB | roles.STRUCK | roles.APART
+_NOTATION = roles.SUPER | roles.SUB | roles.STRUCK | roles.APART | roles.OVERLINED
 _PERMALINKS = ("", "#", "¶", "§", "🔗")
 _GAP = "\ufdd0"  # a noncharacter, which becomes a space where two numbers would run together, and nothing elsewhere
 _NEEDED_GAP = re.compile(rf"(?<=\d){_GAP}+(?=[\d$€£¥])|(?<=~~){_GAP}+(?=[\w$€£¥])")
@@ -96,6 +96,10 @@ class Layout:
                 ):
                     if parts and tag in _BREAKS:
                         self._end_line(kind)
+                    elif (
+                        tag in ("img", "input") and (parts or kind != "div") and (said := notation.pictured(node, tag))
+                    ):
+                        parts.append(said)
                     node = node.next
                     continue
                 attributes = node.attributes
@@ -121,6 +125,8 @@ class Layout:
                         link = "#" not in (attributes["href"] or "") or not _names_heading(node, kind)
                     text = child.text_content if child and child.next is None else None
                     if text is not None and not role and kind not in HEADINGS:
+                        if link and parts and notation.is_note_mark(text, attributes.get("href") or "", parts[-1]):
+                            text = f"[{text}]"
                         parts.append(text)  # as most are: plain words, with nothing to take up afterwards
                         self._linked += len(text.strip()) if link else 0
                         node = node.next
@@ -151,7 +157,11 @@ class Layout:
 
     def _settle(self, node: LexborNode, tag: str, role: int, attributes: Attributes, kind: str) -> int:
         """An element's role once its content is considered, or -1 if nothing more is to be done with it."""
-        if role & _NO_TEXT and not (tag == "button" and (kind in HEADINGS or kind in ("th", "dt"))):
+        if tag == "textarea" and not role & UNWANTED and "\n" in (text := node.text()).strip():
+            # Markup in one that is only read-only is there to be pasted into another site.
+            shown = role & roles.CODE or ("readonly" in attributes and "</" not in text)
+            self._write_code(text.strip("\n") if shown else "", kind)
+        if role & _NO_TEXT and not (tag == "button" and self._is_worded(node, kind)):
             return -1
         if role & roles.GUTTER and code.is_gutter(node, attributes):
             return -1
@@ -177,10 +187,15 @@ class Layout:
             self._parts.append(_GAP)
         return role
 
+    def _is_worded(self, button: LexborNode, kind: str) -> bool:
+        return kind in HEADINGS or kind in ("th", "dt") or misnomers.in_sentence(button)
+
     def _end_line(self, kind: str) -> None:
         raw = "".join(self._parts)
         self._parts.clear()
         indent = 0
+        if "%" in raw and "\n" in raw:
+            raw = notation.without_tex_comments(raw)
         if not raw.isascii():
             if _GAP in raw:
                 raw = _NEEDED_GAP.sub(" ", raw).replace(_GAP, "")
@@ -211,6 +226,8 @@ class Layout:
             text = "".join(parts[mark:]).replace(_GAP, "")
             before = "".join(part[-20:] for part in parts[max(mark - 6, 0) : mark]).replace(_GAP, "")
             parts[mark:] = [notation.script(node, "^" if role & roles.SUPER else "_", text, before)]
+        elif role & roles.OVERLINED and 0 < len(text := "".join(parts[mark:]).strip()) < 30:
+            parts[mark:] = [f"\\overline{{{text}}}"]
         elif role & roles.STRUCK and (text := "".join(parts[mark:]).replace(_GAP, "")).strip():
             parts[mark:] = [" " * text[0].isspace() + f"~~{text.strip().strip('~')}~~", " " * text[-1].isspace(), _GAP]
         elif parts:
@@ -238,7 +255,7 @@ class Layout:
                 self._write_table(rows, start, first_box)
         elif tag != "tr" and self._tables and self._tables[-1]:
             lines = self.lines[start:]
-            nested = any(line.kind == "tr" or "\n" in line.text for line in lines)
+            nested = any(line.kind == "tr" for line in lines)
             linked = sum(line.linked for line in lines)
             self._tables[-1][-1].append(tables.cell(node, [line.text for line in lines], linked, nested))
 
@@ -256,4 +273,4 @@ class Layout:
 
 def _names_heading(link: LexborNode, kind: str) -> bool:
     """Whether a link to a fragment only gives a heading an address, from inside it or around it."""
-    return kind in HEADINGS or any(child.tag in HEADINGS for child in link.iter())
+    return kind in HEADINGS or kind == "dt" or any(child.tag in HEADINGS for child in link.iter())

@@ -23,6 +23,8 @@ def main_text(utf8: bytes, url: str | None) -> str:
         found[node.tag].append(node)
     landmarks = _around(found["main"] + found["h1"])
     write_formulas(tree, found["script"], found["math"], found["img"])
+    for node in found["svg"]:
+        _keep_label(tree, node)
     for tag in _BULK:
         for node in found[tag]:
             node.decompose(recursive=False)
@@ -40,6 +42,17 @@ def main_text(utf8: bytes, url: str | None) -> str:
             text, choose(Layout(body, lambda node: node.tag not in _MENUS or may_wrap_content(node)), thread), key=len
         )
     return text
+
+
+def _keep_label(tree: LexborHTMLParser, drawing: LexborNode) -> None:
+    """In a table's cell, a drawing may be the value."""
+    above = drawing.parent
+    if above and (above.tag == "td" or (above.parent and above.parent.tag == "td")):
+        title = drawing.css_first("title")
+        stand_in = tree.create_node("i")
+        stand_in.attrs["aria-label"] = drawing.attrs.sget("aria-label") or (title.text() if title else "")
+        stand_in.attrs["class"] = drawing.attrs.sget("class")
+        drawing.insert_before(stand_in)
 
 
 def whole_text(utf8: bytes) -> str:

@@ -1,4 +1,4 @@
-"""Presentation MathML as TeX, for formulas that come without their source."""
+"""MathML as TeX, for formulas that come without their source."""
 
 import re
 
@@ -21,12 +21,15 @@ _COMMANDS = dict(zip("αβγδεζηθικλμνξπρστυφ", _GREEK.split(),
     ).split()
 }
 _ESCAPES = {ord(sign): f"\\{sign}" for sign in "{}%#&$_"}
-_SYMBOLS = (
-    {ord(sign): f"\\{name} " for sign, name in _COMMANDS.items()}
-    | _ESCAPES
-    | {ord("−"): "-"}
-    | dict.fromkeys(range(0x2061, 0x2065), "")  # invisible operators
-)
+_SYMBOLS = {ord(sign): f"\\{name} " for sign, name in _COMMANDS.items()} | _ESCAPES | {ord("−"): "-", 0x2063: ","}
+_NEEDED_TIMES = re.compile(r"\u2062(?=[\d.-])|(?<=\d)\u2062(?=\\frac|\{\d)")
+_NEEDED_PLUS = re.compile(r"\u2064(?=\d)")
+_INVISIBLE = re.compile("[\u2061-\u2064]")
+_ENCLOSURES = {"radical": "sqrt", "box": "boxed", "top": "overline", "bottom": "underline"}
+_ENCLOSURES |= {"updiagonalstrike": "cancel", "downdiagonalstrike": "bcancel"}
+_INFIX = {"plus": "+", "minus": "-", "times": "\\cdot ", "eq": "=", "neq": "\\ne ", "lt": "<", "gt": ">"}
+_INFIX |= {"leq": "\\le ", "geq": "\\ge "}
+_RELATIONS = ("eq", "neq", "lt", "gt", "leq", "geq")
 _OVER = {"^": "hat", "ˆ": "hat", "~": "tilde", "˜": "tilde", "¯": "overline", "‾": "overline", "―": "overline"}
 _OVER |= {"–": "overline", "ˉ": "bar", "→": "vec", "\u20d7": "vec", "˙": "dot", "¨": "ddot", "⏞": "overbrace"}
 _UNDER = {"_": "underline", "¯": "underline", "―": "underline", "⏟": "underbrace"}
@@ -37,7 +40,8 @@ _NEEDLESS_SPACE = re.compile(r"(\\[a-zA-Z]+) (?![a-zA-Z])")
 
 
 def to_tex(math: LexborNode) -> str:
-    return _NEEDLESS_SPACE.sub(r"\1", _tex(math, 0)).strip()
+    tex = _NEEDED_PLUS.sub("+", _NEEDED_TIMES.sub(r"\\cdot ", _tex(math, 0)))
+    return _NEEDLESS_SPACE.sub(r"\1", _INVISIBLE.sub("", tex)).strip()
 
 
 def _tex(node: LexborNode, depth: int) -> str:
@@ -45,6 +49,8 @@ def _tex(node: LexborNode, depth: int) -> str:
     if tag in ("annotation", "annotation-xml", "mphantom"):
         return ""
     children = [child for child in node.iter() if child.is_element_node]
+    if depth <= _MAX_DEPTH and (content := _content(node, tag, children, depth)) is not None:
+        return content
     if tag in ("mi", "mn", "mo", "mtext", "ms") or not children or depth > _MAX_DEPTH:
         return _token(node, tag)
     parts = [_tex(child, depth + 1) for child in children]
@@ -55,6 +61,10 @@ def _tex(node: LexborNode, depth: int) -> str:
             return f"\\frac{{{above}}}{{{below}}}"
         case "msqrt", _:
             return f"\\sqrt{{{''.join(parts)}}}"
+        case "menclose", _:
+            kind = node.attrs.sget("notation", "longdiv")
+            command = _ENCLOSURES.get(kind, f"enclose{{{kind}}}")
+            return f"\\{command}{{{''.join(parts)}}}"
         case "mroot", [base, index]:
             return f"\\sqrt[{index}]{{{base}}}"
         case (("mover" | "munder"), [base, mark]) if not _TAKES_LIMITS.fullmatch(base):
@@ -84,6 +94,40 @@ def _tex(node: LexborNode, depth: int) -> str:
         case (("semantics" | "maction"), _):
             return parts[0]
     return "".join(parts)
+
+
+def _content(node: LexborNode, tag: str, children: list[LexborNode], depth: int) -> str | None:
+    """Content MathML, which names operations. One without a usual sign is written as a function of that name."""
+    if tag == "cn" and children:
+        between = {"rational": "/", "e-notation": "e"}.get(node.attrs.sget("type"), ",")
+        return between.join(node.text(separator=" ").split())
+    if tag in ("pi", "infinity", "exponentiale", "imaginaryi"):
+        return {"pi": "\\pi ", "infinity": "\\infty ", "exponentiale": "e", "imaginaryi": "i"}[tag]
+    if tag in ("set", "list", "vector", "interval", "matrix", "matrixrow", "piecewise", "piece", "lambda"):
+        return f"\\operatorname{{{tag}}}({','.join(_tex(child, depth + 1) for child in children)})"
+    if tag not in ("apply", "reln") or not children:
+        return None
+    head, *operands = children
+    name = (head.tag or "").rpartition(":")[2]
+    if name in ("ci", "csymbol", "apply", "fn"):
+        name = _tex(head, depth + 1)
+    parts = [_tex(each, depth + 1) for each in operands]
+    grouped = [
+        f"({part})" if part[:1] == "-" or (each.tag == tag and name not in _RELATIONS) else part
+        for each, part in zip(operands, parts, strict=True)
+    ]
+    match name, parts:
+        case "minus", [_]:
+            return f"-{grouped[0]}"
+        case "divide", [above, below]:
+            return f"\\frac{{{above}}}{{{below}}}"
+        case "power", [_, above]:
+            return _base(grouped[0]) + _scripts("", above)
+        case "root", [*index, base]:
+            return "\\sqrt" + "".join(f"[{each}]" for each in index) + f"{{{base}}}"
+    if name in _INFIX:
+        return _INFIX[name].join(grouped)
+    return (f"\\operatorname{{{name}}}" if name.isalpha() and name[1:] else name) + f"({','.join(parts)})"
 
 
 def _token(node: LexborNode, tag: str) -> str:

@@ -10,6 +10,7 @@ from cas.steps.extract.roles import BLOCKS, HEADINGS, Attributes
 
 _SUSPECT = roles.UNWANTED | roles.COMMENTS
 _NOTE = re.compile(r"note|admonition|warning|caution|callout")
+_ENDS = (".", "!", "?", "。", "！", "？")
 _DIGIT = re.compile(r"\d")
 _WORD = re.compile(r"[^\W\d_]+")
 
@@ -22,11 +23,15 @@ def is_text(node: LexborNode, tag: str, role: int, attributes: Attributes, aroun
     if tag in ("td", "th", "tr") or (around in ("td", "th") and not role & roles.FURNITURE and _is_alone(node)):
         return len(node.text(strip=True)) < 300  # in a table, a date or an author is data
     if tag not in BLOCKS:
-        if tag == "span" and (_suspect(names) or has_lines(node, tag)):
-            return not role & roles.FURNITURE and _in_sentence(node)
-        return "-" not in tag
+        if "-" in tag or (tag == "span" and (_suspect(names) or has_lines(node, tag))):
+            if attributes.get("role") != "tooltip" and in_sentence(node) and not has_lines(node, tag):
+                return True
+            return tag == "span" and not role & roles.FURNITURE and _beside_words(node)
+        return True
     if tag == "header":
         return not roles.role_of(attributes) & roles.UNWANTED and (_in_content(node) or bool(node.css_first("h1")))
+    if tag == "figcaption" and node.parent and node.parent.css_first("table, pre"):
+        return True  # it may give the unit of the figures
     if tag in ("nav", "aside", "footer", "dialog", "form", "noscript", "figcaption"):
         return bool(_NOTE.search(names))
     if tag in HEADINGS or tag == "dt":
@@ -87,5 +92,28 @@ def _speaks_a_number(node: LexborNode) -> bool:
     return "aria-hidden" not in node.attributes and any(_DIGIT.search(twin.text()) for twin in twins)
 
 
-def _in_sentence(node: LexborNode) -> bool:
+def in_sentence(node: LexborNode) -> bool:
+    """Whether an inline element is amid running text, and does not merely follow it."""
+    while node.prev is None and node.next is None and node.parent and node.parent.tag not in (*BLOCKS, "body"):
+        node = node.parent
+    before = " ".join(reversed(_words_beside(node, "prev"))).strip()
+    after = " ".join(_words_beside(node, "next")).strip()
+    if not after and (not before or before.endswith(_ENDS)):
+        return False
+    words = _WORD.findall(f"{before} {after}")
+    return bool(words) and (len(words) > 3 or len("".join(words).encode()) > 24 or after.endswith(_ENDS))
+
+
+def _words_beside(node: LexborNode, side: str) -> list[str]:
+    """The nearest texts on its line that are in no element of their own."""
+    texts, other = [], getattr(node, side)
+    for _ in range(6):
+        if other is None or other.tag in BLOCKS or other.tag == "br":
+            break
+        texts.append(" ".join((other.text_content or "").split()))
+        other = getattr(other, side)
+    return texts
+
+
+def _beside_words(node: LexborNode) -> bool:
     return any(other is not None and len((other.text_content or "").split()) > 2 for other in (node.prev, node.next))

@@ -4,10 +4,17 @@ import re
 
 from selectolax.lexbor import LexborNode
 
-_ENDING = re.compile(r"st|nd|rd|th|er|re|ère|ème|eme|nde|me|mes|lle|TM|SM|MD|MC|[^\w+\-−]+|[ºª]|\[.*\]", re.IGNORECASE)
+_ENDING = re.compile(r"th|ère|ème|TM|SM|MD|MC|[^\w+\-−]+|[ºª]|\[.*\]", re.IGNORECASE)
+# What is before an ordinal's or a title's ending, a bar, and the ending. After other letters it is an exponent.
+_ORDINAL = re.compile(r"(?:\d|\b[IVXLM]+) ?\|(?i:st|nd|rd|er|re|eme|nde|me|mes|lle)").search
+_POWER_OF_TEN = re.compile(r"(?<![\d,.])10\|(?:[12]\d|30)").search
+_TEX_BLOCK = re.compile(
+    r"(?s)\\\[.{1,4000}?\\\]|\\\(.{1,999}?\\\)|\$\$.{1,4000}?\$\$|\\begin\{(\w+\*?)\}.{1,4000}?\\end\{\1\}"
+)
+_TEX_COMMENT = re.compile(r"(?<![\\\d])%.*\n")
 _SIMPLE = re.compile(r"[-−+]?\d+|[^\W\d_]+|[-−+]")
 # What is before the raised cents, a bar, and what is after them.
-_PRICE = re.compile(r"[$€£¥₹]\s?\d[\d,.]*\||\d[,.]?\|\s?[€£₹]")
+_PRICE = re.compile(r"[$€£¥₹]\s?\d\d*(?:[,.]\d{3})*[,.]?\||\d[,.]?\|\s?[€£₹]")
 _LONGEST = 100  # characters; more is small print
 _SLASHES = ("/", "⁄", "∕")
 _ROMAN = tuple(
@@ -23,13 +30,16 @@ def script(node: LexborNode, sign: str, text: str, before: str) -> str:
     after = "" if following is None or following.tag in ("sup", "sub") else following.text()[:3]
     if not inner or len(inner) > _LONGEST or _ENDING.fullmatch(inner):
         return text
+    if (ordinal := _ORDINAL(f"{before}|{inner}")) and ordinal[0].endswith(f"|{inner}"):
+        return text
     if sign == "^":
         if _is_footnote(node):
             return f"[{inner}]"
         slashed = after.strip() in _SLASHES and following and following.next and following.next.tag == "sub"
         if slashed and inner.isalnum():
             return " " * before[-1:].isalnum() + inner
-        if len(inner) == 2 and inner.isdigit() and _PRICE.search(before + "|" + after):
+        cents = len(inner) == 2 and inner.isdigit() and not _POWER_OF_TEN(f"{before}|{inner}")
+        if cents and _PRICE.search(before + "|" + after):
             return inner if before.endswith((".", ",")) else f".{inner}"
     elif before.rstrip().endswith(_SLASHES) and inner.isalnum():
         return text
@@ -42,7 +52,27 @@ def script(node: LexborNode, sign: str, text: str, before: str) -> str:
 
 def _is_footnote(node: LexborNode) -> bool:
     around = [node.parent] if node.parent and node.prev is None else []
-    return any(link.tag == "a" and "#" in link.attrs.sget("href") for link in (*around, *node.iter()))
+    return any(link.tag == "a" and "#" in link.attrs.sget("href") for link in (*around, node, *node.iter()))
+
+
+def is_note_mark(text: str, href: str, before: str) -> bool:
+    """Whether a link is a footnote's number that only a style sheet raises."""
+    return text.isdecimal() and len(text) < 4 and "#" in href and (before[-1:].isalnum() or before.endswith((".", ",")))
+
+
+def pictured(node: LexborNode, tag: str) -> str:
+    """What an emoji's image or a task's box says."""
+    names = node.attributes
+    if tag == "input":
+        is_task = "disabled" in names or "task" in (names.get("class") or "")
+        return ("[x] " if "checked" in names else "[ ] ") if is_task and names.get("type") == "checkbox" else ""
+    alt = names.get("alt") or ""
+    return alt if len(alt) < 9 and not alt.isascii() and not any(map(str.isalnum, alt)) else ""
+
+
+def without_tex_comments(text: str) -> str:
+    """On one line, a comment would swallow the rest of its formula."""
+    return _TEX_BLOCK.sub(lambda formula: _TEX_COMMENT.sub(" ", formula[0]), text)
 
 
 def integer(value: str | None, default: int) -> int:

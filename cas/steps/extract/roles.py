@@ -23,6 +23,7 @@ APART = 8192  # a part of a number or price that style sets apart
 NOTICE = 16384  # furniture however much it says
 ENTRY = 32768  # a whole post, whose other names may tell of its author
 TABULAR = 65536  # stands for one of a table's tags
+OVERLINED = 131072
 
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 UNWANTED = FURNITURE | LABEL | HIDDEN
@@ -54,7 +55,7 @@ _WHOLE = _table(
         " js-file-line-container whitespace-pre",
         GUTTER: "blob-num crayon-nums line-number line-numbers line-num line-no",
         WRAPPED: "whitespace-pre-wrap whitespace-pre-line",
-        SUPER: "sup superscript",
+        SUPER: "sup superscript align-super footnote-ref footnote-reference noteref",
         SUB: "subscript",
         STRUCK: "line-through strike strikethrough",
     }
@@ -95,9 +96,12 @@ _STYLES = _table(
         SUPER: "vertical-align:super",
         SUB: "vertical-align:sub",
         STRUCK: "line-through",
+        OVERLINED: "overline",
     }
 )
 _STYLE = re.compile("|".join(sorted(_STYLES, key=len, reverse=True)))
+_SHIFT = re.compile(r"(?<![\w-])(top|bottom|vertical-align):(-?)(\d*\.?\d+)(r?em|ex|px|pt|%)")
+_LEAST_SHIFT = {"em": 0.25, "rem": 0.25, "ex": 0.5, "px": 4, "pt": 3, "%": 25}  # less only aligns
 _ARIA = _table(
     {
         FURNITURE: "navigation banner contentinfo complementary dialog search menu tooltip",
@@ -152,7 +156,12 @@ def _of_attribute(name: str, value: str) -> int:
     if name == "id":
         return _of_name(value) & (FURNITURE | NOTICE | COMMENTS | LABEL | POST | PANEL)
     if name == "style":
-        return sum({_STYLES[found] for found in _STYLE.findall(value.lower().replace(" ", ""))})
+        style = value.lower().replace(" ", "")
+        role = sum({_STYLES[found] for found in _STYLE.findall(style)})
+        shift = _SHIFT.search(style)
+        if shift and float(shift[3]) >= _LEAST_SHIFT[shift[4]] and ("relative" in style or shift[1][0] == "v"):
+            role |= SUPER if (shift[1] == "top") == bool(shift[2]) else SUB
+        return role
     if name == "role":
         return _ARIA.get(value, 0)
     if name == "itemprop":

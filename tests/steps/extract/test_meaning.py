@@ -362,3 +362,59 @@ def test_any_soup_of_tags_gives_text_or_none(pieces):
     assert result == Drop("no_text") or (
         isinstance(result, Keep) and result.text.strip() and "\ufdd0" not in result.text
     )
+
+
+def table(*rows):
+    return (
+        "<table><tr><th>A</th><th>B</th></tr>"
+        + "".join(f"<tr><td>{a}</td><td>{b}</td></tr>" for a, b in rows)
+        + "</table>"
+    )
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ('The <span class="share">40%</span> went in <span class="date">1811</span>.', "The 40% went in 1811."),
+        ('Sold by <b><span class="author">Ann</span></b>.', "Sold by Ann."),
+        ('A <span class="share">4%</span> stake was sold', "A 4% stake was sold"),
+        ("Press <button>Save</button> to finish.", "Press Save to finish."),
+        ('It is done.<span class="share">Share</span>', "It is done."),
+        ("$10<sup>12</sup>, $10<sup>99</sup> and e<sup>st</sup>", "$10^12, $10.99 and e^st"),
+        ('10<span style="position:relative;top:-0.5em">9</span>', "10^9"),
+        ('30<a class="footnote-ref" href="#f">2</a> or 40<a href="#g">3</a> more', "30[2] or 40[3] more"),
+        ('0.<span style="text-decoration:overline">3</span>', r"0.\overline{3}"),
+        ("<math><mn>2</mn><mo>&#x2062;</mo><mn>3</mn><mo>&#x2062;</mo><mi>x</mi></math>", r"$2\cdot3x$"),
+        ('<math><menclose notation="radical"><mn>2</mn></menclose></math>', r"$\sqrt{2}$"),
+        ("<math><apply><minus/><cn>5</cn><apply><plus/><ci>x</ci><cn>3</cn></apply></apply></math>", "$5-(x+3)$"),
+        ('So <img class="inlineformula" alt="x^2+1"> is.', "So $x^2+1$ is."),
+        ("\\[ a = b % first\n + c \\]", r"\[ a = b + c \]"),
+        ('I <img class="emoji" alt="❤"> oak', "I ❤ oak"),
+    ],
+)
+def test_a_sentence_keeps_its_words_and_values(html, text):
+    assert between(f"<p>{html}</p>") == text
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        (table(("", "<pre>a:\n  1</pre>"), ("1<br>2", "")), "| A | B |\n|  | a:<br>  1 |\n| 1; 2 |  |"),
+        (table(('<svg aria-label="No"></svg>', '<span class="sr-only">Yes</span>')), "| A | B |\n| No | Yes |"),
+        (f"<figure>{table((1, 2))}<figcaption>In euros.</figcaption></figure>", "| A | B |\n| 1 | 2 |\nIn euros."),
+        ('<code class="language-python">def g():\n    return 2\n</code>', "def g():\n    return 2"),
+        ("<textarea readonly>def g():\n    return 2</textarea>", "def g():\n    return 2"),
+        (
+            '<table><tr><td></td><td class="blob-code blob-code-deletion">x = 1</td></tr>'
+            '<tr><td></td><td class="blob-code blob-code-addition">x = 2</td></tr></table>',
+            "-x = 1\n+x = 2",
+        ),
+        ('<dl><dt><a href="#f">f(x)</a></dt><dd>Returns one.</dd></dl>', "f(x)\nReturns one."),
+        (
+            "<ul><li><input type=checkbox disabled checked> Saw<li><input type=checkbox disabled> Glue</ul>",
+            "[x] Saw\n[ ] Glue",
+        ),
+    ],
+)
+def test_a_block_keeps_its_parts(html, text):
+    assert between(html) == text
