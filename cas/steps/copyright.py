@@ -48,6 +48,8 @@ _AGENCY = re.compile(
     r"|flickr|\bprivat\b|\bap photo|\((?:ph|f)oto\))"
 ).match
 _TWO_NAMES = re.compile(rf"{_NAME}\w ?/ ?[A-Z]").match  # the photographer and the agency
+# What stands before a "(c)" that is the third item of a list, or code.
+_OTHER_C = re.compile(r"(?s)\([bB]\).*\Z|(?:\b(?:if|while|switch|return|case)|[=+]) ?\Z").search
 _DATED = re.compile(_YEAR).search
 _OF_TEXT = re.compile(
     r"(?i)\b(?:text\w*|articles?|artikel|stor(?:y|ies)|content|words|poem|lyrics|essay)\b|文[字章]"
@@ -75,6 +77,8 @@ def _without_credits(text: str) -> Iterator[tuple[int, int]]:
     for match in _pattern().finditer(text):
         start, end = match.span()
         before, after = text[max(0, start - 90) : start], text[end : end + 80].partition("\n")[0]
+        if match[0][0] == "(" and (_OTHER_C(before) or after.startswith((";", ")"))):
+            continue
         is_notice = re.match(r"(?i)[©ⓒⒸ]|&copy|cop[yr]|\(c\)", match[0]) is not None
         named = is_notice and (_AGENCY(after) or (_TWO_NAMES(after) and not _DATED(match[0] + after)))
         of_text = _OF_TEXT(before.rpartition("\n")[2][-30:] + after)

@@ -106,3 +106,11 @@ def test_a_bare_sign_is_a_credit_only_in_the_middle():
 )
 def test_a_notice_beside_a_picture_still_counts(notice):
     assert check(f"{prose(1)}\n{notice}\n{prose(2)}") == Keep(findings=[("review", "copyright")])
+
+
+@pytest.mark.parametrize(
+    ("text", "reserves"),
+    [("(a) 1990 (b) 1995 (c) 2000 levels", False), ("if (c) 2000;", False), ("(c) 2000 Acme", True)],
+)
+def test_a_bracketed_c_may_be_an_item_or_code(text, reserves):
+    assert bool(reservations(text)) == reserves

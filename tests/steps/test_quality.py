@@ -259,3 +259,52 @@ def test_a_sites_notice_is_dropped(text):
 )
 def test_text_in_the_wrong_encoding_is_dropped(code, written, read):
     assert judge(TEXTS[code].encode(written).decode(read, "ignore")) == Drop("garbled")
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        (
+            "关关雎鸠\n在河之洲\n窈窕淑女\n君子好逑\n参差荇菜\n左右流之\n窈窕淑女\n寤寐求之\n求之不得\n寤寐思服",
+            "zh",
+        ),
+        (
+            "module Main where\nimport Data.List (sort)\nqs :: Ord a => [a] -> [a]\nqs [] = []\nq"
+            "s (p:xs) = qs [x | x <- xs, x < p] ++ [p] ++ qs [x | x <- xs, x >= p]",
+            "zxx",
+        ),
+        (
+            "section .text\nglobal _start\n_start:\n  mov eax, 4\n  mov ebx, 1\n  mov ecx, msg\n  m"
+            "ov edx, len\n  int 0x80\n  mov eax, 1\n  xor ebx, ebx\n  int 0x80",
+            "zxx",
+        ),
+        (
+            "FROM python:3.12\nWORKDIR /app\nCOPY requirements.txt .\nRUN pip install -r require"
+            'ments.txt\nCOPY . .\nEXPOSE 8000\nUSER app\nCMD ["python", "app.py"]',
+            "zxx",
+        ),
+        (
+            "Morphy won this game in Paris. 1. e4 e5 2. Nf3 d6 3. d4 Bg4 4. dxe5 Bxf3 5. Qxf3"
+            " dxe5 6. Bc4 Nf6 7. Qb3 Qe7 8. Nc3 c6 9. Bg5 b5 10. Nxb5 cxb5 11. Bxb5+ Nbd7 12."
+            " O-O-O Rd8",
+            "en",
+        ),
+        (
+            "गाँव का पुस्तकालय इस वसंत में फिर से खुल गया है और पुराने नक्शे ठीक से रख दिए गए"
+            " हैं ताकि पाठक उन्हें दूसरी मंज़िल पर आराम से देख सकें।",
+            "hi",
+        ),
+        (
+            "NÃO HÁ AULAS AMANHÃ. A IRMÃ E A MAÇÃ: «AMANHÃ» disse ela, e a reunião de São Joã"
+            "o fica para a semana que vem, se todos os pais puderem vir à escola.",
+            "pt",
+        ),
+    ],
+)
+def test_short_verse_code_and_sentences_get_their_language(text, code):
+    assert judge(text) == Keep(findings=[("language", code)])
+
+
+def test_a_short_notebook_is_code():
+    notebook = Document("id", b'{"cells": [{"source": ["x"]}]}', TEXT, metadata={"path": "a.ipynb"})
+    assert Quality()(notebook) == Keep(findings=[("language", "zxx")])

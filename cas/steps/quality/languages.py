@@ -6,6 +6,12 @@ UNDETERMINED = "und"
 NO_LANGUAGE = "zxx"  # ISO 639-2: no linguistic content
 _SAMPLE = 2000  # characters that the language is judged on
 _SCRIPTS = ((0x4E00, 0x9FFF), (0x3041, 0x30FA), (0xAC00, 0xD7A3), (0x1200, 0x135A))
+_FIGURES = re.compile(r"(?<!\S)(?=\S*\d)[!-~]+(?:\s+|\Z)").sub  # such as a move in chess
+# Languages that the detector confuses in a short text, and common words that only one of them has.
+_NEIGHBOURS = (
+    {"hi": "है हैं और में से था थे नहीं", "ne": "छ छन् र पनि थियो भएको लागि", "mr": "आहे आहेत आणि नाही होते"},
+    {"es": "el y los las del una con es pero muy", "pt": "não e os um uma com é ao em são há ela"},
+)
 _WIDESPREAD = frozenset({"ar", "de", "en", "es", "fr", "id", "it", "nl", "pl", "pt", "ru", "tr", "vi"})
 
 
@@ -33,9 +39,15 @@ def language(text: str) -> str:
         if ethiopic > 0.3 * len(sample):
             return "am"  # which the detector lacks
     # A short text fits several neighbouring languages about equally, and the widespread one is the likelier.
-    favour = 0.97 if len(sample) < 1000 else 1
+    favour = 1.0
+    if len(sample) < 1000:
+        favour, sample = 0.97, _FIGURES("", sample) or sample
     matches = detect_fast(sample, n_results=6)
     if not isinstance(matches, list) or not matches:
         return UNDETERMINED
     code: str = min(matches, key=lambda match: match[1] * (favour if match[0] in _WIDESPREAD else 1))[0]
+    for neighbours in _NEIGHBOURS if favour < 1 else ():
+        if code in neighbours:
+            words = re.split(r"[\s,.;:!?।«»]+", sample.lower())
+            code = max((code, *neighbours), key=lambda each: sum(map(neighbours[each].split().count, words)))
     return UNDETERMINED if code == "zh" and not re.search("[一-鿿]", sample) else code  # its answer when nothing fits

@@ -17,6 +17,9 @@ _NAVIGATION = re.compile(
     re.M,
 ).findall
 _INFLECTED = re.compile("[ぁ-ゖ]").search
+_OF_SITES = re.compile(
+    "中心|[简簡]介|服[务務]|[产產]品|新[闻聞]|我[们們]|[资資][讯訊]|公司|企[业業]|[网網]站|[动動][态態]|管理|信息|[专專][题題]|[频頻]道|用品|公告"
+).search
 _SENTENCE = 80  # characters
 _SENTENCES = re.compile(r"(?<=[.!?。！？])\s+|(?<=[。！？])|\n+").split
 # What a site says to its visitor. The bare phrases, such as "access denied", also occur in writing about other things.
@@ -99,6 +102,8 @@ def is_verse(lines: Sequence[str]) -> bool:
     if _UNSPACED(lines[len(lines) // 2]):
         sizes = [len(line) for line in lines]
         metre = max(sizes.count(size) for size in (5, 7))
+        if sizes.count(4) == len(sizes) and not _OF_SITES("".join(lines)):  # the metre of the Odes, and of many menus
+            return True
         return max(metre, sum(line.endswith(_ENDS) or bool(_INFLECTED(line)) for line in lines)) > 0.7 * len(lines)
     # Labels are mostly of one or two words, or capitalise each. A line of verse is longer, and ends in lower case.
     rests = (line.lstrip(_BULLETS).split()[1:] for line in lines)

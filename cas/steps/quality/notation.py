@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 _SUFFIXES = frozenset(
     "py pyi pyx js mjs cjs jsx ts tsx java kt scala groovy c h cc cpp cxx hpp cu cs go rs rb php swift m mm pl"
     " pm lua r jl hs ml ex exs erl clj lisp el scm dart zig nim f f90 asm s v sv vhd sol sh bash zsh ps1 bat sql"
-    " css scss less vue json yaml yml toml ini cfg xml proto tf cmake mk gradle makefile dockerfile".split()
+    " ipynb lean css scss less vue json yaml yml toml ini cfg xml proto tf cmake mk gradle makefile dockerfile".split()
 )
 _STATEMENT = re.compile(
     r"""(?x)
@@ -20,6 +20,10 @@ _STATEMENT = re.compile(
     | [\w.$:>-]+\(.*[(),]$ | "[^"]+":\ ?[\["{\dtfn]
     | (?:SELECT|FROM|WHERE|INSERT\ INTO|CREATE\ \w+|(?:GROUP|ORDER)\ BY|(?:LEFT\ |INNER\ )?JOIN)\ .*[a-z*]
     | (?:const|let|var|my|our|export|use|using|extern|typedef)\ .*(?:\ =\ |;$) | \#\s+(?:include\ [<"]|define\ [A-Z_])
+    | (?:FROM|RUN|COPY|ADD|WORKDIR|EXPOSE|ENV|ARG|CMD|ENTRYPOINT|USER)\ [^A-Z\s]
+    | [a-z]{2,7}\s+[%$]?(?:[er]?[a-d]x|[er][sd]i|[er][sb]p|[rxwtav]\d\d?)(?:,.*)?$ | \.(?:text|data|globa?l|section)\b
+    | section\ \.\w | module\ [A-Z][\w.]*\ .*where$ | import\ (?:qualified\ )?[A-Z][\w.]*\ (?:\(|as\ )
+    | [a-z]\w*(?:\ (?:\w{1,3}|\([^()]*\)|\[\]))+\ =\  | (?:theorem|lemma)\ \w+\ .*:=
     | select\ .*[,*(] | (?:group|order)\ by\ \w | where\ \S+\ [=<>]
     | \((?:def\w*|let\*?|if|cond|ns)\ .*[(\[] | \w+\ ::\ \w
     | [a-z]\w*(?:\ \w{1,3})+\ =\  | (?:end|fi|done|esac|[)\]}]+[;,]?)$ | return\b[^.]*$
@@ -37,6 +41,12 @@ OPENINGS = (
     "(",
     "--",
     "SELECT ",
+    "FROM ",
+    "module ",
+    "section .",
+    ".text",
+    ".glob",
+    ".section",
     "select ",
     "CREATE ",
     "def ",
