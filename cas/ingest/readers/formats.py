@@ -57,7 +57,8 @@ def _plan(file: Input, options: ReadOptions, divide: bool, seekable: bool = True
         codec = compression(stream.read(10))
         stream.seek(0)
         head = _head(decoded(stream, codec))
-    as_it_is = file.code and "text" not in options.fields and not _holds_documents(file, head, suffix, options)
+    in_code = file.code or file.among_source
+    as_it_is = in_code and "text" not in options.fields and not _holds_documents(file, head, suffix, options)
     format = "file" if as_it_is else _format(head, suffix, options)
     if format == "archive":
         from cas.ingest.readers import archives  # loads StringZilla and ISA-L

@@ -17,10 +17,13 @@ from cas.ingest.readers.whole_files import uncompressed_name
 
 _ALL = "all"
 _WORDS = {
-    "test": r"(?:dev)?test(?:ing|mini|set)?|eval(?:uation)?|h[eo]ld[-_]?out",
-    "validation": r"val(?:id|idation)?|dev(?:set)?",
-    "train": r"train(?:ing|set)?",
+    "test": r"(?:dev)?test(?:ing|mini)?|eval(?:uation)?|h[eo]ld[-_]?out",
+    "validation": r"val(?:id|idation)?|dev",
+    "train": r"train(?:ing)?",
 }
+_ENDING = r"(?:sets?|data(?:set)?|split)?(?![a-z])"
+_HUMP = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
+_TOPIC = r"unit[-_ ]?test|test[-_ ]?(?:cases?|generation|driven|prep)|dev[-_ ]?(?:ops|tools)"
 _SHARDED = r"(?:^|/)([^/]+)-\d{5}-of-\d{5}[^/]*$"
 _TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".arrow")
 _SCRIPTS = (".py", ".pyc", ".sh", ".ipynb", ".yaml", ".yml", ".cff")
@@ -35,8 +38,10 @@ class _Part(NamedTuple):
 
 def _kind(name: str) -> str | None:
     """Whether a name speaks of "test", "validation" or "train", in that order."""
-    name = name.lower()
-    return next((kind for kind, words in _WORDS.items() if re.search(rf"(?<![a-z])(?:{words})(?![a-z])", name)), None)
+    name = re.sub(_HUMP, "_", name).lower()
+    if re.search(rf"(?<![a-z]){_WORDS['train']}{_ENDING}", name):  # then these words tell what it is about
+        name = re.sub(_TOPIC, "", name)
+    return next((kind for kind, words in _WORDS.items() if re.search(rf"(?<![a-z])(?:{words}){_ENDING}", name)), None)
 
 
 def _held_out(split: str | None) -> bool:

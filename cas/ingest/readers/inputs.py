@@ -38,6 +38,7 @@ class Input(NamedTuple):
     config: str | None = None
     split: str | None = None
     code: Code | None = None
+    among_source: bool = False  # a table by its name, among more files of source code than tables
 
     @property
     def label(self) -> str:

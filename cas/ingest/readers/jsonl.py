@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -27,17 +27,17 @@ class LineSplit(TableSplit):
     def entries(self, fields: Mapping[str, str]) -> Iterator[Entry]:
         if self.end is None:
             with opened_decoded(self.file) as stream:
-                yield from lines(stream, 0)
+                yield from lines(stream, 0, exact=True)
             return
         with opened(self.file) as raw:
             stream = io.BufferedReader(raw, 1 << 18)  # type: ignore[type-var]
             start = stream.seek(max(0, self.start - 1))
             if self.start:
                 start += len(stream.readline(self.end - start))
-            yield from lines(stream, start, self.end)
+            yield from lines(stream, start, self.end, exact=True)
 
     def place(self, position: int) -> dict[str, Any]:
-        return {"format": "jsonl", "start": 0 if self.end is None else position}
+        return {"format": "jsonl", "start": 0 if self.end is None else position, "exact": True}
 
     def where(self, position: int) -> str:
         line, left = 1, position
@@ -58,17 +58,18 @@ class RelayedLines(TableSplit):
     def entries(self, fields: Mapping[str, str]) -> Iterator[Entry]:
         if self.data is None:
             return iter([(self.start, None, PastLimit("line_too_long"))])
-        return lines(io.BytesIO(self.data), self.start)
+        return lines(io.BytesIO(self.data), self.start, exact=True)
 
     def place(self, position: int) -> dict[str, Any]:
-        return {"format": "jsonl", "start": 0}
+        return {"format": "jsonl", "start": 0, "exact": True}
 
     def where(self, position: int) -> str:
         before = (self.data or b"").count(b"\n", 0, position - self.start)
         return f"line {self.line + before}"
 
 
-def lines(stream: BinaryIO, start: int, end: int | None = None) -> Iterator[Entry]:
+def lines(stream: BinaryIO, start: int, end: int | None = None, *, exact: bool = False) -> Iterator[Entry]:
+    """With `exact`, an integer of over 64 bits becomes a string of its digits. Format 1 rounded it."""
     readline, loads = stream.readline, orjson.loads
     try:
         while (end is None or start < end) and (line := readline(MAX_LINE + 1)):
@@ -81,8 +82,12 @@ def lines(stream: BinaryIO, start: int, end: int | None = None) -> Iterator[Entr
             else:
                 try:
                     row = loads(line)
+                    if exact and type(row) is dict and _has_huge(row.values()):
+                        row = _lenient(line)
                 except orjson.JSONDecodeError:
                     row = _lenient(line)
+                except RecursionError:
+                    row = PastLimit("nested_too_deep")
             if row is not _BLANK:
                 yield start, start + size, row
             start += size
@@ -91,6 +96,19 @@ def lines(stream: BinaryIO, start: int, end: int | None = None) -> Iterator[Entr
 
 
 _BLANK = object()
+
+
+def _has_huge(values: Iterable[Any]) -> bool:
+    """Whether orjson may have made a float of an integer."""
+    for value in values:
+        if (kind := type(value)) is str:
+            continue
+        if kind is float:
+            if abs(value) >= 2.0**63:
+                return True
+        elif (kind is dict and _has_huge(value.values())) or (kind is list and _has_huge(value)):
+            return True
+    return False
 
 
 def _finish_line(stream: BinaryIO) -> int:
@@ -166,4 +184,4 @@ def reread(place: dict[str, Any]) -> Iterator[Entry]:
     with opened_decoded(Input(place["file"], 0)) as stream:
         if place["start"]:
             stream.seek(place["start"])
-        yield from lines(stream, place["start"])
+        yield from lines(stream, place["start"], exact=place.get("exact", False))

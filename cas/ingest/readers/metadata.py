@@ -239,7 +239,7 @@ def _license(own: str | None, terms: tuple[_Terms, ...]) -> tuple[str | None, li
             stated += [] if same else [text]
             continue
         passed_over.append(path)
-        if not stated or licenses.is_limiting(text):
+        if not stated or licenses.is_limiting(text.replace("_", " ")):
             return UNREAD + path, passed_over
     return " AND ".join(stated) or None, passed_over
 

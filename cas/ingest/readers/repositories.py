@@ -1,6 +1,7 @@
 """Folders of code: each file's repository and revision, and the nearest licence file above it."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -12,11 +13,19 @@ from cas.ingest.readers.inputs import Code, Input, file_system, is_url, printabl
 from cas.ingest.readers.metadata import UNREAD
 from cas.ingest.readers.whole_files import uncompressed_name
 from cas.rights import licenses
-from cas.rights.detect.license_files import is_license_file, only_points, read_license_file
+from cas.rights.detect.license_files import MANIFESTS, is_license_file, manifest_license, only_points, read_license_file
 
 _COLLECTIONS = (".warc", ".arc", ".wet", ".wacz", ".parquet")  # never one document, so no licence file applies
 _TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 _PROSE = (".md", ".txt", ".rst", ".pdf", ".png", ".jpg")
+_PROGRAMS = tuple(
+    f".{suffix}"
+    for suffix in "py js jsx ts tsx go rs rb php java kt cs c h cc cpp swift sh sql yaml yml toml tf".split()
+)
+# Folders of other people's code, which the licence above them does not cover.
+_FOREIGN = re.compile(
+    r"(?i)node_modules|bower_components|site-packages|_?vendor(?:ed)?|(?:third|3rd)[-_]?party"
+).fullmatch
 _LARGEST = 1 << 20  # bytes of a licence file
 _NAMED = 3
 
@@ -62,8 +71,16 @@ class _Terms(NamedTuple):
 class _Survey:
     def __init__(self) -> None:
         self.checkout, self.terms, self._read = cache(self._checkout), cache(self._terms), cache(read_license_file)
-        self.license_files, self.may_be_code = cache(_license_files), cache(self._may_be_code)
+        self.names, self.license_files = cache(_names), cache(self._license_files)
+        self.may_be_code = cache(self._may_be_code)
         self.unrecognised: dict[str, None] = {}
+
+    def _license_files(self, folder: str) -> tuple[str, ...]:
+        files, folders = self.names(folder)
+        names = sorted(filter(is_license_file, files))
+        if "LICENSES" in folders:
+            names += (f"LICENSES/{name}" for name in sorted(self.names(f"{folder}/LICENSES")[0]) if name[0] != ".")
+        return tuple(f"{folder}/{name}" for name in names)
 
     def _may_be_code(self, folder: str, top: str | None) -> bool:
         """Whether there is a checkout or a licence file above a folder, without reading either."""
@@ -80,15 +97,31 @@ class _Survey:
         return _Checkout(folder) if os.path.lexists(f"{folder}/.git") else self.checkout(os.path.dirname(folder))
 
     def _terms(self, folder: str) -> _Terms | None:
-        """What the licence files in a folder state. All of them bind."""
-        if not (files := self.license_files(folder)):
-            return None
+        """What the licence files and manifests in a folder state. All of them bind."""
+        terms = self._of_files(files) if (files := self.license_files(folder)) else None
+        for name in MANIFESTS:
+            path = f"{folder}/{name}"
+            stated = manifest_license(name, _text_of(path)) if name in self.names(folder)[0] else None
+            if not stated or (terms and (not terms.license or stated.upper().startswith("SEE LICEN"))):
+                continue
+            if not (spdx := licenses.normalize(stated) or self._read(stated).license):
+                self.unrecognised[path] = None
+                return _Terms((path,), None, ())
+            if not terms or not terms.license:
+                terms = _Terms((path,), spdx, ())
+            elif licenses.terms(spdx) != licenses.terms(terms.license):
+                terms = _Terms((*terms.files, path), licenses.all_of([terms.license, spdx]), terms.holders)
+        return terms
+
+    def _of_files(self, files: tuple[str, ...]) -> _Terms:
         texts = {file: _text_of(file) for file in files}
         stated = {file: self._read(text) for file, text in texts.items()}
         known = [os.path.basename(file) for file in files if stated[file].license]
         unread = [file for file in files if not (stated[file].license or (known and only_points(texts[file], known)))]
         self.unrecognised |= dict.fromkeys(unread)
-        spdx = None if unread else licenses.all_of(each.license for each in stated.values() if each.license)
+        named = (each.license for each in stated.values() if each.license)
+        parts = (part for each in named for part in ([each] if " OR " in each else each.split(" AND ")))
+        spdx = None if unread else licenses.all_of(sorted(parts))
         holders = dict.fromkeys(name for each in stated.values() for name in each.holders)
         return _Terms(tuple(unread) or files, spdx, tuple(holders))
 
@@ -100,9 +133,11 @@ class _Survey:
         # Git's licence files do not cover what only lies in the working tree, such as an ignored folder of data.
         tracked = checkout.blobs if checkout and not blob else {}
         nearest = outermost = None
+        foreign = False
         while top and len(folder) >= len(top) and not (checkout and len(folder) < len(checkout.root)):
             if (terms := self.terms(folder)) and terms.files[0] not in tracked:
-                nearest, outermost = nearest or terms, folder
+                nearest, outermost = nearest or (None if foreign else terms), folder
+            foreign = foreign or bool(_FOREIGN(os.path.basename(folder)))
             folder = folder.rpartition("/")[0]
         if checkout and (blob or not checkout.blobs) and top and len(checkout.root) >= len(top):
             root, name = checkout.root, checkout.name
@@ -117,13 +152,14 @@ class _Survey:
         return Code(printable(name), path, revision, blob, nearest.license or UNREAD + named, named, nearest.holders)
 
 
-def _license_files(folder: str) -> tuple[str, ...]:
+def _names(folder: str) -> tuple[list[str], list[str]]:
+    """Of the files in a folder, and of all else in it."""
     if is_url(folder):
         system, path = file_system(folder)
-        names = [os.path.basename(each["name"]) for each in system.ls(path, detail=True) if each["type"] == "file"]
+        found = [(os.path.basename(each["name"]), each["type"] == "file") for each in system.ls(path, detail=True)]
     else:
-        names = [entry.name for entry in os.scandir(folder) if entry.is_file()]
-    return tuple(f"{folder}/{name}" for name in sorted(filter(is_license_file, names)))
+        found = [(entry.name, entry.is_file()) for entry in os.scandir(folder)]
+    return [name for name, is_file in found if is_file], [name for name, is_file in found if not is_file]
 
 
 def _text_of(path: str) -> str:
@@ -152,6 +188,10 @@ def describe(files: Sequence[Input]) -> tuple[list[Input], Iterator[str]]:
         for number, name in names.items():
             if has_source or not name.endswith(_TABLES):
                 described[number] = files[number]._replace(code=survey.code(files[number]))
+        tables = [number for number, file in enumerate(files) if file.name.lower().endswith(_TABLES)]
+        if tables and sum(file.name.endswith(_PROGRAMS) for file in files) > len(tables):
+            for number in (number for number in tables if files[number].dataset is None):
+                described[number] = described[number]._replace(among_source=True)
     except OSError as error:
         name = printable(str(error.filename or "a folder"))
         raise InputError(f"cannot read {name} for its licence: {error.strerror}; check the path") from error

@@ -12,7 +12,7 @@ from cas.ingest.readers.item import Item
 from cas.ingest.readers.metadata import UNREAD
 from cas.ingest.readers.splits import MAX_BODY, PastLimit, Reading, Split, Unreadable
 from cas.ingest.readers.streams import COMPRESSED_SUFFIXES, library_errors, open_file, opened_decoded
-from cas.rights.detect.license_files import HEADER, header_license, holders_in, is_license_file
+from cas.rights.detect.license_files import HEADER, header_license, holders_in, is_kind_of, is_license_file
 
 _BINARY = "application/octet-stream"
 
@@ -93,9 +93,13 @@ def _describe_code(item: Item, file: Input, with_license: bool) -> None:
     """A file's own header comes before the licence file above it."""
     code, facts = file.code, item.metadata or {}
     head = (item.body or b"")[:HEADER].decode("utf-8-sig", "replace") if item.media_type != _BINARY else ""
+    if len(item.body or b"") > HEADER:
+        head = head.rpartition("\n")[0] or head
     if is_license_file(os.path.basename(file.name)):
         head = ""
-    stated = header_license(head, notices=code is not None and not file.name.endswith((".md", ".txt", ".rst")))
+    stated = header_license(head, notices=code is not None, prose=file.name.endswith((".md", ".txt", ".rst")))
+    if stated and code and code.license and is_kind_of(code.license, stated):
+        stated = None  # "a BSD-style licence", of which the licence file has the text
     license = UNREAD + "its header" if stated == "" else stated
     holders = holders_in(head) if "opyright" in head or "©" in head or "(c)" in head else ()
     if code:

@@ -97,3 +97,10 @@ def test_a_schedulers_tasks_leave_out_the_same(store):
         cas.work(store, "set", "spool", task=task, of=2)
     added = cas.sign_in(store, "spool")
     assert (added.added, len(added.notices)) == (2, 2)
+
+
+def test_names_in_camel_case_and_topics_under_train(store):
+    cas.add(
+        store, dataset(["TestData.jsonl", "valset.jsonl", "MathEval.jsonl", "train/unit_test_generation.jsonl"], "")
+    )
+    assert list(held(store)) == ["train/unit_test_generation.jsonl"]

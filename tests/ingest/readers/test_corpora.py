@@ -64,6 +64,7 @@ def test_common_pile_papers(store):
         ("The Stack v2", STACK_2 | {"detected_licenses": ["MIT"], "gha_license_id": None}, "MIT"),
         ("The Stack v2", STACK_2 | {"detected_licenses": [], "gha_license_id": "ISC"}, "ISC"),
         ("The Stack v2", STACK_2 | {"detected_licenses": [], "license_type": "no_license"}, None),
+        ("The Stack v2", STACK_2 | {"gha_license_id": "MIT", "license_type": "no_license"}, None),
     ],
 )
 def test_the_stack(store, name, row, spdx):

@@ -179,3 +179,82 @@ def test_the_names_of_licence_files():
 )
 def test_headers(head, stated):
     assert header_license(head, notices=True) == stated
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "本软件仅供学习交流，禁止商用。",
+        "商用利用は禁止します。",
+        "Kommerzielle Nutzung ist untersagt.",
+        "Kaupallinen käyttö kielletty.",
+        "Companies with over 10 staff need to buy a seat.",
+        "Everything under ee/ is covered by ee/TERMS.",
+        "See https://acme.example/terms",
+        "Use is reserved to the authors.",
+        "The documentation is under the GPL.",
+        "Copyright 2020 Acme. Large firms owe us a yearly fee.",
+    ],
+)
+def test_any_further_terms_make_a_licence_unknown(terms):
+    assert read_license_file(f"{MIT}\n{terms}").license is None
+    assert read_license_file(f"{terms}\n\n{MIT}").license is None
+
+
+@pytest.mark.parametrize(("old", "new"), [("any person", "any student or teacher"), ("modify, ", "")])
+def test_a_narrower_grant_is_unknown(old, new):
+    assert read_license_file(MIT.replace(old, new)).license is None
+
+
+@pytest.mark.parametrize(
+    ("header", "spdx"),
+    [
+        ("Copyright Acme B.V. Licensed under the Elastic License\n2.0; you may not use this file except", None),
+        ("you can redistribute it and/or modify\nit under the terms of the Server Side Public License", None),
+        ("版权所有 某某公司，未经许可禁止商用", None),
+        ("Licensed under the MIT license. Firms pay a fee.", None),
+        ("This is not MIT licensed.", None),
+        ("See ee/LICENSE.", None),
+        ("Licensed under the Open Software License 3.0, see LICENSE.", None),
+        ("Property of Acme. You may not use this file without a contract.", None),
+        ("License AGPL-3.0 or later (https://www.gnu.org/licenses/agpl).", "AGPL-3.0-or-later"),
+        ("Licensed under the AGPL v3", "AGPL-3.0"),
+        ("License: GPLv3\nAuthor: Bo Lind", "GPL-3.0"),
+        ("lib v1 | @license GPL-3.0", "GPL-3.0"),
+        ("Licensed under CC BY-SA 4.0", "CC-BY-SA-4.0"),
+        (TEXTS["BSD-3-Clause"], "BSD-3-Clause"),
+        ("Copyright 2020 Acme. All rights reserved.\nSee the LICENSE file in the root directory.", "MIT"),
+        ("Adds two numbers.", "MIT"),
+    ],
+    ids=range(16),
+)
+def test_a_header_with_terms_never_gets_the_repositorys_licence(store, header, spdx):
+    write({"t/LICENSE": MIT, "t/a.py": "import os\n" + "".join(f"# {line}\n" for line in header.split("\n"))})
+    cas.add(store, "t")
+    assert licenses(store)["a.py"] == spdx
+
+
+def test_nearer_terms_are_not_passed_over(store):
+    names = ["license.html", "EULA.txt", "COPYRIGHT", "TERMS.md", "LICENSES/LicenseRef-Acme.txt"]
+    write({f"t/{n}/{name}": "Use this with a paid subscription." for n, name in enumerate(names)})
+    write({"t/5/package.json": '{"license": "UNLICENSED"}', "t/gpl/Cargo.toml": '[package]\nlicense = "GPL-3.0"'})
+    folders = [*range(6), "node_modules/p", "gpl", "src"]
+    write({"t/LICENSE": MIT} | {f"t/{folder}/x.py": f"x = '{folder}'" for folder in folders})
+    cas.add(store, "t")
+    found = licenses(store)
+    assert [found[f"{folder}/x.py"] for folder in folders] == [None] * 7 + ["GPL-3.0", "MIT"]
+
+
+def test_settings_among_source_files_need_no_licence_file(store):
+    write({"t/a.py": "a = 1", "t/b.go": "package b", "t/k8s.json": '{"env": [{"name": "A", "value": "b"}]}'})
+    assert cas.add(store, "t").added == 3
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_huge_integer_keeps_its_digits(store, in_place):
+    Path("a.jsonl").write_text(json.dumps({"question": "25!", "answer": [15511210043330985984000000]}) + "\n")
+    cas.add(store, "a.jsonl", license="MIT", in_place=in_place)
+    cas.run(store, "pii")
+    cas.snapshot(store, "v1")
+    cas.export(store, "v1", "out")
+    assert json.loads(next(Path("out").rglob("*.jsonl")).read_text())["answer"] == ["15511210043330985984000000"]
