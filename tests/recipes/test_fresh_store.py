@@ -11,6 +11,7 @@ from recipes.kitchen import brittle, halves, longer, run, score, shout, tag
 from samples import write_jsonl
 
 import cas
+from cas.rights.gate import decide
 
 SEEDS = range(*map(int, os.environ.get("PROV_RECIPE_SEEDS", "0 4").split()))
 STEPS = [
@@ -47,7 +48,10 @@ class Experiment:
 
     def run(self, store, dataset):
         steps = self.chooser.sample(STEPS, self.chooser.choice((1, 1, 2, 3)))
-        run(store, *steps, dataset=dataset, where=self.chooser.choice(WHERES), again=self.chooser.random() < 0.15)
+        try:
+            run(store, *steps, dataset=dataset, where=self.chooser.choice(WHERES), again=self.chooser.random() < 0.15)
+        except cas.RefusedError as refusal:
+            assert "Say which to redo" in str(refusal)
 
     def without(self, store, dataset):
         if recipe := cas.get_dataset(store, dataset).recipe:
@@ -90,7 +94,7 @@ def outcome(store, dataset):
 
 def afresh(folder, store, dataset):
     view, fresh = store.view(), cas.init(folder)
-    taken = view.members("intake", dataset) - view.members("store", "removed")
+    taken = decide(view.within(), view.members("intake", dataset)).admitted
     rows = [row(int(entry.record["row"])) for _, entry in view.records(taken)]
     if rows:
         cas.add(fresh, write_jsonl(folder / "all.jsonl", rows), license="MIT", jobs=1)

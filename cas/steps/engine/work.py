@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cas.core.sets import Members, union
 from cas.parallel.pool import Jobs
 from cas.recipes.flow import Flow, Outcome
+from cas.recipes.links import members_at
 from cas.recipes.results import Result, results_of
 from cas.recipes.selections import annotations_in
 from cas.recipes.stages import Stage
@@ -54,6 +55,17 @@ def _reusable(flow: Flow, outcome: Outcome, usable: Members) -> list[Result]:
     return [each for each in whole if each.input == wanted & usable][-1:]
 
 
+def _is_out_of_order(flow: Flow, outcome: Outcome, usable: Members, later: Sequence[Stage]) -> bool:
+    """Whether a document that a comparison has yet to see was added before one that it kept, and so might replace it.
+
+    The comparison then starts again, unless an import or a stand-in rests on it.
+    """
+    fresh, kept = outcome.pending & usable, outcome.inputs & outcome.outputs & usable
+    if not (fresh and kept) or outcome.stand_ins or any(each.kind == "import" for each in later):
+        return False
+    return members_at(flow.in_order(fresh | kept)[len(kept) :]) != fresh
+
+
 def work_for(flow: Flow, stage: Stage, later: Sequence[Stage], *, retry: bool, jobs: Jobs) -> Work:
     """With `retry`, the documents that the step failed on are given to it again."""
     view, rules = flow.scoped, rules_of(stage.name)
@@ -62,6 +74,9 @@ def work_for(flow: Flow, stage: Stage, later: Sequence[Stage], *, retry: bool, j
     stage = _selected(flow, stage, later, usable, jobs)
     outcome = flow.outcome(stage, later)
     usable = usable - stage.selection[1] if stage.selection else usable
+    if stage.kind == "compare" and _is_out_of_order(flow, outcome, usable, later):
+        stage = replace(stage, results=())
+        outcome = flow.outcome(stage, later)
     if reused := _reusable(flow, outcome, usable):
         failed = stage.failed - union(each.input for each in reused)
         outcome = flow.outcome(replace(stage, results=(*reused, *stage.results), failed=failed), later)

@@ -179,7 +179,7 @@ def test_a_document_that_was_withheld_during_a_run_is_compared_in_the_next(store
     cas.run(store, "dedup")
     cas.restore(store, rule)
     assert cas.run(store, ["dedup", "pii"]).steps[0].dropped == {"duplicate": 1}
-    assert eligible(store) == ["b", "c"] and cas.run(store, "dedup").steps[0].in_ == 0
+    assert eligible(store) == ["a", "c"] and cas.run(store, "dedup").steps[0].in_ == 0
 
 
 def test_a_document_that_returns_is_compared_once(store):
@@ -189,7 +189,7 @@ def test_a_document_that_returns_is_compared_once(store):
     add(store, "b", prose("other"))
     cas.run(store, "dedup")
     cas.restore(store, rule)
-    assert [each.in_ for each in cas.run(store, "dedup").steps + cas.run(store).steps] == [1] and eligible(store) == [
+    assert [each.in_ for each in cas.run(store, "dedup").steps + cas.run(store).steps] == [2] and eligible(store) == [
         "a",
         "b",
     ]
