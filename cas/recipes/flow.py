@@ -138,12 +138,13 @@ class Flow:
             left = left - inputs - result.marked("unseen")
 
     def _lost_merges(self, result: Result) -> Members:
-        """The merges that are erased or withheld, and that have a parent which is not."""
+        """The merges that are erased and have a parent which is not, or else are withheld and have one which is not."""
         if not (merges := (result.output & self.view.found("merged")) - result.input):
             return merges
         lost = lost_records(self.view, merges, self.purpose) | (merges & self.erased)
         parents = result.links.parents_of(lost) - self.erased
-        return lost & result.links.children_of(parents - lost_records(self.view, parents, self.purpose))
+        with_usable = result.links.children_of(parents - lost_records(self.view, parents, self.purpose))
+        return lost & (with_usable | (result.links.children_of(parents) & self.erased))
 
     def then(self, stage: Stage, later: Iterable[Stage] = ()) -> Self:
         outcome = self.outcome(stage, later)
