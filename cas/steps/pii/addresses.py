@@ -16,6 +16,8 @@ _MAYBE_STREET = (
     "|view|rise"
     "|green|parade|heights|ridge|alley|quay|pike|broadway|point|creek|run|crossing|estate|colony|av"
 )
+_HOUSE = "cottage|house|farm|lodge|manor|hall|barn|mill|villa|rectory|vicarage|mansions|towers?|apartments|residency"
+_NEXT_CLAUSE = r"(?i),? (?:and|but|so|i|i'?m|we|can|could|please|thanks|my|it|is|if|what|how|with|which|by)\b"
 _UNIT = (
     r"(?:(?:apt|apartment|suite|ste|unit|flat|floor|room|whg|wohnung|appt?|appartement|bât(?:iment)?|piso|puerta|depto"
     r"|dpto|portal)\.? ?#?(?:\d+\w?|[a-z]\d*)\b|#\d+\w?|\d+(?:st|nd|rd|th|e|ème|er|\.)? (?:floor|étage|og|stock)\b"
@@ -86,6 +88,22 @@ _scan = Scanner(
             "address", rf"(?i)\b{_NUMBER},? (?:(?:{_WORD}|\d+(?:st|nd|rd|th)) ){{1,3}}?(?:{_MAYBE_STREET})\b", _english
         ),
         Rule("address", rf"(?i)\b{_NUMBER} [a-zà-ÿ]{{3,}}", _announced),
+        # Numbered houses and sectors, as in South Asia.
+        Rule(
+            "address",
+            rf"(?i)\b(?:(?:house|h|plot|door|flat|shop|villa)\.? ?(?:no\.?|number|#) ?-?{_NUMBER}|(?:house"
+            rf"|plot) {_NUMBER},)"
+            rf"(?:,? (?:sector|block|phase|street|road|lane|gali|ward)[ -](?:no\.? ?)?\w[\w/-]{{0,4}}\b)*",
+        ),
+        # Houses and streets with a name and no number. The parts that follow with commas belong to them.
+        Rule(
+            "address",
+            rf"(?i)\b(?:address(?: is|:)|liv(?:e|es|ing) (?:at|on)|(?:ship|deliver|send|post)(?: \w+)? to) "
+            rf"((?:{_NUMBER} )?(?:{_WORD} ){{1,3}}?(?:{_HOUSE}|{_STREET}|green|close|drive)\b"
+            rf"(?:, {_WORD}(?: {_WORD}){{0,2}}){{0,3}})",
+            lambda hit: _NOT_A_STREET.isdisjoint(set(hit.value.lower().partition(",")[0].split()) - {"the"}),
+            lambda value: [(0, len(compiled(_NEXT_CLAUSE).split(value)[0].rstrip(".")))],
+        ),
         Rule(
             "address",
             r"(?i)\b(?:p\.? ?o\.? box|postfach|bo[iî]te postale|apartado) \d+|\b(?:apt|apartment|suite"

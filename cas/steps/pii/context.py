@@ -20,7 +20,10 @@ _OTHER_NUMBER = (
     r"|[$€£¥￥])"
     r"(?:number|no|id|is|[号为是は .:#]){0,8}\Z|\b10\.\d{4,5}/\S*\Z"
 )
-_UNIT = r" ?(?:[%€$£₽元万亿円]|美元|(?:usd|eur|euros?|dollars|km|kg|bytes|people|users|times|руб)\b)"
+_UNIT = (
+    r" ?(?:[%€$£₽元万亿円]|美元|(?:usd|eur|euros?|dollars|km|kg|bytes|people|users|times|units|copies|subscribers"
+    r"|views|downloads|руб)\b)"
+)
 
 
 def digits_of(value: str) -> str:
@@ -48,6 +51,16 @@ def alone(hit: Hit) -> bool:
 def in_url(hit: Hit) -> bool:
     return hit.before.endswith(("/", "=", "_")) and bool(
         compiled(r"(?:[a-z]/|\?\w+=)[!#-&*-;=?-~]*\Z").search(hit.before)
+    )
+
+
+def is_variable(hit: Hit) -> bool:
+    """It is a name that fills a member of a program's object, as in `login({password: pass2})`."""
+    opened = r"(?:\w|[(=,] ?|return )\{(?:[^{}]*,)?\s*\w+: \Z"
+    return bool(
+        compiled(r"[A-Za-z_]+\d*").fullmatch(hit.value)
+        and precedes(r"\s*[,}]", hit)
+        and compiled(opened).search(hit.before)
     )
 
 

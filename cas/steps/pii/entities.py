@@ -52,6 +52,7 @@ _INTRODUCING = (
     r"|amig[oa]|hij[oa]"
     r"|herman[oa]|prim[oa]|jef[ea]|espos[oa]|novi[oa]),? \Z"
 )
+_CLOSING = r"(?i)[,.;:!?)]| *(?:\n|$)| (?:and|from|here|speaking|und|aus|hier|et|de|y|i|ich|je?)\b"
 _ARTICLE = r"(?i)\b(?:l[ae]s?|el|los|un[ae]?|d[ae]s|dem|im|zum|beim|ein\w*|du|au) \Z"
 _WITHIN_A_NAME = r"(?i) |(?<=\b[a-z])\. ?| (?:[a-z]\.|v[ao]n(?: de[nr])?|d[aeiu]|de l(?:a|os)|del|te[nr]|l[ae]|bin|al) "
 _NO_NAMES = (
@@ -89,6 +90,7 @@ class _Word(NamedTuple):
     person: float  # the model's probabilities
     place: float
     joined: bool  # a name comes just before
+    closing: bool  # a clause ends after it
 
     @property
     def capital(self) -> bool:
@@ -106,6 +108,25 @@ class _Word(NamedTuple):
         return lexicon.is_given_name(self.text) or (self.cued and lexicon.is_surname(self.text))
 
 
+def _ends_a_name(word: _Word) -> bool:
+    """After a given name, a surname counts even if it is an ordinary word, as in "rose white"."""
+    if not (word.joined and word.closing and lexicon.is_surname(word.text)):
+        return False
+    if lexicon.score(word.text, word.language) > 6 or compiled(_WITHIN_A_NAME).fullmatch(f" {word.text} "):
+        return False
+    given = compiled(_WORD).findall(word.before)[-1:]
+    return any(lexicon.is_given_name(name) and name.islower() == word.text.islower() for name in given)
+
+
+def _whole_token(text: str, name: Span) -> Span:
+    """A name within a handle or a password, as in tom.baker_92, takes the rest with it."""
+    before = compiled(r"(?a)\w[\w.&#$%*!]*\Z").search(text, max(0, name.start - 30), name.start)
+    after = compiled(r"(?a)[\w.&#$%*!]{0,30}\w").match(text, name.end)
+    start, end = before.start() if before else name.start, after.end() if after else name.end
+    is_token = text[start:end].isascii() and compiled(r"[\d_]").search(text, start, end)
+    return Span("name", start, end) if is_token else name
+
+
 def _is_name(word: _Word, inset: bool) -> bool:
     if word.text.lower() in _NO_NAMES or (lexicon.score(word.text, "en") > 6.3 and word.text.lower() != "will"):
         return len(word.text) == 1 and word.joined and word.capital and word.person > 0.5
@@ -113,6 +134,10 @@ def _is_name(word: _Word, inset: bool) -> bool:
         return word.joined and word.text.isupper() and word.person > 0.5
     if compiled(_NAMING).search(word.before):
         return word.capital or word.person > 0.5 or not _is_ordinary(word.text, word.language)
+    if word.text in ("alla", "della") and not (word.cued or word.closing):  # as in the name of a dish
+        return False
+    if _ends_a_name(word):
+        return True
     if inset and not word.joined:
         known = word.listed or (word.person > 0.9 and lexicon.is_surname(word.text))
         return known and word.person > 0.2 and not word.text.isupper()
@@ -160,7 +185,10 @@ def _in_latin(text: str, tagger: "Tagger") -> Iterator[Span]:
         language = current.kind if current and current.kind in languages.COVERED else "en"
         near = bool(last.kind and compiled(_WITHIN_A_NAME).fullmatch(text, last.end, start))
         before = text[max(0, start - 24) : start]
-        word = _Word(text[start:end], before, language, persons[start], places[start], near and last.kind == "name")
+        closing = bool(compiled(_CLOSING).match(text, end))
+        word = _Word(
+            text[start:end], before, language, persons[start], places[start], near and last.kind == "name", closing
+        )
         if compiled(r"\.\w+\(|_\w|\(\)").match(text, end) or before.endswith("_"):  # a program's
             continue
         if _is_name(word, languages.is_inset(text, start, end)):
@@ -205,5 +233,5 @@ def find(text: str, model: str = DEFAULT_MODEL) -> list[Span]:
     )
     syntax = code.syntax(text)
     names = [name for name in names if not code.touched(syntax, name.start, name.end)]
-    spans = disjoint([*streets, *names, *_elsewhere(text, names)])
+    spans = disjoint([*streets, *(_whole_token(text, name) for name in (*names, *_elsewhere(text, names)))])
     return [part for span in spans for part in code.outside(syntax, text, span)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from cas.core.urls import public_suffixes
 from cas.steps.pii import national_ids, phones, secrets
-from cas.steps.pii.context import IS, alone, compiled, digits_of, follows, in_url, precedes
+from cas.steps.pii.context import IS, alone, compiled, digits_of, follows, in_url, is_variable, precedes
 from cas.steps.pii.scanning import Hit, Rule
 
 DIRECT = frozenset({"email", "phone", "card", "iban", "account", "ssn", "national_id", "name", "address"})
@@ -138,14 +138,16 @@ def _username(hit: Hit) -> bool:
     """Rules out an empty form, a placeholder, and a type or a variable in a program."""
     if secrets.is_placeholder(hit.value) or precedes(r"[(\[:@]| ?[|=]", hit):
         return False
-    if hit.value.lower() in _NOBODY or hit.value.startswith(("self.", "this.")):
+    if hit.value.lower() in _NOBODY or hit.value.startswith(("self.", "this.")) or is_variable(hit):
+        return False
+    if follows(r"[@:](?:param|[ic]?var|type|arg|keyword) (?:\w+ )?\w+: \Z", hit):  # a docstring's field
         return False
     if hit.before.endswith(("'", '"')):
         return precedes("[\"']", hit)
-    is_variable = compiled(r"(?i)[a-z_.]*(?:user|name|login|_id|\.id)[a-z_.]*$").match(hit.value)
+    is_named = compiled(r"(?i)[a-z_.]*(?:user|name|login|_id|\.id)[a-z_.]*$").match(hit.value)
     is_argument = precedes(r"[,;)]| ?\}", hit) and not digits_of(hit.value) and hit.before.isascii()
     is_description = precedes(r" [a-z]", hit) and hit.value.isalpha() and follows(r"(?:^|\n|:param)\s+\w+: \Z", hit)
-    return not (is_variable or is_description or (is_argument and follows(r"(?:[(,{\n]\s*)\w+ ?[:=] ?\Z", hit)))
+    return not (is_named or is_description or (is_argument and follows(r"(?:[(,{\n]\s*)\w+ ?[:=] ?\Z", hit)))
 
 
 def _handle(hit: Hit) -> bool:
@@ -170,6 +172,7 @@ def _cookie(hit: Hit) -> bool:
 _LETTERS = r"a-z\dà-öø-\x{24f}\x{370}-\x{dff}\x{1e00}-\x{1fff}"  # of the scripts that put spaces between words
 _CJK = r"\x{3041}-\x{30ff}\x{4e00}-\x{9fff}\x{ac00}-\x{d7a3}"
 _COOKIE_VALUE = r"[!#-&*+\--:<-Z^_a-z|~]+"
+_AT = r"(?i)@|%40|&commat;|[\[(]at[\])]"
 _HEX_PAIR = "[0-9A-Fa-f]{2}"
 
 # Where two rules find the same span, the earlier one names it.
@@ -182,12 +185,14 @@ RULES = (
         rf"(?:[{_LETTERS}-]+(?:\.|&period;| ?[\[(]dot[\])] ?))+(?:xn--[a-z\d]+|[a-z]{{2,}}\b"
         rf"|[\x{{370}}-\x{{dff}}]{{2,}})",
         _email,
+        cue=_AT,
     ),
     Rule(
         "email",
         rf"(?:[^\x00-\x{{4dff}}\x{{a000}}-\x{{10ffff}}是为箱到给至件系]{{1,4}}@[a-z\d.{_CJK}-]+|[\w.+-]+@[{_CJK}]+)"
         r"\.(?:[a-z]{2,}\b|中国|中國|公司|网络|香港|台灣|한국|みんな)",
         _email,
+        cue=_AT,
     ),
     Rule("iban", _iban_pattern(), _iban),
     *national_ids.RULES,
@@ -199,6 +204,17 @@ RULES = (
         rf"|número de cuenta)"
         rf"|银行[账帐][号户]|银行卡|卡号|口座番号){IS}(\d"
         rf"(?:[ -]?\d){{6,21}})\b",
+    ),
+    Rule(
+        "account",
+        rf"(?i)\b(?:sort[ _]code|routing|aba|bsb|blz){IS}(\d\d[ -]?\d\d[ -]?\d\d|\d{{3}}-\d{{3}}|\d{{8,9}})\b",
+    ),
+    Rule(
+        "account",
+        rf"(?i)\b(?:account|acct?\.?|a/c){IS}(\d{{6,17}})\b",
+        lambda hit: compiled(r"sort.code|routing|\b(?:bank|bsb|aba|ifsc|checking|savings)").search(
+            hit.before + hit.after
+        ),
     ),
     Rule(
         "device",
@@ -243,10 +259,40 @@ RULES = (
         lambda hit: compiled(r"[\d_]").search(hit.value) or follows(r"(?:号|微信是|加我?微信|vx|wx)[是为 :]*\Z", hit),
     ),
     Rule("username", r"(?i)\bqq号?码?(?:是|为)? ?:? ?([1-9]\d{4,10})\b"),
-    Rule("username", r"\B@[A-Za-z_][\w.]{1,28}\w\b", _handle),
+    Rule("username", r"\B@[A-Za-z_][\w.]{1,28}\w\b", _handle, cue=_AT),
     *phones.RULES,
 )
+_SITES = (
+    "twitter|insta(?:gram)?|ig|discord|snap(?:chat)?|tiktok|telegram|reddit|github|facebook|fb|linkedin|skype|steam"
+    "|twitch|psn|xbox|gamertag|venmo|cashapp|paypal|kik|youtube|roblox|bluesky|mastodon|wechat|handle|user ?name"
+)
+_NUMERALS = "[零〇幺一二两三四五六七八九壹贰叁肆伍陆柒捌玖]"
+_SPELT = "(?:zero|oh|one|two|three|four|five|six|seven|eight|nine|double|triple)"
+
+
+def _account_name(hit: Hit) -> bool:
+    """In "my twitter is down", the word is no handle."""
+    is_last = follows(r"(?:handle|name|tag|id)(?: is|:) \Z", hit) and precedes(r"[.,]|\s*$", hit)
+    return bool(compiled(r"[A-Za-z].*\d|\w[_.#]+\w|[a-z][A-Z]").search(hit.value)) or is_last
+
+
+def _spelt_out(hit: Hit) -> bool:
+    return not compiled("(?i).?一二三四五六|(?:zero )?one,? two,? three").match(hit.value) or follows(
+        phones.BEFORE, hit
+    )
+
+
 PERSONAL_RULES = (
+    Rule(
+        "username",
+        rf"(?i)\b(?:{_SITES})(?: (?:handle|name|user ?name|id|tag|account))?(?:(?: is|'s| ist| est| es| as| at|:"
+        rf"| -) |[是はID:]+)"
+        r"(\w[\w.#-]+\w)",
+        _account_name,
+    ),
+    Rule("username", rf"(?i)\b(?:i'?m|me(?: at)?) ([\w.#-]{{3,}}) on (?:{_SITES})\b", _account_name),
+    Rule("username", r"\b[A-Za-z][\w.]{2,31}#\d{4}\b"),
+    Rule("phone", rf"(?i){_NUMERALS}(?:[ -]?{_NUMERALS}){{6,}}|\b{_SPELT}(?:,?[ -]{_SPELT}){{6,}}\b", _spelt_out),
     *phones.PERSONAL_RULES,
     *national_ids.PERSONAL_RULES,
     Rule(

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from cas.core.errors import import_extra
+from cas.steps.pii import lexicon
 from cas.steps.pii.context import compiled
 from cas.steps.pii.scanning import Span
 
@@ -37,6 +38,9 @@ def _is_name(piece: str, word: Any, after_a_name: bool) -> bool:
         return False
     if compiled(_AFTER).match(piece, word.begin()) or not compiled(r"[ぁ-ヿ一-鿿々]+").fullmatch(word.surface()):
         return False
+    opens = compiled(r"(?:^|[、,。!]|私は|僕は|担当の) ?$").search(piece[: word.begin()][-8:])
+    if opens and compiled("です|でございます").match(piece, word.end()) and lexicon.is_surname(word.surface()):
+        return True
     own = (detail == "固有名詞" and (proper != "地名" or len(word.surface()) < 3)) or word.is_oov()
     return bool(
         compiled(_AFTER).match(piece, word.end())

@@ -25,6 +25,10 @@ _TECHNICAL = (
 )
 _CJK = "[々\u3040-\u30fa\u30fc\uff66-\uff9f\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f]"
 _KANA = "[\u3041-\u30fa\uff66-\uff9d]"
+_DISH = (
+    rf"(?i)\b(?:(?:do i|to|can i|do you) (?:make|cook|bake|prepare)"
+    rf"|recipe for) ((?:[{LETTER}']+ ?){{1,4}}+)(?=[?.!,]|$)"
+)
 _CANTONESE = "[嘅咗喺佢哋冇啲嚟]|唔[係系好知該该使想]"
 _OTHER_LETTERS = rf"(?:(?!{_CJK})[^\W\d_{LETTER}ªºµʰ-˿⁰-↏①-⓿\u3130-\u318f\U0001d400-\U0001d7ff¹²³¼-¾][^\w\s!-~]?)+"
 # The languages of each other script, by the first word of its letters' names.
@@ -212,7 +216,10 @@ def _is_strange(word: str) -> bool:
 
 def uncovered(text: str, ignored: Iterable[tuple[int, int]], names: Iterable[tuple[int, int]]) -> set[str]:
     """The languages of the text that the detectors do not know."""
-    text, ignored = fold(text), list(ignored)
+    text = fold(text)
+    ignored = [*ignored, *(dish.span(1) for dish in compiled(_DISH).finditer(text))]
+    if any(lexicon.score(text.strip(" .!?\n"), code) > 5 for code in ("en", "de", "fr", "es")):  # one everyday word
+        return set()
     hidden = _marked(len(text), ignored)
     shown = text if text.isascii() else "".join(" " if gone else each for each, gone in zip(text, hidden, strict=True))
     found = {span.kind for span in (*latin(text, ignored, names), *east_asian(shown))} | other_scripts(shown)

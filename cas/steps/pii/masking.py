@@ -15,7 +15,7 @@ from cas.core.records import StepVersion
 from cas.core.sets import Members, union
 from cas.core.url_masking import masked_url
 from cas.core.vocabulary import passed
-from cas.steps.pii import code, identifiers, scanning, secrets
+from cas.steps.pii import code, fields, identifiers, scanning, secrets
 from cas.steps.pii.scanning import Rule, Scanner, Span, column_name, disjoint, fold, map_values, replace, unescape
 from cas.store.view import View
 
@@ -25,6 +25,11 @@ MASKED = identifiers.DIRECT | identifiers.INDIRECT
 Scan = Callable[[str, str], list[Span]]  # of a column's name and a value
 
 _USER = re.compile(r"((?<![a-z])[a-z\d]+://)([^\s/:@]*)(?::([^\s/@]*))?@")
+# A password that was not escaped may hold any sign, so it runs to the `@` that a host follows.
+_LOGIN = re.compile(
+    r"^([A-Za-z][\w+]*://)[^\s/:@]*:(?!\d+[/?#])"
+    r"(?:\S{1,200}?@(?=(?:[a-z\d-]+(?:\.[a-z\d-]+)+(?::\d+)?|[\w-]+:\d+|localhost)(?:[/?]|$))|[^\s/]*@)"
+)
 _VALUE = re.compile(r"(?<==)[^&;#]*")
 
 
@@ -37,6 +42,8 @@ def _is_nobody(user: re.Match[str]) -> bool:
 
 def _is_private(url: str) -> bool:
     """Whether masking takes more from it than placeholders, such as `user:password@` and `?key=YOUR_KEY`."""
+    if (login := _LOGIN.match(url)) and login[0].count("@") > 1:
+        return True
     if masked_url(url) == url:
         return False
     url = _USER.sub(lambda user: user[1] if _is_nobody(user) else user[0], url)
@@ -53,7 +60,7 @@ _URL = Rule(
     rf"(?:(?:{_LAST}|[.,;:!?*]|\w['$]+)*{_LAST})",
     lambda hit: _is_private(hit.value),
 )
-RULES = (*identifiers.RULES, _URL)
+RULES = (*identifiers.RULES, _URL, *fields.RULES)
 _scanner = Scanner(RULES)
 
 _ONE_URL = re.compile(r"[A-Za-z][A-Za-z\d+]*://\S+").fullmatch
@@ -81,6 +88,15 @@ def labelled(scanner: Scanner, column: str, text: str) -> list[Span]:
     return spans
 
 
+def _in_fields(scan: Scan, text: str, readers: set[str]) -> Iterable[Span]:
+    for label, start, end, quoted in fields.find(text, readers):
+        value = text[start:end]
+        # In quotes, a value is taken whole. Without them, a word or a type may still be no value.
+        quote = '"' if quoted or not re.search(r'[\s"]|^[A-Za-z_]+(?:\(\d+\))?$', value) else ""
+        for kind, first, last in scan(column_name(label), quote + value + quote):
+            yield Span(kind, max(start, start + first - len(quote)), min(end, start + last - len(quote)))
+
+
 def spans_in(scan: Scan, column: str, text: str) -> list[Span]:
     """In a value that is itself JSON, each member is also scanned under its own name."""
     spans, label = scan(column, text), ""
@@ -90,6 +106,8 @@ def spans_in(scan: Scan, column: str, text: str) -> list[Span]:
         found = scan(label or name if name in scanning.VALUES else name, value)
         spans += (Span(kind, at + start, at + end) for kind, start, end in found)
         label = column_name(value) if name in scanning.LABELS else label
+    if readers := {span.kind for span in spans if span.kind in fields.READERS}:
+        spans = [span for span in (*spans, *_in_fields(scan, text, readers)) if span.kind not in fields.READERS]
     return code.spare_python(text, spans) if spans else spans
 
 
@@ -102,7 +120,7 @@ def placeholders(text: str, spans: Iterable[Span], again: Callable[[str], str]) 
         if span.kind == "url":
             url = text[span.start : span.end]
             url = url if masked_url(url) != url and "\\" not in url else fold(unescape(url)[0])
-            if (masked := masked_url(url)) != url:
+            if (masked := masked_url(_LOGIN.sub(r"\1", url))) != url:
                 new = again(masked)
         edits.append((span, new))
     return edits
@@ -136,8 +154,8 @@ def _has_members(text: str) -> bool:
 
 
 def edited(text: str, edits: list[tuple[Span, str]]) -> str:
-    """Apply the edits, so that what was valid JSON stays valid."""
-    new = replace(text, edits)
+    """Apply the edits, so that what was valid JSON or YAML stays valid."""
+    new = replace(text, [*code.quoted_scalars(text, edits), *edits] if edits else edits)
     return _as_json(new) if edits and _LOOKS_LIKE_JSON(text) and _is_json(text) else new
 
 

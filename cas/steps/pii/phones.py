@@ -107,6 +107,25 @@ def _among_figures(hit: Hit) -> bool:
     )
 
 
+def _is_figure(hit: Hit) -> bool:
+    """It is a round amount, a side of an equation, a row of an array, or what the word before it counts."""
+    counted = (
+        r"\b(?:pp?\.|pages|vol\.|scores?|scored|values|sizes|counts?|totals?|points|results|prices|weights|lengths"
+        r"|dimensions|population|users|subscribers|sales|sold|shipped|shipments|revenue|downloads|views|loss)"
+        r"(?: (?:of|are|were|was|is|about|over|reached))*[ :=]*\Z"
+    )
+    if compiled(r"[1-9]\d*0{6}").fullmatch(hit.value) and len(hit.value) < 11:
+        return not follows(r"(?:phone|tel|number|fax|电话|手机)\W*\Z", hit)
+    if follows(counted, hit):
+        return not follows(r"\b(?:call|phone|tel|contact|dial)\w* (?:\w+ )?(?:sales|users)\W*\Z", hit)
+    return not follows(BEFORE, hit) and (
+        precedes(r" ?= ?[-\d]| [*×+] \d", hit)
+        or (follows(r"\$[^$]*[=+] ?\Z", hit) and precedes(r"\$", hit))
+        or (follows(r"\[ *\Z", hit) and bool(compiled(r"[1-9]\d*(?: \d+)+").fullmatch(hit.value)))
+        or bool(compiled(r"\+\d+\.\d+").fullmatch(hit.value))
+    )
+
+
 def _national(number: str, digits: str, hit: Hit) -> bool:
     """A number whose form shows that it is a phone's. Most digits fit some plan, so the form must be telling."""
     if compiled(r"\+|.*/.*/|.*\.\d{4}\.\d\d$").match(number):
@@ -149,8 +168,12 @@ def _any_phone(hit: Hit) -> bool:
     )
 
 
+def _phone(hit: Hit) -> bool:
+    return _any_phone(hit) and not _is_figure(hit)
+
+
 def _personal_phone(hit: Hit) -> bool:
-    if not (found := _number(hit)) or len(found[1]) < 8 or not standing(hit):
+    if not (found := _number(hit)) or len(found[1]) < 8 or not standing(hit) or _is_figure(hit):
         return False
     is_time = compiled(r"1[4-9]\d{8}(?:\d{3})?").fullmatch(hit.value) and follows(
         r"(?:time|date|created|\bat|ts)\W*$", hit
@@ -160,7 +183,7 @@ def _personal_phone(hit: Hit) -> bool:
 
 
 def _american(hit: Hit) -> bool:
-    return standing(hit) and (not _among_figures(hit) or follows(BEFORE, hit))
+    return standing(hit) and not _is_figure(hit) and (not _among_figures(hit) or follows(BEFORE, hit))
 
 
 RULES = (
@@ -180,13 +203,13 @@ RULES = (
     Rule("phone", r"\b0(?:10|2\d|[3-9]\d\d)-[2-9]\d{6,7}(?:-\d{1,4})?\b", standing),
     Rule("phone", r"(?i)\b(?:tel|phone|vx|wx|qq)(1[3-9]\d{9})\b"),
     # The last rule takes a whole run of digits. These two find a number that other digits follow.
-    Rule("phone", r"\+[1-9](?:(?:[-. ]?\d){10,11}|\d{7,14})\b", _any_phone),
+    Rule("phone", r"\+[1-9](?:(?:[-. ]?\d){10,11}|\d{7,14})\b", _phone),
     Rule(
         "phone",
         r"\b0[1-9]\d{1,3} (?:\d{3,4} \d{3,4}|\d{6,8})\b",
-        lambda hit: not precedes(r" 0\d", hit) and _any_phone(hit),
+        lambda hit: not precedes(r" 0\d", hit) and _phone(hit),
     ),
-    Rule("phone", _RUN, _any_phone),
+    Rule("phone", _RUN, _phone),
 )
 # In a source of personal data, a number that some country could dial is a phone's, however it is written.
 PERSONAL_RULES = (Rule("phone", _RUN, _personal_phone),)

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 from unicodedata import decimal
 
@@ -13,7 +13,7 @@ from cas.core.errors import InputError
 from cas.steps.engine.base import Document
 
 _CONTEXT_BYTES = 96
-_LONG, _GROUP = 600, 13  # bytes from which a text is long, and rules that then share an automaton
+_LONG, _GROUP = 600, 10  # bytes from which a text is long, and rules that then share an automaton
 # Every replacement is one character for one, so offsets into the folded text hold for the original.
 _FOLDED = (
     {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -66,6 +66,7 @@ class Rule(NamedTuple):
     pattern: str
     check: Callable[[Hit], object] | None = None
     parts: Callable[[str], list[tuple[int, int]]] | None = None  # the stretches of the value to take, if not all
+    cue: str = ""  # a short pattern that each match holds, so that a text without it is passed over
 
 
 def fold(text: str) -> str:
@@ -103,37 +104,46 @@ def unescape(text: str) -> tuple[str, Callable[[int], int]]:
     return pattern.sub(undone, text), lambda at: at + shifts[bisect_left(places, at)]
 
 
+def _automaton(patterns: list[str]) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.max_mem = 64 << 20  # a ceiling on the automaton's cache, which grows on demand
+    automaton = re2.Set.SearchSet(options)
+    for pattern in patterns:
+        automaton.Add(pattern.encode())
+    automaton.Compile()
+    return automaton
+
+
 class Scanner:
     """One pass tells which rules have a candidate; only those are then searched for."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
+        self._automata: dict[tuple[str, int], list[tuple[Any, list[int | str]]]] = {}
         self._patterns: dict[int, Any] = {}
 
-    def _automaton(self, first: int, size: int) -> Any:
-        import re2
+    def _groups(self, cue: str, size: int) -> list[tuple[Any, list[int | str]]]:
+        """The automata for a cue's rules, and what their patterns stand for: a rule's number, or another cue."""
+        members: list[int | str] = [number for number, rule in enumerate(self._rules) if rule.cue == cue]
+        members += () if cue else sorted({rule.cue for rule in self._rules} - {""})
+        return [
+            (_automaton([each if isinstance(each, str) else self._rules[each].pattern for each in group]), group)
+            for group in (members[first : first + size] for first in range(0, len(members), size))
+        ]
 
-        options = re2.Options()
-        options.max_mem = 64 << 20  # a ceiling on the automaton's cache, which grows on demand
-        automaton = re2.Set.SearchSet(options)
-        for rule in self._rules[first : first + size]:
-            automaton.Add(rule.pattern.encode())
-        automaton.Compile()
-        return automaton
-
-    @cached_property
-    def _together(self) -> Any:
-        return self._automaton(0, len(self._rules))
-
-    @cached_property
-    def _in_groups(self) -> dict[int, Any]:
-        return {first: self._automaton(first, _GROUP) for first in range(0, len(self._rules), _GROUP)}
-
-    def _candidates(self, encoded: bytes) -> list[int]:
+    def _candidates(self, encoded: bytes, cue: str = "") -> list[int]:
         """A short text's cost is in the calls. A long one's is in new states, of which small automata have fewer."""
-        if len(encoded) < _LONG:
-            return self._together.Match(encoded) or []
-        return [first + number for first, each in self._in_groups.items() for number in each.Match(encoded) or ()]
+        key = cue, len(self._rules) * 2 if len(encoded) < _LONG and not cue else _GROUP
+        if key not in self._automata:
+            self._automata[key] = self._groups(*key)
+        numbers: list[int] = []
+        for automaton, group in self._automata[key]:
+            for place in automaton.Match(encoded) or ():
+                found = group[place]
+                numbers += self._candidates(encoded, found) if isinstance(found, str) else [found]
+        return numbers
 
     def __call__(self, text: str) -> list[Span]:
         """The spans that pass their checks, rule by rule. They may overlap."""
@@ -150,7 +160,7 @@ class Scanner:
         return spans
 
     def _search(self, number: int, encoded: bytes) -> Iterable[Span]:
-        kind, source, check, parts = self._rules[number]
+        kind, source, check, parts, _ = self._rules[number]
         if number not in self._patterns:
             import re2
 

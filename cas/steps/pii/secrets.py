@@ -1,6 +1,6 @@
 """Keys, tokens and passwords. One is known by its issuer's form, or by the name that it is given."""
 
-from cas.steps.pii.context import compiled, follows, precedes
+from cas.steps.pii.context import compiled, follows, is_variable, precedes
 from cas.steps.pii.scanning import Hit, Rule
 
 _ISSUED = (
@@ -14,14 +14,15 @@ _ISSUED = (
     r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*|\d{8,10}:AA[\w-]{30,}|[MNO][\w-]{23,25}\.[\w-]{6}\.[\w-]{27,}"  # JWT, bots
 )
 _PASSWORD = (
-    r"pass(?:word|wd|phrase|code|wort)|pwd|kennwort|mot de passe|mdp|contraseña|senha|wachtwoord|пароль|密码|密碼|口令"
+    r"pass(?:word|wd|phrase|code|wort)|pwd|psk|(?:require|store|key|bind|root|smtp|db)p(?:ass|w)|masterauth"
+    r"|kennwort|mot de passe|mdp|contraseña|senha|wachtwoord|пароль|密码|密碼|口令"
     r"|パスワード|暗証番号|비밀번호"
 )
 _NAMED = (
     rf"(?:{_PASSWORD}|(?:\b|_)p(?:ass|w)|secret|token|key(?:[_-]?(?:base|data))?|credentials?|(?:\b|_)auth|密钥"
     rf"|秘钥|令牌)"
 )
-_ASSIGNED = r"""["'\]]{0,2}(?:: ?(?:str|string|String|&str|bytes))?[ \t]*(?:=>|:=|===?|[=:])[ \t]*"""
+_ASSIGNED = r"""(?:\[\w*\])?["'\]]{0,2}(?:: ?(?:str|string|String|&str|bytes))?[ \t]*(?:=>|:=|===?|[=:])[ \t]*"""
 _QUOTED = r"""(?:[bru]?"([^"\n]{4,})"|[bru]?'([^'\n]{4,})'|`([^`\n]{4,})`)"""
 _BARE = r"""([!#-&*+\--:<-@A-Z^_a-z|~]{4,})"""  # no quote, bracket, comma or semicolon
 _OF_A_PASSWORD = rf"(?:{_PASSWORD}|(?<![a-z])p(?:ass|w)(?![a-z])|secret)"
@@ -48,6 +49,12 @@ _TEMPLATE = (
     r"|\.\.\.|…|(?i:x{5})|\*{3}|•{3}|^(.)\1*$|^\W*$|(?i:your|_here$|-here$)"
 )
 _SAYABLE = r"(?=.*[aeiouy])(?!.*[^aeiouy]{5}|.*q[^ul])[a-z]{4,11}"
+_CONNECTING = (
+    r"""(?i)@(?:tcp|unix)|jdbc:|sqlplus|[ei][xm]pdp|connect |, ?["'`]| -[paw] |log ?in|cred|pass|zugang|identifiants"""
+    r"|securestring|net user| -u |sudo -s|auth "
+)
+_CUE = rf"(?i){_NAMED}|\bpin\b"
+_SIGNS = r"""[\s"'`*:=<>|?@{},(→–—-]+"""
 _KEY_BLOCK = r"-----BEGIN [A-Z\d ]*PRIVATE KEY(?: BLOCK)?-----"
 
 
@@ -105,7 +112,7 @@ def _secret(hit: Hit) -> bool:
     value, name = hit.value, hit.before[-40:]
     if is_placeholder(value) or compiled(_HARMLESS).search(name):
         return False
-    if compiled(rf"(?:{_OF_A_PASSWORD}|secret.?key)(?:\W|str(?:ing)?|bytes|\b[bru]\b)*$").search(name):
+    if compiled(rf"(?:{_OF_A_PASSWORD}|secret.?key)(?:\[\w+\]|[\W_]|str(?:ing)?|bytes|\b[bru]\b)*$").search(name):
         is_sentence = " " in value and (not value.islower() or not _FILLER.isdisjoint(value.split()))
         return not (is_sentence or _names_something(value) or (value.isalpha() and not value.isascii()))
     telling = compiled(
@@ -130,6 +137,8 @@ def _bare(hit: Hit) -> bool:
     if (
         precedes(r"""[(\[{]|["'][^\s,;)\]}"'>]""", hit)
         or value[:1] in "=>*&-<:"
+        or (value[0] == "!" and value[1:].isalpha() and precedes(" ", hit))  # a YAML tag
+        or is_variable(hit)
         or not _secret(hit._replace(value=value))
     ):
         return False
@@ -159,6 +168,33 @@ def _given(hit: Hit) -> bool:
     return not is_placeholder(hit.value) and not hit.value.startswith(("-", "$")) and not _names_something(hit.value)
 
 
+def _odd(hit: Hit) -> bool:
+    """Where a word or a setting's name could stand as well, a secret mixes kinds of characters."""
+    is_mixed = compiled(r"[A-Za-z].*\d|\d.*[A-Za-z]|\w[!@#%^&*]+\w|^\d{4,}$").search(hit.value)
+    return bool(is_mixed or _random(hit.value)) and " " not in hit.value and _given(hit)
+
+
+def _marked_up(hit: Hit) -> bool:
+    is_alone = hit.value.islower() and precedes(r"[*`]*[ \r]*(?:\n|$)", hit)
+    return (is_alone or _odd(hit)) and not compiled(r"[\w.]+[(\[]").match(hit.value) and _secret(hit)
+
+
+def _after_a_directive(hit: Hit) -> bool:
+    if follows(r"(?<![\w.-])pass\W+\Z", hit):  # the verb
+        return False
+    return (_odd(hit) or follows(r"(?:#define|\benv|\barg|requirepass)\b[^\n]*\Z", hit)) and _secret(hit)
+
+
+def _near_its_name(hit: Hit) -> bool:
+    is_mixed = all(compiled(each).search(hit.value) for each in (r"\d", "[a-z]", "[A-Z]"))
+    is_strong = _random(hit.value) or compiled(r"[A-Z][a-z]+\d\d+[!#$%&*@]").fullmatch(hit.value)
+    return is_mixed and bool(is_strong) and not (precedes(r"[(\[=]|\.\w", hit) or is_variable(hit)) and _given(hit)
+
+
+def _beside_an_id(hit: Hit) -> bool:
+    return _random(hit.value) and not precedes(r"[\w/+]", hit)
+
+
 def _key_lines(value: str) -> list[tuple[int, int]]:
     """The encoded lines, apart where quotes or other code come between them."""
     line = r"[A-Za-z\d+/]{16,}=*"
@@ -169,7 +205,7 @@ def _key_lines(value: str) -> list[tuple[int, int]]:
     return spans if any(end - start >= 16 for start, end in spans) else []
 
 
-RULES = (
+_RULES = (
     Rule("secret", rf"\b(?:{_ISSUED})", _issued),
     Rule(
         "secret",
@@ -188,15 +224,102 @@ RULES = (
     ),
     Rule("secret", rf"(?i){_NAMED}{_ASSIGNED}{_QUOTED}", _quoted),
     Rule("secret", rf"(?i){_NAMED}{_ASSIGNED}{_BARE}", _bare),
+    # In Markdown, with emphasis or code marks around the name or the value.
+    Rule(
+        "secret",
+        rf"(?i){_NAMED}(?:(?:[*`]+|__) ?[:=][*_]* *[*`]*|:(?:\*+|__) +[*`]*|(?: ?[:=]| is) *(?:\*+`?|`))"
+        r"""([!#-&(-)+-_a-~][!-_a-~]{2,}[!#-&(-)+\-/-_a-~])""",
+        _marked_up,
+    ),
+    # A setter's argument, and a directive's.
+    Rule("secret", rf"(?i)(?:\b(?:set|with)\w*|\.){_NAMED}\( ?{_QUOTED} ?[).]", _secret),
+    Rule("secret", rf"(?i){_NAMED}[ \t]+{_QUOTED}", lambda hit: _after_a_directive(hit) and _quoted(hit)),
+    Rule(
+        "secret",
+        rf"(?im)(?:^[ \t]*(?:(?:env|arg|setx?|setenv|config set) )?[\w.-]*|--[\w-]*|\blogin \S+ ){_NAMED}[ \t]+{_BARE}",
+        lambda hit: hit.value[0] not in "=:" and precedes(r"\s|$", hit) and _after_a_directive(hit),
+    ),
+    Rule("secret", rf"(?i)\bmachine \S+\s+login \S+\s+password {_BARE}", _given, cue=_CUE),
+    # Connections: Go's and Oracle's strings, and calls that take a user and then a password.
+    Rule("secret", r"""\w:([^\s:"'`]+)@(?:tcp|unix)\(""", _given, cue=_CONNECTING),
+    Rule(
+        "secret",
+        r"""(?i)(?:jdbc:oracle:\w+:|\b(?:sqlplus|expdp|impdp|connect) ["']?)\w+/([^\s/"']+)@""",
+        _given,
+        cue=_CONNECTING,
+    ),
+    Rule(
+        "secret",
+        r"(?i)(?:connect(?:ion)?|credentials?|auth(?:enticat\w+)?|log[io]n|sign_?in|client|\bpdo|mysqli|wifi\.begin)"
+        rf"""\((?:[^,()\n]+, ?){{0,2}}?(?:"[^"\n/:]*"|'[^'\n/:]*'|[\w$.]+), ?{_QUOTED}(?:\)|, ?["'][a-z_]+["']\))""",
+        lambda hit: _odd(hit) and not compiled(r"[a-z]+(?:[-.][a-z\d]+)+|v\d\w*|\d+|.*[/:=].*").fullmatch(hit.value),
+        cue=_CONNECTING,
+    ),
+    Rule(
+        "secret",
+        r"(?:\b(?:login|mongo\w*|sqlcmd|bcp|mosquitto_\w+|ipmitool)(?: [^\s|;&]+)*? -[pP]|\bredis-cli(?: \S+)*? -a"
+        rf"""|\bldap\w+(?: \S+)*? -w) ["']?{_BARE}""",
+        lambda hit: not hit.value.isdigit() and _given(hit),
+        cue=_CONNECTING,
+    ),
+    Rule(
+        "secret",
+        r"(?i)\b(?:log ?in|cred(?:ential)?s|user(?:name)? ?(?:/|and) ?pass(?:word)?|zugangsdaten|identifiants)"
+        rf"(?: details)?(?: is| are| sind)?:? [\w.@-]+(?: ?/ ?|:| and ){_BARE}",
+        _odd,
+        cue=_CONNECTING,
+    ),
+    Rule("secret", r"(?i)(?:\b(?:cv[vc]2?|card security code)|安全码)(?: is|是)?[\"']? ?[:=]? ?[\"']?(\d{3,4})\b"),
+    Rule(
+        "secret", r"(?i)\bpin(?: code| number)?: ?(\d{4,6})\b", lambda hit: not compiled(r"[1-9]\d{5}").match(hit.value)
+    ),
+    Rule(
+        "secret",
+        r"""(?i)(?:mnemonic|(?:seed|recovery|backup|secret)[ _]?(?:phrase|words)|助记词)(?: is|是)?[\s"'`*:=]+"""
+        r"(?-i:((?:[a-z]{3,8} ){11,23}[a-z]{3,8}))\b",
+        lambda hit: {"the", "and", "your", "are", "for", "with"}.isdisjoint(hit.value.split()),
+        cue="(?i)mnemonic|phrase|words|助记词",
+    ),
+    # Whatever the notation, a value that looks like a password is one if only signs, tags and types lead to it.
+    Rule(
+        "secret",
+        rf"(?i)(?:{_PASSWORD}|enable secret)\w*(?:{_SIGNS}(?:as|str|!secret|string|text|type|value|default"
+        rf"|/?(?:b|t[dh]|strong|code|span)|md5|sha\d*|[057]))*?{_SIGNS}(\w[\w!#$%&*@+-]{{6,}}[\w!#$%&@])",
+        _near_its_name,
+    ),
+    Rule(
+        "secret",
+        r"""(?:SecureString (?:-String )?|\bhtpasswd -\w*b\w* \S+ \S+ """
+        r"""|\bnet user \S+ |\b(?:un)?zip -P | -U \w+%|\bAUTH )"""
+        rf"""["']?{_BARE}""",
+        _odd,
+        cue=_CONNECTING,
+    ),
+    Rule(
+        "secret",
+        rf"""\becho (?:-n )?["']?(?:\w+:)?{_BARE}["']? ?\| ?(?:sudo -S"""
+        r"|(?:sudo )?(?:ch)?passwd|[^\n|]*--password-stdin)",
+        _given,
+        cue=_CONNECTING,
+    ),
+    # A secret with no form of its own, after the id that it goes with.
+    Rule(
+        "secret",
+        r"""\b(?:(?:AKIA|ASIA)[A-Z\d]{16}|LTAI\w{12,20}|AKID\w{32}|AC[a-f\d]{32})[\s"',;:|]+([A-Za-z\d/+]{30,40})""",
+        _beside_an_id,
+    ),
+    Rule("secret", r"\bbot(\d{8,10}:AA[\w-]{30,})"),
     # A default, a definition or a header, as in getenv("DB_PASSWORD", "...").
     Rule(
-        "secret", rf"""(?i)(?:env|get|define|default|header|property)\(["'][\w.-]*{_NAMED}["'], ?{_QUOTED}""", _secret
+        "secret",
+        rf"""(?i)(?:env|get|define|default|header|property|put|set|option)\(["'][\w.-]*{_NAMED}["'], ?{_QUOTED}""",
+        _secret,
     ),
     Rule("secret", rf"(?i){_NAMED}>([^<>\s]{{4,}})</", _secret),
     Rule(
         "secret",
         rf"(?i)(?:identified by|(?:with|encrypted) password|\b(?:auth ?= ?|BasicAuth|login)\([^,()\n]+,) ?{_QUOTED}",
-        _given,
+        lambda hit: not hit.before.endswith("by `") and _given(hit),
     ),
     Rule(
         "secret",
@@ -214,10 +337,13 @@ RULES = (
         "secret",
         r"(?:密码|密碼|パスワード|(?i:\bpassword|\bpwd?) ) ?([!#-&*+\--9=?-Z^-z~]{5,}[\w!#$%&*@])",
         lambda hit: bool(compiled(r"\d\d").search(hit.value)) and _given(hit),
+        cue=_CUE,
     ),
     Rule(
         "secret",
         r"(?i)\b(?:api[ _-]?key|token|secret(?: key)?|access key|password) (?:is |ist |est |es )?([\w+/-]{20,}=*)",
         lambda hit: _random(hit.value) and _given(hit),
+        cue=_CUE,
     ),
 )
+RULES = tuple(rule._replace(cue=_CUE) if _PASSWORD in rule.pattern else rule for rule in _RULES)

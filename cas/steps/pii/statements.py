@@ -133,6 +133,62 @@ _PRIVATE_LIFE_CJK = (
     "|ゲイ|レズビアン|バイセク|トランスジェンダー|クリスチャン|ムスリム|イスラム教|創価|信者|逮捕|刑務所"
     "|死にたい|中絶|性被害|虐待"
 )
+# Abbreviations that have other meanings, results of tests, and what people say in place of a term.
+_IN_SHORT = (
+    r"(?:ha(?:ve|s|d|be?|t)|got|with|ai une?|tengo) (?:(?:ms|als|ra|tb|ed|bpd|mnd|ckd|chf|gerd|afib|uti|t[12]d?|cfs|eds"
+    r"|pots|dvt|ibd|sep|ela|hep ?[abc]|the (?:clap|big c))(?: (?:and|but|since|for|so|und|seit|depuis|y)|[,.]|$| from)"
+    r"|type (?:[12]|one|two)(?:[,.]|$| and)|stage (?:[1-4]|four|iv))"
+    r"|(?:(?:hb)?a1c|psa|tsh|ldl|hdl|egfr|cd4|inr|bmi|hcg|bp|viral load|cholesterol|glucose|blood (?:sugar|pressure)"
+    r"|creatinine|ferritin|ha?emoglobin|platelets|triglycerides|blutzucker|blutdruck|glycémie|glucosa|colesterol)"
+    r"(?: (?:levels?|count|is|was|of|at|are|came|back|ist|liegt|bei|est|es|de|à))*:? (?:\d+|high|low)"
+    r"|sober|sobriety|relapsed|(?:to|in|at) (?:aa|na)(?: meetings?|[,.]|$)|(?:years?|months?|days) clean|rehab|detox"
+    r"|overdosed|withdrawals? from|drinking problem|hrt|suboxone|antibiotics|hospitali[sz]ed|psych ward|c-section"
+    r"|(?:in|to) (?:the )?(?:icu|a&e)|hearing aids?|(?:am|i'?m|is|going|legally) (?:deaf|blind)|stillb\pL+"
+    r"|morning after pill"
+    r"|(?:my|his|her) (?:mri|ct scan|x-?ray|ultrasound|stent|stoma|neurologist|cardiologist|period is)|found a lump"
+    r"|trockener|entzug|sobre depuis|désintox\pL*|sobri[oa]|azúcar alta"
+)
+_HEALTH_SPOKEN_CJK = (
+    "人流|药流|引产|小产|宫外孕|剖[腹宫]产|戒[酒毒]|[酒毒]瘾|吸毒|复查|支架|搭桥|小三阳|大三阳|多囊|尿毒|偏瘫|心理医生"
+    r"|(?:血[糖压圧脂]|糖化|转氨酶|肌酐|胆固醇)\p{Han}{0,4} ?\d|断酒|休職中|発達障害|帝王切開|死産"
+)
+_STARS = (
+    r"(?:zodiac|sign|signe|signo|sternzeichen|horoscope|rising|moon|sun)(?: \w+){0,3}:? @|tropic of @"
+    r"|i'?m a @(?:[,.]|$)"
+)
+_CLOSE = (
+    r"(?:husband|wife|partner|boyfriend|girlfriend|bf|gf|ex|(?:step)?(?:dad|mom|mum|father|mother)|parents|brother"
+    r"|uncle|s?he)"
+)
+_HARM = (
+    rf"{_CLOSE} (?:\pL+ ){{0,3}}?(?:hits?|hitting|beats?|beating|slap\pL*|punch\pL*|chok\pL+|strangl\pL+|kick(?:s"
+    rf"|ed|ing)"
+    r"|hurts|abus\pL+|threat\pL+|touched|stalk\pL+|rap(?:es|ing)) (?:to kill )?(?:me|us|my (?:mom|mum|kids?|son"
+    r"|daughter))"
+    r"(?:[,.!?]|$| (?:and|when|again|every|a lot|last|if|but|so|up|in|for|all|sometimes|what|yesterday|today|with his))"
+    r"|abusive|domestic (?:violence|abuse)|(?:was|been|got) (?:sexually )?(?:assaulted|groomed|beaten up)|violent with"
+    r"|(?:do ?n'?o?t|no longer) (?:want to|wanna) (?:be alive|live any\pL*|live(?:[,.]|$)|exist|wake up[,.]"
+    r"|be here any\pL*|go on(?:[,.]|$))"
+    r"|(?:end(?:ing)?|tak(?:e|ing)) my (?:own )?life|end(?:ing)? it all|better off (?:dead|without me)"
+    r"|wish i (?:was|were) dead"
+    r"|wish i (?:was|were|had) never (?:been )?born|wanna die|(?:no (?:reason|point)|nothing) (?:to|in) liv(?:e"
+    r"|ing)|unalive|kms[,.]"
+    r"|(?:hang|harm)\pL* myself|not worth living|tired of (?:living|being alive)"
+    r"|(?:did|served|serving) (?:time|\w+ (?:years?|months) (?:inside|for))|felon|ex-con|misdemeanou?r|incarcerated"
+    r"|jailed"
+    r"|(?:was|been|got) (?:charged with|sentenced|locked up)|on bail|(?:my|prior) convictions? for|(?:parole"
+    r"|probation) officer"
+    r"|schlägt mich|mich geschlagen|nicht mehr leben|das leben nehmen|vorstrafen?|auf bewährung"
+    r"|me (?:frappe|bat)|(?:veux|envie de) (?:plus vivre|mourir)|plus envie de vivre|en finir|garde à vue"
+    r"|me (?:pega|golpea|maltrata)|no quiero (?:seguir )?viv(?:ir|iendo)|quiero morir\pL*|estuve pres[oa]"
+)
+_HARM_CJK = (
+    "案底|服过?刑|出狱|入狱|缓刑|取保|(?:老公|丈夫|老婆|男友|男朋友|前夫|爸|妈|继父"
+    "|他)[^,。]{0,5}[打揍]我(?:[^电的手]|$)|猥亵"
+    "|活不下去|活着没|轻生|想跳楼|结束(?:自己的)?生命|割腕|殴られ|暴力を|DVを|消えたい|生きていたくな"
+    "|生きるのが(?:つら|辛)"
+    "|前歴|執行猶予|服役"
+)
 
 
 def _of_somebody(hit: Hit) -> bool:
@@ -140,6 +196,13 @@ def _of_somebody(hit: Hit) -> bool:
     near = compiled(_TELL_ME).sub("?", hit.before[-60:] + hit.value.lower() + hit.after[:40])
     is_short = len((hit.before + hit.after).encode()) < 80
     return bool(compiled(_SOMEBODY).search(near)) or (is_short and not compiled(_ASKING).search(near))
+
+
+def _of_a_patient(hit: Hit) -> bool:
+    is_sign = hit.value.lower() in ("cancer", "cáncer", "krebs") and compiled(_STARS).search(
+        hit.before[-32:] + "@" + hit.after[:16]
+    )
+    return not is_sign and _of_somebody(hit)
 
 
 def _with_a_sum(hit: Hit) -> bool:
@@ -155,7 +218,9 @@ def _whole(words: str) -> str:
 
 
 RULES = (
-    Rule("medical", _whole(_HEALTH), _of_somebody),
+    Rule("medical", _whole(_HEALTH), _of_a_patient),
+    Rule("medical", _whole(_IN_SHORT), _of_somebody),
+    Rule("medical", _HEALTH_SPOKEN_CJK, _of_somebody),
     Rule("medical", _HEALTH_CJK, _of_somebody),
     Rule("financial", _whole(_MONEY), _with_a_sum),
     Rule("financial", _MONEY_CJK, _with_a_sum),
@@ -172,4 +237,6 @@ RULES = (
     Rule("biometric", "基因检测|指[纹紋](?:数据|データ)|遺伝子検査", _of_somebody),
     Rule(DISCLOSURE, _whole(_PRIVATE_LIFE), _of_somebody),
     Rule(DISCLOSURE, _PRIVATE_LIFE_CJK, _of_somebody),
+    Rule(DISCLOSURE, _whole(_HARM), _of_somebody),
+    Rule(DISCLOSURE, _HARM_CJK, _of_somebody),
 )

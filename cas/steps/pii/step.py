@@ -10,7 +10,18 @@ import orjson
 from cas.core.errors import InputError
 from cas.core.vocabulary import UNCOVERED
 from cas.steps.engine.base import Document, Drop, Keep, SurveyingStep
-from cas.steps.pii import code, entities, identifiers, languages, lexicon, masking, reidentify, sensitive, statements
+from cas.steps.pii import (
+    answers,
+    code,
+    entities,
+    identifiers,
+    languages,
+    lexicon,
+    masking,
+    reidentify,
+    sensitive,
+    statements,
+)
 from cas.steps.pii.masking import MASKED, edited, find, labelled, mask, placeholders, spans_in
 from cas.steps.pii.scanning import TOOL, Scanner, Span, content, disjoint, map_values, unescape
 
@@ -19,6 +30,10 @@ __all__ = ["Pii", "find", "mask"]
 # The model is slow, and these columns and chat roles are settled without it.
 _NO_NAMES = frozenset({*entities.COLUMNS, *reidentify.COLUMNS, TOOL})
 _ROLES = frozenset({"system", "user", "assistant", "tool", "human", "gpt"})
+_TURNS = dict.fromkeys(
+    "text question answer prompt response completion input output instruction user assistant human bot".split(),
+    "content",
+)
 _LEVELS = (("L0", identifiers.DIRECT), ("L1", identifiers.INDIRECT), ("L2", sensitive.PROTECTED))
 
 _scan_public = Scanner(masking.RULES + sensitive.RULES)
@@ -75,7 +90,7 @@ def _visible_quasis(column: str, text: str, spans: list[Span]) -> list[tuple[Spa
 class _Cleaner:
     """Masks the values of a body or of its metadata, and notes spans as if the values were laid end to end."""
 
-    __slots__ = ("kinds", "length", "level", "model", "review", "spans", "uncovered", "unmasked")
+    __slots__ = ("asked", "kinds", "length", "level", "model", "review", "spans", "uncovered", "unmasked")
 
     def __init__(self, model: str | None, level: int, kinds: frozenset[str]) -> None:
         self.model = model  # set for personal sources only
@@ -86,6 +101,7 @@ class _Cleaner:
         self.spans: list[list[Any]] = []
         self.review = False
         self.length = 0
+        self.asked: dict[str, list[str]] = {}  # by the last turn in each column
 
     def __call__(self, column: str, text: str) -> str:
         offset = self.length
@@ -98,6 +114,7 @@ class _Cleaner:
                 if (general := reidentify.generalise(field, value, self.level)) != value:
                     edits.append((span, general))
         if self.model is not None and column not in _NO_NAMES and text not in _ROLES:
+            found += self._answers(column, text)
             found += self._read(text, found, self.model)
         if not (found or edits):
             return text
@@ -110,6 +127,14 @@ class _Cleaner:
         noted.sort(key=lambda span: (span.start, span.end))
         self.spans += ([kind, offset + start, offset + end] for kind, start, end in noted)
         return edited(text, edits)
+
+    def _answers(self, column: str, text: str) -> list[Span]:
+        """A turn answers the last one in its column, and a column such as `answer` the one that asks."""
+        column = _TURNS.get(column, column)
+        spans = [*answers.spans(self.asked.get(column, []), text), *answers.in_transcript(text)]
+        if text.strip():
+            self.asked[column] = answers.asked(text)
+        return code.spare_python(text, spans) if spans else spans
 
     def _read(self, text: str, known: list[Span], model: str) -> list[Span]:
         """What only a reader of the text's language finds. The languages that nobody here reads are noted."""

@@ -46,7 +46,7 @@ def test_code_and_figures_stay(text):
         ('{"phone": 4155552671}\n{"phone": 4155552672}', '{"phone": "[PHONE]"}\n{"phone": "[PHONE]"}'),
         (r'x = "{\"phone\": 4155552671}"', r'x = "{\"phone\": \"[PHONE]\"}"'),
         ("Ann (ann@example.org)", "Ann ([EMAIL])"),
-        ("EMAIL=ann@example.org\nphone = 4155552671", "EMAIL=[EMAIL]\nphone = [PHONE]"),
+        ("EMAIL=ann@example.org\nphone = 4155552671", 'EMAIL=[EMAIL]\nphone = "[PHONE]"'),
     ],
 )
 def test_masking_keeps_the_syntax(before, after):
