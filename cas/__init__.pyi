@@ -41,8 +41,15 @@ from cas.query.sql import sql as sql
 from cas.query.sql import write_sql as write_sql
 from cas.query.status import status as status
 from cas.recipes.revert import revert as revert
-from cas.reports.answers import draft_answers as draft_answers
+from cas.reports.publishing import publish_report as publish_report
+from cas.reports.publishing import published_report as published_report
+from cas.reports.publishing import published_reports as published_reports
+from cas.reports.publishing import report_changes as report_changes
 from cas.reports.report import report as report
+from cas.reports.versions import answer_versions as answer_versions
+from cas.reports.versions import draft_answers as draft_answers
+from cas.reports.versions import erase_answers as erase_answers
+from cas.reports.versions import save_answers as save_answers
 from cas.rights.grants import add_grant as add_grant
 from cas.rights.grants import draft_grant as draft_grant
 from cas.rights.grants import get_grant as get_grant

@@ -33,7 +33,10 @@ from cas.query.show import Shown as Shown
 from cas.query.status import Status as Status
 from cas.recipes.describing import RecipeStep as RecipeStep
 from cas.recipes.revert import Reverted as Reverted
+from cas.reports.publishing import Publication as Publication
+from cas.reports.publishing import ReportChange as ReportChange
 from cas.reports.rendering import Report as Report
+from cas.reports.versions import AnswerVersion as AnswerVersion
 from cas.rights.grants import Grant as Grant
 from cas.rights.sources import Declared as Declared
 from cas.rights.sources import Source as Source

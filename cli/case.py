@@ -1,6 +1,5 @@
 """`prov case`."""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -54,13 +53,6 @@ def _write_reply(made: "cas.results.Reply", output: str) -> None:
     emit({"file": output, "content": made.content}, lambda _: f"Wrote {output}")
 
 
-def _ask(question: str, yes: bool) -> None:
-    if not (yes or sys.stdin.isatty()):
-        raise cas.RefusedError("an erasure cannot be undone, and there is no terminal to ask on: add --yes")
-    if not (yes or click.confirm(f"{question} This cannot be undone.", err=True)):
-        raise cas.RefusedError("nothing was erased")
-
-
 @common.command()
 @click.argument("rule", required=False)
 @click.option("--reply", metavar="FILE", help="Write the reply to send, as .html, .txt or signed .cose.")
@@ -105,10 +97,10 @@ def case(
         emit(cas.mark_task(store, rule, task, done=bool(done)), _case_lines)
     elif finish:
         waiting = cas.case(store, rule).awaiting_erasure
-        _ask(f"Destroy up to {count(waiting, 'record')}?", yes)
+        common.confirm_erasure(f"Destroy up to {count(waiting, 'record')}?", yes)
         emit(cas.finish_erasure(store, rule, records=waiting), _case_lines)
     elif forget:
-        _ask("Erase who asked and why?", yes)
+        common.confirm_erasure("Erase who asked and why?", yes)
         emit(cas.forget_requester(store, rule), _case_lines)
     else:
         emit(cas.case(store, rule), _case_lines)

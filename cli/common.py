@@ -167,3 +167,10 @@ def progress_bar(label: str, unit: Callable[[int], str] = "{:,}".format) -> Iter
         yield draw
     finally:
         sys.stderr.write("\r\x1b[K")
+
+
+def confirm_erasure(question: str, yes: bool) -> None:
+    if not (yes or sys.stdin.isatty()):
+        raise RefusedError("an erasure cannot be undone, and there is no terminal to ask on: add --yes")
+    if not (yes or click.confirm(f"{question} This cannot be undone.", err=True)):
+        raise RefusedError("nothing was erased")

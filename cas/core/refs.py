@@ -455,6 +455,40 @@ class Access(AccessDetails):
     time: Time
 
 
+class Coverage(TypedDict):
+    """What a model's reports describe."""
+
+    runs: list[str]
+    snapshots: list[SnapshotName]
+    sme: bool
+
+
+class AnswersNote(TypedDict, total=False):
+    answers: dict[str, str]
+
+
+class SavedAnswers(Coverage):
+    model: str
+    number: Positive  # after a join, two versions may share one
+    after: str | None  # the version that it was based on
+    time: Time
+    note: NoteId[AnswersNote]
+
+
+class PublishedNote(TypedDict, total=False):
+    published: dict[str, Any]
+
+
+class Published(TypedDict):
+    model: str
+    kind: str
+    number: Positive
+    answers: Annotated[str, lambda name, links: not links or f"answers/{name}" in links.refs]
+    annex: bool
+    time: Time
+    note: NoteId[PublishedNote]
+
+
 class RefName(str, Generic[Content]):
     """A ref's whole name, which says what type of object it points to."""
 
@@ -486,6 +520,7 @@ PLAN, PROGRESS, READ = RefKind("plan", Plan), RefKind("progress", RunStep), RefK
 DATASET, RESULT = RefKind("dataset", Dataset), RefKind("result", Result)
 SCORES, ANNOTATION = RefKind("scores", Scores), RefKind("annotation", Annotation)
 ACCESS, CASE = RefKind("access", Access), RefKind("case", Case)
+ANSWERS, PUBLISHED = RefKind("answers", SavedAnswers), RefKind("published", Published)
 ORGANISATION = _single("settings/organisation", Organisation)
 CORRECTED = RefKind("corrected", LinksObject)
 PURPOSES, CRAWLERS = _single("settings/purposes", dict[str, bool]), _single("settings/crawlers", Crawlers)

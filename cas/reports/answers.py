@@ -1,18 +1,20 @@
-"""The answers file: what only the provider can say. No answer is ever guessed."""
+"""The questions and their answers: what only the provider can say. No answer is ever guessed."""
 
+import re
 import warnings
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cas.core import refs
 from cas.core.errors import InputError
 from cas.reports.facts import Source
-from cas.reports.model import Answer
+from cas.reports.model import Answer, day_in_figures
 from cas.rights import forms
 from cas.rights.forms import Question
 from cas.rights.gate import source_name
-from cas.store.store import PathLike, Store
+from cas.store.store import PathLike
 from cas.store.view import View
 
 Given = PathLike | Mapping[str, Any] | None
@@ -44,53 +46,109 @@ def _words(value: object) -> str:
 _READERS = {"text": _words, "yes_no": _yes_or_no, "date": forms.day, "hours": _hours}
 
 
-def _questions() -> list[Question]:
+class Asked(NamedTuple):
+    key: str
+    type: str  # text, yes_no, date or hours
+    words: str  # for a person
+    help: str  # for the file: also which reports ask it, and when
+
+
+@cache
+def questions() -> dict[str, Asked]:
+    """By key. That of a question about each source starts with `source.`."""
     path = Path(__file__).with_name("data") / "questions.txt"
     rows = (line.split(maxsplit=2) for line in path.read_text("utf-8").splitlines() if line[:1].isalpha())
-    asked = [Question(key, _READERS[kind], words) for key, kind, words in rows]
+    return {
+        key: Asked(key, kind, re.sub(r"^\(.*?\) | \| .*", "", text), text.replace(" | ", " "))
+        for key, kind, text in rows
+    }
+
+
+def _questions() -> list[Question]:
+    asked = [Question(each.key, _READERS[each.type], each.help) for each in questions().values()]
     each = [one._replace(key=one.key.removeprefix("source.")) for one in asked if one.key.startswith("source.")]
     about = "One [[source]] for each source. Its intake form answers for what you leave blank. Keep these last."
     return [*(one for one in asked if "." not in one.key), Question("source", forms.tables, about, rows=each)]
 
 
-def draft_answers(store: Store) -> str:
-    """A blank answers file, as TOML, with a table for each source of the store."""
-    view = store.view()
-    sources = [{"name": source_name(view, source)} for source in view.ref_names(refs.SOURCE)]
-    return forms.draft(_TITLE, _questions(), {"source": sources})
+def source_id(view: View, name: str) -> str | None:
+    return next((each for each in (view.index_keys.source(name), name) if view.ref(refs.SOURCE / each)), None)
+
+
+def read_answers(view: View, given: Given) -> dict[str, str]:
+    """Checked answers by their slot, which is a question's key or, about one source, `source.KEY.ID`."""
+    read = forms.read_form({} if given is None else given, _questions())
+    rows, names = list(filter(None, read.pop("source", ()))), set()
+    for row in rows:
+        if "name" not in row or (name := row.pop("name")) in names:
+            raise InputError(f"{forms.place_of(given or {})}: give each [[source]] a name of its own")
+        names.add(name)
+        if not (source := source_id(view, name)):
+            warnings.warn(f"answers for {name!r} are ignored: `prov source list` has no such source", stacklevel=3)
+        read |= {f"source.{key}.{source}": text for key, text in row.items() if source}
+    return read
+
+
+def question_of(slot: str) -> Asked:
+    key = slot.rpartition(".")[0] or slot
+    if key not in questions() or key == "source.name":
+        raise InputError(f"there is no question {slot!r}")
+    return questions()[key]
+
+
+def read_slot(slot: str, text: str) -> str:
+    """One answer as a form gives it. Its ValueError says what to write instead."""
+    if (kind := question_of(slot).type) != "hours":
+        return _READERS[kind](text)
+    if not re.fullmatch(r"[0-9]{1,14}(\.[0-9]+)?", text):
+        raise ValueError("write a number of hours, such as 1200")
+    return text
+
+
+def as_toml(view: View, slots: Mapping[str, str]) -> str:
+    """An answers file with these filled in, and a table for each source of the store."""
+    hours = {slot: float(text) for slot, text in slots.items() if question_of(slot).type == "hours"}
+    known = {slot: int(number) if number.is_integer() else number for slot, number in hours.items()}
+    sources = {source: {"name": source_name(view, source)} for source in view.ref_names(refs.SOURCE)}
+    for slot, text in slots.items():
+        if slot.startswith("source.") and (source := slot.rpartition(".")[2]) in sources:
+            sources[source][slot.split(".")[1]] = text
+    return forms.draft(_TITLE, _questions(), {**slots, **known, "source": list(sources.values())})
 
 
 class Answers:
-    """Remembers each blank that a report asked for, and each answer that it got."""
+    """Remembers each question that a report asked, each blank, and each answer that it got."""
 
-    def __init__(self, view: View, given: Given) -> None:
-        self._given = forms.read_form({} if given is None else given, _questions())
-        self._sources: dict[str, Mapping[str, str]] = {}
-        for row in filter(None, self._given.get("source", ())):
-            if "name" not in row or row["name"] in self._sources:
-                raise InputError(f"{forms.place_of(given or {})}: give each [[source]] a name of its own")
-            self._sources[row["name"]] = row
-        for name in self._sources:
-            if not (view.ref(refs.SOURCE / view.index_keys.source(name)) or view.ref(refs.SOURCE / name)):
-                warnings.warn(f"answers for {name!r} are ignored: `prov source list` has no such source", stacklevel=3)
-        self.blanks: dict[str, None] = {}
+    def __init__(self, slots: Mapping[str, str], *, clean: bool = False, every: bool = False) -> None:
+        """With `every`, an optional question that is not answered gives a blank, so that a form can place it."""
+        self.slots, self.clean, self._every = slots, clean, every
+        self.asked: dict[str, bool] = {}  # slots, and whether each is required
+        self.blanks: dict[str, str] = {}  # their slots, by their names in messages
         self.stated: set[str] = set()
 
     def __call__(self, key: str) -> Answer:
-        return self._needed(key, self._given.get(key))
+        text = self.slots.get(key)
+        if text and self.clean and questions()[key].type == "date":
+            text = day_in_figures(text)
+        return self._needed(key, key, text)
 
     def optional(self, key: str) -> Answer | None:
-        return self(key) if key in self._given else None
+        self.asked.setdefault(key, False)
+        if text := self.slots.get(key):
+            self.stated.add(text)
+        return Answer(key, text or "", key) if text or self._every else None
 
     def known(self, source: Source, key: str) -> str | None:
-        return self._sources.get(source.name, {}).get(key) or source.form.get(key)
+        self.asked.setdefault(slot := f"source.{key}.{source.id}", False)
+        return self.slots.get(slot) or source.form.get(key)
 
     def about(self, source: Source, key: str) -> Answer:
-        return self._needed(f"{key} of the source {source.name}", self.known(source, key))
+        return self._needed(f"{key} of the source {source.name}", f"source.{key}.{source.id}", self.known(source, key))
 
-    def _needed(self, key: str, text: str | None) -> Answer:
+    def _needed(self, name: str, slot: str, text: str | None) -> Answer:
+        self.asked[slot] = True
         if text:
             self.stated.add(text)
         else:
-            self.blanks[key] = None
-        return Answer(key, text or "")
+            self.blanks[name] = slot
+        return Answer("not answered yet" if self.clean else name, text or "", slot)

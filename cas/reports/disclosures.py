@@ -37,7 +37,7 @@ def _runs(facts: Facts) -> str:
     entries: list[refs.Pin | refs.Export] = [pin for _, pin in facts.view.refs_of(refs.PIN)]
     entries += facts.exports.values()
     runs = (each["run"] for each in entries if each["run"] and each["snapshot"] in names)
-    return listed(runs) or "None on record"
+    return (f"{len(set(runs)):,}" if facts.clean else listed(runs)) or "None on record"
 
 
 def datasheet(facts: Facts, answers: Answers) -> Body:
@@ -58,7 +58,7 @@ def datasheet(facts: Facts, answers: Answers) -> Body:
             say("Media types", _types(facts)),
             *(
                 say(
-                    f"How {each.name} was sampled",
+                    f"How {facts.label(each.name)} was sampled",
                     f"{each.content['documents']:,} of {count(each.tallies(facts.view)['collected'])} collected,"
                     f" selected under the {parts.policy_name(facts, each)} policy",
                 )

@@ -94,7 +94,7 @@ def _countries(answer: Answer | None) -> list[Object] | None:
     if answer is None:
         return None
     names = [name.strip() for name in answer.text.split(",") if name.strip()] or [answer.text]
-    return [{"country": Answer(answer.key, name)} for name in names]
+    return [{"country": Answer(answer.key, name, answer.slot)} for name in names]
 
 
 def _json(value: Any) -> Any:
@@ -107,7 +107,7 @@ def _json(value: Any) -> Any:
 
 
 def _field(key: str, value: Any) -> Field:
-    bases = set()
+    bases, slots = set(), list[str]()
 
     def words(part: Any) -> str:
         if isinstance(part, dict):
@@ -121,8 +121,9 @@ def _field(key: str, value: Any) -> Field:
             return ", ".join(map(words, part))
         stated = yes_no(key, part) if isinstance(part, bool) else say(key, part)
         bases.add(stated.basis)
+        slots.extend(stated.slots)
         return stated.value
 
     text = words(value) if value else "Not stated"
     basis: Basis = "blank" if "blank" in bases else "provider" if "provider" in bases else "store"
-    return Field(key.replace("-", " ").capitalize(), text, basis)
+    return Field(key.replace("-", " ").capitalize(), text, basis, slots=slots)

@@ -2,16 +2,31 @@
 
 from collections.abc import Iterable, Iterator
 
+from cas.core.times import iso
 from cas.core.wording import count, size
 from cas.reports import parts
 from cas.reports.answers import Answers
 from cas.reports.domains import SME_LIMIT, Domains
 from cas.reports.facts import MODALITIES, Cell, Cells, Facts, Share, Source
-from cas.reports.model import Block, Body, Field, Section, Table, Text, listed, say, share, ticks, yes_no
+from cas.reports.model import (
+    Block,
+    Body,
+    Field,
+    Section,
+    Table,
+    Text,
+    day_in_figures,
+    listed,
+    say,
+    share,
+    ticks,
+    yes_no,
+)
 from cas.reports.reservations import copyright_policy, reservations
 from cas.snapshots.sampling import has_tokens
 
 LARGE_PERCENT = 3
+LAST_UPDATE = "Last update"
 NOT_APPLICABLE = "Not applicable"
 _PRINTED_DOMAINS = 1000
 _HOURS = ((10_000, "10,000"), (10**6, "1 million"), "hours")
@@ -24,7 +39,7 @@ _BANDS = {
 _EU_LANGUAGES = frozenset("bg cs da de el en es et fi fr ga hr hu it lt lv mt nl pl pt ro sk sl sv".split())
 
 
-def eu(facts: Facts, answers: Answers, *, sme: bool = False) -> Body:
+def eu(facts: Facts, answers: Answers, *, sme: bool = False, annex: bool = True) -> Body:
     of_kind, day = facts.cells.of_kind, facts.time_of(-1)
     crawls = _sources(of_kind("crawl"), "crawl")
     ranked = {name: Domains(facts, crawls, name.lower()) for name, _ in _by_modality(of_kind("crawl"))}
@@ -35,7 +50,9 @@ def eu(facts: Facts, answers: Answers, *, sme: bool = False) -> Body:
     ]
     header = [
         say("Version of the summary", answers("summary_version")),
-        say("Last update", f"{day[8:10]}/{day[5:7]}/{day[2:4]}"),
+        say(
+            LAST_UPDATE, day_in_figures(iso(facts.view.now())) if facts.clean else f"{day[8:10]}/{day[5:7]}/{day[2:4]}"
+        ),
     ]
     provider = [
         say("Provider name", answers("provider")),
@@ -86,8 +103,10 @@ def eu(facts: Facts, answers: Answers, *, sme: bool = False) -> Body:
         ),
         section("3.2", "Removal of illegal content", [say("Measures taken", answers("illegal_content_measures"))]),
         section("3.3", "Other information", [say("Optional", answers.optional("other_information") or "None given")]),
-        Section("", "Annex: facts for the copyright policy, Article 53(1)(c)", list(copyright_policy(facts))),
     ]
+    if annex:
+        title = "Annex: facts for the copyright policy, Article 53(1)(c)"
+        sections.append(Section("", title, list(copyright_policy(facts))))
     if borrowed := of_kind("crawl").origins("corpus"):
         facts.notes.append(f"Data from {listed(borrowed)} was added as the provider's own crawl, so it stands in 2.3.")
     return Body(
@@ -161,7 +180,8 @@ def _languages(text: Cells, answers: Answers) -> Iterator[Block]:
             yield say("Languages", stated)
     elif text:
         yield say("Languages", answers("languages"))
-        yield say("Languages on record", "Unknown: the quality step had named none when the snapshot was made")
+        if not answers.clean:
+            yield say("Languages on record", "Unknown: the quality step had named none when the snapshot was made")
     else:
         yield say("Languages", NOT_APPLICABLE)
 

@@ -116,7 +116,8 @@ class Cells(list[Cell]):
 
 
 class Facts:
-    def __init__(self, view: View, snapshots: Sequence[str], runs: Sequence[str]) -> None:
+    def __init__(self, view: View, snapshots: Sequence[str], runs: Sequence[str], *, clean: bool = False) -> None:
+        self.clean = clean  # for publication, and so without internal names
         self.view, self.runs = view, list(dict.fromkeys(runs))
         self.notes: list[str] = []
         self.pins = [pin for run in self.runs for pin in pins_of(view, run)]
@@ -268,6 +269,13 @@ class Facts:
     def time_of(self, position: int) -> str:
         """When the commit at this position in the history was made."""
         return iso(self.view.folder.commit(self.view.commits[position]).content["time"])
+
+    def label(self, name: str) -> str:
+        """What a report calls one of its snapshots."""
+        names = [each.name for each in self.snapshots]
+        if not self.clean:
+            return name
+        return "the training data" if len(names) == 1 else f"part {names.index(name) + 1} of the training data"
 
     def made(self, snapshot: Snapshot) -> str:
         return self.time_of(self.view.refs[refs.SNAPSHOT / snapshot.name].commit)

@@ -1,7 +1,7 @@
 """The document that every report builds and every renderer reads. All its strings are plain text."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from cas.core.encoding import Object
@@ -15,6 +15,7 @@ class Answer:
 
     key: str
     text: str
+    slot: str = ""
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Field:
     options: Sequence[str] = ()  # tick boxes, of which those in `ticked` are set
     ticked: Sequence[str] = ()
     type: str = "field"
+    slots: Sequence[str] = ()  # the questions that it prints, for a form; no rendering has them
 
 
 @dataclass
@@ -90,7 +92,9 @@ class Body:
 def say(label: str, value: str | Answer) -> Field:
     if isinstance(value, str):
         return Field(label, value)
-    return Field(label, value.text, "provider") if value.text else Field(label, f"[BLANK: {value.key}]", "blank")
+    if value.text:
+        return Field(label, value.text, "provider", slots=[value.slot])
+    return Field(label, f"[BLANK: {value.key}]", "blank", slots=[value.slot])
 
 
 def ticks(label: str, options: Sequence[str], ticked: Iterable[str]) -> Field:
@@ -101,7 +105,11 @@ def ticks(label: str, options: Sequence[str], ticked: Iterable[str]) -> Field:
 def yes_no(label: str, value: bool | Answer) -> Field:
     if isinstance(value, bool):
         return ticks(label, ("Yes", "No"), ["Yes" if value else "No"])
-    return Field(label, value.text, "provider", ("Yes", "No"), [value.text]) if value.text else say(label, value)
+    return replace(say(label, value), options=("Yes", "No"), ticked=[value.text]) if value.text else say(label, value)
+
+
+def day_in_figures(moment: str) -> str:
+    return f"{moment[8:10]}/{moment[5:7]}/{moment[:4]}"
 
 
 def share(part: int, whole: int) -> str:
@@ -113,3 +121,21 @@ def share(part: int, whole: int) -> str:
 def listed(names: Iterable[str], limit: int = 20) -> str:
     distinct = list(dict.fromkeys(names))
     return ", ".join(distinct[:limit]) + (f" and {len(distinct) - limit:,} more" if len(distinct) > limit else "")
+
+
+def plain_sections(sections: Sequence[Section]) -> list[Object]:
+    listed_ = [asdict(section) for section in sections]
+    for block in (block for section in listed_ for block in section["blocks"]):
+        block.pop("slots", None)
+    return listed_
+
+
+def sections_from(plain: Sequence[Object]) -> list[Section]:
+    """The inverse of `plain_sections`."""
+
+    def block(stated: Object) -> Block:
+        if stated["type"] == "chart":
+            return Chart(**{**stated, "bars": [Bar(**each) for each in stated["bars"]]})
+        return Field(**stated) if "basis" in stated else Table(**stated) if "rows" in stated else Text(**stated)
+
+    return [Section(**{**each, "blocks": list(map(block, each["blocks"]))}) for each in plain]

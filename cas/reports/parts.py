@@ -178,7 +178,8 @@ def recipes(facts: Facts) -> Iterator[Block]:
             [step["step"], step["version"], settings_of(step), step["in"], step["kept"], sum(step["dropped"].values())]
             for step in each["recipe"]
         ]
-        title = f"The steps behind {each['snapshot']}, as run on the dataset {each['dataset']}"
+        title = f"The steps behind {facts.label(each['snapshot'])}"
+        title += "" if facts.clean else f", as run on the dataset {each['dataset']}"
         yield Table(title, ["Step", "Version", "Settings", "In", "Kept", "Dropped"], rows)
 
 
@@ -194,7 +195,11 @@ def funnel(facts: Facts, snapshot: Snapshot) -> Chart:
         ),
         Bar("Admitted", admitted, tone="admitted"),
     ]
-    return Chart(f"Snapshot {snapshot.name}", bars, tallies["collected"])
+    return Chart(
+        facts.label(snapshot.name).capitalize() if facts.clean else f"Snapshot {snapshot.name}",
+        bars,
+        tallies["collected"],
+    )
 
 
 def policy_name(facts: Facts, snapshot: Snapshot) -> str:

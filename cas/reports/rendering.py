@@ -5,19 +5,20 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cas.core import refs
 from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.wording import plain, size
-from cas.reports.model import Block, Body, Chart, Field, Table, Text, share
+from cas.reports.model import Block, Body, Chart, Field, Table, Text, plain_sections, share
 from cas.store.output_files import write_report
 from cas.store.store import PathLike
 
 FORMATS = {".md": "markdown", ".markdown": "markdown", ".json": "json", ".html": "html", ".htm": "html", ".csv": "csv"}
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$#]|&(?=#|\w+;)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
+_INTERNAL = ("head", "snapshots", "runs", "erased", "notes", "contradictions")
 _BAR = 20  # characters
 _FOOTER = "Computed by prov from the store's signed history and the provider's answers. It is not legal advice."
 
@@ -36,11 +37,17 @@ class Report:
     notes: list[str]
     blanks: list[str]  # the keys of missing answers; there are some only in a draft
     body: Body
+    contradictions: dict[str, str] = field(default_factory=dict)  # by slot; there are some only in a draft
+    clean: bool = False  # for publication: renderings leave out ids, internal names, notes and marks
+
+    @property
+    def draft(self) -> bool:
+        return bool(self.blanks or self.contradictions)
 
     def to_dict(self) -> Object:
-        about = {name: value for name, value in vars(self).items() if name != "body"}
-        sections = [asdict(section) for section in self.body.sections]
-        return {**about, "draft": bool(self.blanks), "title": self.body.title, **self.body.data, "sections": sections}
+        about = {name: value for name, value in vars(self).items() if name not in ("body", *(_INTERNAL * self.clean))}
+        sections = plain_sections(self.body.sections)
+        return {**about, "draft": self.draft, "title": self.body.title, **self.body.data, "sections": sections}
 
     def json(self) -> str:
         return json.dumps(self.to_dict()) + "\n"
@@ -76,6 +83,8 @@ class Report:
         write_report(path, getattr(self, format_of(path))())
 
     def _about(self) -> list[tuple[str, str]]:
+        if self.clean:
+            return []
         return [
             *((f"Snapshot {each['name']}", each["id"]) for each in self.snapshots),
             *(("Run", run) for run in self.runs),
@@ -84,17 +93,18 @@ class Report:
         ]
 
     def _paragraphs(self) -> Iterator[str]:
-        yield f"# {'DRAFT: ' if self.blanks else ''}{_text(self.body.title)}"
+        yield f"# {'DRAFT: ' if self.draft else ''}{_text(self.body.title)}"
         yield _text(self.body.subtitle)
         yield "\n".join(
             f"- **{_text(label)}:** {_text(value)}" for label, value in (*self._about(), *self.body.figures)
         )
-        yield from (f"> Note: {_text(note)}" for note in self.notes)
+        yield from (f"> Note: {_text(note)}" for note in self.notes if not self.clean)
         for section in self.body.sections:
             title = f"{section.number} {section.title}" + (f": {section.result}" if section.result else "")
             yield f"{'#' * (section.level + 1)} {_text(title)}"
-            yield from map(_block, section.blocks)
-        yield f"*{_FOOTER}*"
+            yield from (_block(block, marked=not self.clean) for block in section.blocks)
+        if not self.clean:
+            yield f"*{_FOOTER}*"
 
 
 def format_of(path: PathLike) -> str:
@@ -117,7 +127,7 @@ def _text(value: str | int) -> str:
     return f"{value:,}" if isinstance(value, int) else _MARKUP.sub(r"\\\g<0>", " ".join(plain(value).split()))
 
 
-def _block(block: Block) -> str:
+def _block(block: Block, *, marked: bool) -> str:
     match block:
         case Text():
             return _text(block.text)
@@ -125,7 +135,7 @@ def _block(block: Block) -> str:
             return f"**{_text(block.label)}:** **{_text(block.value)}**"
         case Field():
             boxes = " ".join(f"{'☒' if each in block.ticked else '☐'} {_text(each)}" for each in block.options)
-            stated = " *(stated by the provider)*" if block.basis == "provider" else ""
+            stated = " *(stated by the provider)*" if marked and block.basis == "provider" else ""
             return f"**{_text(block.label)}:** {boxes or _text(block.value)}{stated}"
         case Chart():
             return _table(_as_table(block))

@@ -30,19 +30,19 @@ def reservations(facts: Facts) -> Iterator[Block]:
             rows.append(
                 [name, verdict, NOT_EXAMINED if never else first, later if rechecked else NOT_EXAMINED, len(missed)]
             )
-        title = f"Opt-outs among the {count(tallies['collected'])} collected for {snapshot.name}"
+        title = f"Opt-outs among the {count(tallies['collected'])} collected for {facts.label(snapshot.name)}"
         columns = ["Protocol", "Honoured", "Found at collection", "Found on a recheck", "Used, but not examined"]
         yield Table(title, columns, rows)
         if any(unseen.values()):
             yield Text(
-                "A page is not examined under a protocol if the store lacked what states it: the site's robots.txt,"
+                "A page is not examined under a protocol if we had no copy of what states it: the site's robots.txt,"
                 " tdmrep.json or ai.txt, or the page's own response. A collector's declaration is not an examination."
             )
         if any(unseen[name] for name, protocol in PROTOCOLS.items() if protocol.since > 1):
-            yield Text("A page that was stored before prov could read a protocol is not examined under it.")
+            yield Text("A page that was stored before our software could read a protocol is not examined under it.")
         withheld = tallies["withheld"]
         yield say(
-            f"Withheld from {snapshot.name}",
+            f"Withheld from {facts.label(snapshot.name)}",
             f"{withheld.get('robots_denied', 0):,} for robots.txt, {withheld.get('tdm_reserved', 0):,} for a"
             f" reservation, {withheld.get('robots_unknown', 0) + withheld.get('tdm_unknown', 0):,} because their"
             " state was unknown. A document may carry several opt-outs, but is withheld once, for its first reason.",
@@ -53,7 +53,8 @@ def reservations(facts: Facts) -> Iterator[Block]:
     if opted_out:
         yield say(
             "Used, yet opted out on today's evidence",
-            f"{count(len(opted_out))}: found after the snapshot, covered by a grant, or under a protocol not honoured",
+            f"{count(len(opted_out))}: found after the data was selected, covered by a grant, or under a protocol"
+            " not honoured",
         )
 
 
@@ -90,7 +91,9 @@ def copyright_policy(facts: Facts) -> Iterator[Block]:
             policy.redistributable and "Its licence must allow redistribution.",
             policy.steps and f"It must have been through these steps: {listed(policy.steps)}.",
         ]
-        label = f"Rules for {snapshot.name} ({parts.policy_name(facts, snapshot)} policy)"
+        label = f"Rules for {facts.label(snapshot.name)}" + f" ({parts.policy_name(facts, snapshot)} policy)" * (
+            not facts.clean
+        )
         yield say(label, "\n".join(f"• {rule}" for rule in rules if isinstance(rule, str)))
     yield say(
         "robots.txt tokens of own crawlers", listed(facts.cells.of_kind("crawl").origins("agent")) or "None on record"

@@ -45,6 +45,17 @@ def _without_hosts(tallies: _HostCounts, gone: set[str]) -> _HostCounts:
     return cleaned
 
 
+def _without_words(value: Any, redactor: Redactor, hosts: set[str], key: str = "") -> Any:
+    """Clean a published report. The fields that say how to draw it are no one's words."""
+    if isinstance(value, dict):
+        return {name: _without_words(each, redactor, hosts, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_without_words(each, redactor, hosts, key) for each in value]
+    if not isinstance(value, str) or key in ("type", "basis", "tone", "modality"):
+        return value
+    return ERASED if value in hosts else redactor.text(value)
+
+
 def _without_paths(note: Object, rows: set[str]) -> Object:
     """Remove from a commit's note the paths of erased documents that were whole files. Their `row` is their path."""
 
@@ -107,9 +118,15 @@ def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bo
             clean: Object = {"hosts": _without_hosts(note["hosts"], gone | more)}
         elif blob in forgotten:
             clean = redactor.value(forgotten[blob], False)
+        elif start[1] == b"answers":
+            clean = {"answers": {slot: redactor.text(text) for slot, text in note["answers"].items()}}
         elif start[1] == b"requested":
             kind = kinds.get(blob, "source")  # which is the most thorough
             clean = {"requested": [[redactor.requested(value, kind), *rest] for value, *rest in note["requested"]]}
+        elif start[1] == b"published":
+            domains = (row["domain"] for row in note["published"]["data"].get("top_domains", ()))
+            lost = redactor.emptied_hosts(domains if gone or every_host else ())
+            clean = {"published": _without_words(note["published"], redactor, lost)}
         elif start[1] == b"places":
             clean = redactor.without_places(note)
         else:

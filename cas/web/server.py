@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from cas.core.errors import InputError, RefusedError, import_extra
-from cas.reports.answers import Answers
+from cas.reports.answers import read_answers
 from cas.store.store import PathLike, Store
 from cas.web.addresses import is_loopback, split_address
 
@@ -48,7 +48,7 @@ def listen(
     from cas.web.routes import LARGEST_UPLOAD
 
     view = store.writable_view()  # reads are signed, so it must have a key, and ask for its passphrase now
-    Answers(view, answers)  # a fault in the file shows now, and not at the first report
+    read_answers(view, answers)  # a fault in the file shows now, and not at the first report
     try:
         bound = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:

@@ -24,7 +24,8 @@ ALLOWED = {
     **dict.fromkeys(["/review", "/review/decide", "/review/decisions", "/review/undo", "/access/decide"], (G,)),
     **dict.fromkeys(["/takedowns/check", "/holds/place", "/holds/release", "/holds/reinstate"], (G,)),
     **{f"/takedown/{each}": (G,) for each in ("reply", "reinstate", "task", "finish", "forget", "sender")},
-    "/holds": (G, A),
+    **{f"/report/{each}": (G,) for each in ("questions", "save", "publish", "restore", "erase")},
+    **dict.fromkeys(["/holds", "/report/status", "/report/published"], (G, A)),
     **dict.fromkeys(["/takedowns/preview", "/takedowns/confirm", "/takedown/receipt", "/takedown/lift"], (G,)),
 }
 
