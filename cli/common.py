@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from cas.core.errors import RefusedError
 from cas.core.wording import count as count
 from cas.core.wording import plain
 from cas.core.wording import size as size

@@ -62,11 +62,11 @@ _SHOWN = 8
 
 def figures(facts: Facts) -> list[tuple[str, str]]:
     return [
-        ("Documents", f"{facts.cells.documents:,}"),
+        ("Document" if facts.cells.documents == 1 else "Documents", f"{facts.cells.documents:,}"),
         ("Size", size(facts.cells.bytes)),
         ("Tokens, estimated" if facts.tokens["estimated"] else "Tokens", f"{facts.tokens['count']:,}"),
         *([("Tokens repeated", f"{facts.tokens['repeated']:,}")] if "repeated" in facts.tokens else []),
-        ("Sources", f"{len(facts.cells.sources):,}"),
+        ("Source" if len(facts.cells.sources) == 1 else "Sources", f"{len(facts.cells.sources):,}"),
     ]
 
 

@@ -18,6 +18,7 @@ from cas.store.storage.disk import unique_name
 from cas.store.store import Store
 from cas.store.view import View
 
+_PLURAL = {"Document": "Documents", "Source": "Sources"}
 _KEPT = ("time", "documents", "bytes", "tokens")
 
 
@@ -87,7 +88,7 @@ def published_report(store: Store, kind: str, model: str, number: int) -> Report
 
 def _statements(made: Report) -> Iterator[tuple[str, str, str]]:
     """All that a report says, but for its date and its domains: each with its section and label."""
-    yield from (("Headline figures", label, value) for label, value in made.body.figures)
+    yield from (("Headline figures", _PLURAL.get(label, label), value) for label, value in made.body.figures)
     for section in made.body.sections:
         title = f"{section.number} {section.title}".strip()
         for block in section.blocks:

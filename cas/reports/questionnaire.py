@@ -33,7 +33,7 @@ class Part:
 
 def _fact(block: Block) -> tuple[str, str] | None:
     if isinstance(block, Field):
-        return None if block.slots else (block.label, block.value)
+        return None if block.slots or block.value.startswith("urn:") else (block.label, block.value)
     if isinstance(block, Table) and "Domain" in block.columns:
         return f"Top domains, {block.title.lower()}", listed((str(row[1]) for row in block.rows), 8)
     if isinstance(block, Table) and "Honoured" in block.columns:
@@ -50,7 +50,7 @@ def questionnaire(
 ) -> tuple[list[Part], dict[str, str]]:
     """The parts, and what the store knows against the answers."""
     facts = Facts(view, coverage["snapshots"], coverage["runs"], clean=True)
-    needed, placed = Answers(slots), Answers(slots, every=True)
+    needed, placed = Answers(slots), Answers(slots, clean=True, every=True)
     body_of(kind, facts, needed, sme=coverage["sme"], annex=False)
     sources, waiting = {each.id: each for each in facts.cells.sources}, dict(needed.asked)
     pinned = parts.model(facts, Answers({}))
@@ -60,7 +60,9 @@ def questionnaire(
         otherwise = source.form.get(slot.split(".")[1]) if source else None
         otherwise = pinned if slot == "model" and isinstance(pinned, str) else otherwise
         required = (waiting.pop(slot) or slot == "model") and not otherwise
-        return Prompt(slot, asked.type, asked.words, required, slots.get(slot, ""), source.name if source else None, otherwise)
+        return Prompt(
+            slot, asked.type, asked.words, required, slots.get(slot, ""), source.name if source else None, otherwise
+        )
 
     found = []
     for section in body_of(kind, facts, placed, sme=coverage["sme"], annex=False).sections:

@@ -201,6 +201,7 @@ def review(
         scoped = transaction.within(dataset)
         if ids:
             named, chosen = _named(scoped, ids, kind, value)
+            chosen = chosen if overrule else _undecided(scoped, named, chosen, value)
             earlier = _earlier(transaction, named, chosen, value, overrule)
         else:
             chosen = _pending(scoped, dataset, kind, domain)
@@ -236,6 +237,14 @@ def _in_words(view: View, decided: Members, domain: str | None) -> str:
     url = entry.record.get("url", "")
     plain = re.fullmatch(r"https?://[\w./%=&?~+-]{1,200}[\w/]", url, re.A) and masked_url(url) == url
     return url if plain and not decided.intersect(personal(view)) else f"the document {entry.id.hex()[:12]}"
+
+
+def _undecided(view: View, named: Members, chosen: dict[str, Members], value: Value) -> dict[str, Members]:
+    """Only the questions that are open, if there are any: passing a spot check settles nothing about copyright."""
+    if named <= rejected(view):
+        return {} if value == "rejected" else chosen
+    pending = {kind: of for kind in chosen if (of := view.found(reviewed(kind), "pending") & named)}
+    return pending if union(pending.values()) == named else chosen
 
 
 def _earlier(view: View, named: Members, chosen: dict[str, Members], value: Value, overrule: bool) -> Decision | None:

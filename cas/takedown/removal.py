@@ -195,7 +195,7 @@ def _commit(transaction: Transaction, plan: _Plan, reason: str, asker: Object, e
             # Mark it as an erasure anyway, so that it needs the eraser's role and clears what aborted commits left.
             transaction.fields["erasure"] = transaction.put_object({"set": [], "blobs": []})
         reason = plan.erasure.redactor.text(reason, is_reason=True)
-        asker = plan.erasure.redactor.value(asker, True)
+        asker = {key: plan.erasure.redactor.text(text, is_reason=key != "received") for key, text in asker.items()}
     earlier = Redactor(transaction, rules.erasing_rules(transaction), Members())
     reason = earlier.text(reason) if erase else reason
     # A digest would confirm a guess at its text, also after that is erased.

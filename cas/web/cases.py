@@ -128,7 +128,9 @@ def lift_takedown(call: Call) -> Object:
         if call.view[refs.RULE / rule].get("lifted") and not seen:
             raise InputError("the takedown has been lifted already")
         done = restore(call.store, rule, kind=kind, values=value, reason=call.text("reason", ""), seen=seen)
-        notice = f"Lifted{f' for {value}' if value else ''}: it no longer withholds {count(done.documents)}."
+        notice = f"Lifted{f' for {value}' if value else ''}."
+        if done.documents:
+            notice += f" It no longer withholds {count(done.documents)}."
         if done.still_removed:
             notice += f" Another takedown still withholds {count(done.still_removed_documents)}."
         return {**asdict(done), "notice": notice + " What was erased stays erased." * bool(done.erased)}

@@ -9,7 +9,6 @@ from flask import g
 from cas.core import refs
 from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
-from cas.core.wording import count
 from cas.reports import publishing, versions
 from cas.reports import report as reports
 from cas.reports.answers import Answers, question_of, read_answers, read_slot
@@ -62,7 +61,7 @@ def report_kinds(call: Call) -> Object:
     for name in dict.fromkeys([*(each["model"] for _, each in view.refs_of(refs.ANSWERS)), *reversed(runs)]):
         last = {kind: publishing.publications_in(view, kind, name)[-1:] for kind in reports.ASKING}
         published = {kind: asdict(each[0]) if each else None for kind, each in last.items()}
-        models.append({"name": name, "runs": runs.get(name, []), "published": published})
+        models.append({"model": name, "runs": runs.get(name, []), "published": published})
     return {
         "kinds": list(reports.REPORTS),
         "asking": reports.ASKING,
@@ -147,7 +146,8 @@ def report_questions(call: Call) -> Object:
         "snapshots": view.ref_names(refs.SNAPSHOT)[::-1],
         "parts": list(map(asdict, parts)),
         "faults": faults,
-        "elsewhere": {slot: versions.in_words(slot) for slot in faults if slot not in (*prompts, COVERAGE)},
+        "asked": {slot: versions.in_words(slot) for slot in faults},
+        "elsewhere": [slot for slot in faults if slot not in (*prompts, COVERAGE)],
         "problem": unsaved.problem,
     }
 
@@ -215,16 +215,17 @@ def save_report_answers(call: Call) -> Object:
     except (InputError, RefusedError) as error:
         if g.api:
             raise
-        wrong = count(len(faults or error.details.get("against", ())), "answer")  # type: ignore[arg-type]
         problem = (
-            f"Nothing was saved. Correct the {wrong} marked below."
+            "Nothing was saved. Correct what is marked below."
             if faults or "against" in error.details
             else in_words(error)
         )
         if "stale" in error.details and (last := versions.latest_in(call.store.view(), model)):
             faults = _overtaken(before, last, mine)
-            problem = (f"{last.by} saved version {last.number} while you worked, so yours is not saved yet. Below are their"
- " answers with your changes. Check them, and save again.")
+            problem = (
+                f"{last.by} saved version {last.number} while you worked, so yours is not saved yet. Below are their"
+                " answers with your changes. Check them, and save again."
+            )
         unsaved = _Unsaved(model, mine, None if coverage == was else coverage, problem, faults)
         return {**page, "draft": _UNSAVED.put(call.holder, unsaved)}
     return {**asdict(made), **page, "onward": call.flag("onward")}

@@ -7,12 +7,14 @@ from samples import page, prose, robots, write_jsonl, write_warc
 from web.world import ARTICLE, DIARY, SENTENCE, record_of
 
 import cas
+from cas.reports.answers import questions
 
 MARKUP = '"><i id="canary">'
 NAMED = "https://members.example/people/Quenneville"
 ERASED = "https://members.example/people/Oddvarsson"
 # Names, which no pattern finds. Each is in one kind of place, so a failure says where the leak is.
 NAMES = ("Quenneville", "Oddvarsson", "Reasonby", "Erasby", "Holdsworth", "Noteworth", "Wherefield", "Rowlandsby")
+NAMES += ("Askerley",)
 
 
 def said(place):
@@ -46,7 +48,14 @@ def plant(store, user):
     cas.hold(store, "domain", "harbour.example", reason=f"Holdsworth {said('hold')}")
     cas.review(store, "reject", domain="harbour.example", kind="copyright", note=f"Noteworth {said('note')}")
     cas.remove(store, "url", ERASED, reason=f"Erasby {said('erasure')}", erase=True)
-    rule = cas.remove(store, "url", ARTICLE, reason=f"Reasonby {said('reason')}").rule
+    asker = {"requester": f"Askerley {said('requester')}", "reference": said("reference")}
+    rule = cas.remove(store, "url", [ARTICLE, NAMED + "/2"], reason=f"Reasonby {said('reason')}", **asker).rule
+    cas.restore(store, rule, kind="url", values=NAMED + "/2", reason=f"Reasonby {said('lift')}")
+    cas.organisation(store, f"Acme {MARKUP}", MARKUP)
+    typed = {"text": MARKUP, "yes_no": "Yes", "date": "2099-01-01", "hours": 1}
+    answers = {key: typed[each.type] for key, each in questions().items() if "." not in key}
+    cas.save_answers(store, "example-1b", answers)
+    cas.publish_report(store, "eu", "example-1b")
     engineer = user("engineer", f"Eng {MARKUP}")
     engineer.post("/access/ask", snapshot="archive", reason=said("access"))
     engineer.post("/access/ask", record=record_of(store, NAMED), reason=said("access"))

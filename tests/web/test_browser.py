@@ -26,14 +26,14 @@ def test_from_a_quotation_to_a_receipt(sign_in, filled):
     follow(page, "Start a takedown")
     page.get_by_label("Reason").fill("The publisher wrote to us")
     page.get_by_label("Erase.").check()
-    picture(page, "takedowns")
     press(page, "Preview the takedown")
     expect(page.locator("main")).to_contain_text("example-1b")
     picture(page, "takedown-preview")
     assert not cas.list_rules(filled)
     page.get_by_label("cannot be undone").fill("erase")
     press(page, "Erase for good")
-    picture(page, "takedown")
+    picture(page, "erasure")
+    page.get_by_text("For your files, and").click()
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the signed file").click()
     assert cas.verify_receipt(Path(download.value.path()).read_bytes())["erased"] == 3

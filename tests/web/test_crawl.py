@@ -4,7 +4,7 @@ import re
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from web.canaries import ERASED, NAMED, NAMES
+from web.canaries import ERASED, MARKUP, NAMED, NAMES
 from web.crawling import call_all, crawl
 from web.world import SECRETS
 
@@ -14,13 +14,14 @@ COMMANDS = r"`prov |\bprov [a-z]+ --| --[a-z]+"
 JARGON = r"\b[0-9a-f]{12,}\b|\b(?:Commit|Head|pinned|L[0-3]|Vantage|no_text)\b"
 JARGON += r"| through (?:root|tester)|rank \d+ of|Stands for|\b1 [Dd]ocuments"
 
-OWN_WORDS = ("/document/raw", "/reports")
+OWN_WORDS = ("/document/raw",)
 
 
 @pytest.mark.parametrize("role", ["governance", "engineer", "auditor"])
 def test_every_route(user, planted, role):
     visitor = user(role)
-    visits = crawl(visitor, planted[0])
+    previewed = visitor.page("POST", "/takedowns/preview", kind="domain", values="canary.example", reason=MARKUP)
+    visits = crawl(visitor, [*planted[0], *filter(None, [previewed.location])])
     counts = {count for each in visits if each.page for count in each.page.counts}
     for address, number in counts:
         assert visitor.get("/documents", **dict(parse_qsl(urlsplit(address).query)))["documents"] == number, address

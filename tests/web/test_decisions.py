@@ -40,6 +40,17 @@ def test_a_second_reviewer_is_told_and_changes_nothing(user, filled):
     assert "undo that one first" in ann.post("/review/undo", status=403, commit=first)["error"]
 
 
+def test_a_document_that_passed_a_spot_check_can_be_rejected_for_its_notice(user, store):
+    ann, site = user("governance"), {"domain": "late.example", "kind": "sample", "dataset": "late"}
+    rows = [{"url": "https://late.example/", "text": f"{prose('late')} All rights reserved."}]
+    cas.add(store, write_jsonl("late.jsonl", rows), assume_allowed=True, dataset="late", jobs=1)
+    cas.run(store, ["pii", "copyright"], dataset="late", jobs=1)
+    assert cas.review(store, "approve", **site).documents == 1
+    (left,) = cas.review_queue(store, dataset="late").items
+    made = [ann.post("/review/decide", record=left.id, dataset="late", decision="reject") for _ in range(2)]
+    assert [(each["documents"], each["repeated"]) for each in made] == [(1, False), (0, True)]
+
+
 def test_a_decision_is_undone_once(user, filled):
     ann, before = user("governance", "Ann"), cas.review_queue(filled).items
     commit = ann.post("/review/decide", record=item(ann)["id"], decision="reject")["commit"]
