@@ -17,9 +17,9 @@ def _types(facts: Facts) -> str:
 
 def _personal_data(facts: Facts) -> Iterator[Block]:
     levels = facts.cells.shares(parts.personal_level)
-    yield say(
-        "Personal data found by scanning", "\n".join(f"{each.label}: {count(each.documents)}." for each in levels)
-    )
+    labels = (each.label.rpartition(": ")[2].capitalize() if facts.clean else each.label for each in levels)
+    lines = (f"{label}: {count(each.documents)}." for label, each in zip(labels, levels, strict=True))
+    yield say("Personal data found by scanning", "\n".join(lines))
     forms = [*(source.form for source in facts.cells.sources), *(grant.form for grant in facts.grants.values())]
     declared = listed(kind for form in forms for kind in form.get("personal_data", ()))
     yield say("Personal data declared on intake", declared or "None declared")

@@ -344,7 +344,7 @@ def reinstate(store: Store, name: str, *, seen: str | None = None) -> str:
         if held and held.get("released"):
             transaction.set_ref(refs.HOLD / name, held | {"released": False})
         elif not (rule and rule.get("lifted")):
-            raise RefusedError(f"the {kind.prefix} {name} stands already")
+            raise RefusedError("it stands already, so nothing was changed")
         elif rule["erase"]:
             raise RefusedError("an erasure would destroy what has been added since: make a new one, with its preview")
         else:

@@ -33,7 +33,7 @@ def test_a_confirmation_happens_once_also_when_sent_at_once(user, filled):
     assert {each.location for each in sent} == {f"/takedown?rule={rule['rule']}"}
     assert "has been made" in ann.page("GET", "/takedowns/check", draft=fields["draft"]).text
     told = shown(ann, sent[0])
-    assert f"Takedown of {ARTICLE} and 1 more" in told and "Zorvath Quillby" in told and "2020-03-03" in told
+    assert f"Takedown of {ARTICLE} and 1 more" in told and "Zorvath Quillby" in told and "3 Mar 2020" in told
     asked = {"kind": "domain", "values": "other.example", "reason": "asked", "records": 0}
     assert len({ann.post("/takedowns/confirm", **asked)["rule"] for _ in range(2)}) == 1
 
@@ -119,7 +119,7 @@ def test_an_auditor_learns_neither_who_asked_nor_why_nor_what(user, filled):
     asked = [("/takedowns", {}), ("/takedown", {"rule": rule}), ("/holds", {})]
     for path, fields in [*asked, ("/report", {"kind": "summary", "snapshot": "archive"})]:
         for answer in (auditor.page("GET", path, **fields), auditor.api("GET", path, **fields)):
-            assert answer.status_code == 200 and not re.search("(?i)quillby|ZQ/7|2020-03-03", answer.text), path
+            assert answer.status_code == 200 and not re.search("(?i)quillby|ZQ/7|2020-03-03|Mar 2020", answer.text), path
 
 
 def test_the_sender_is_set_on_the_page_and_not_over_a_colleague(user, filled):
