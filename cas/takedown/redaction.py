@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from itertools import chain
-from typing import cast
+from typing import Any, cast
 
 from cas.core import refs
 from cas.core.encoding import Object
