@@ -119,7 +119,9 @@ def test_an_auditor_learns_neither_who_asked_nor_why_nor_what(user, filled):
     asked = [("/takedowns", {}), ("/takedown", {"rule": rule}), ("/holds", {})]
     for path, fields in [*asked, ("/report", {"kind": "summary", "snapshot": "archive"})]:
         for answer in (auditor.page("GET", path, **fields), auditor.api("GET", path, **fields)):
-            assert answer.status_code == 200 and not re.search("(?i)quillby|ZQ/7|2020-03-03|Mar 2020", answer.text), path
+            assert answer.status_code == 200 and not re.search("(?i)quillby|ZQ/7|2020-03-03|Mar 2020", answer.text), (
+                path
+            )
 
 
 def test_the_sender_is_set_on_the_page_and_not_over_a_colleague(user, filled):

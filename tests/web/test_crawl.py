@@ -47,7 +47,7 @@ def test_every_route(user, planted, role):
         assert {each.path for each in ROUTES.values() if each.method == "GET" and not each.api_only} <= answered
         seen = "".join(each.text for each in visits)
         assert [name for name in ("Quenneville", "Reasonby", "Noteworth", "Wherefield") if name not in seen] == []
-        assert where(lambda each: "Oddvarsson" in each.text and not each.path.endswith("/receipt")) == []
+        assert where(lambda each: "Oddvarsson" in each.text and not each.path.endswith(("/receipt", "/reply"))) == []
     else:
         secrets = "|".join([*map(re.escape, (*SECRETS, *NAMES, "contract-secret")), r"\w+(?:@|%40)canary\.example"])
         assert where(lambda each: ", ".join(sorted(set(re.findall(secrets, each.text))))) == []

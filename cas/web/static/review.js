@@ -17,9 +17,12 @@ document.addEventListener("focusin", (event) => {
 
 let sent = false;
 document.addEventListener("submit", () => (sent = true));
-window.addEventListener("pageshow", (event) => {
+window.addEventListener("pageshow", () => {
   sent = false;
-  if (event.persisted) resume();
+  // Firefox drops the focus when it goes back to a page.
+  const regain = () => document.activeElement === document.body && resume();
+  regain();
+  setTimeout(regain);
 });
 
 function inSight(item) {
