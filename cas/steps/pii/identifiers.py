@@ -176,7 +176,7 @@ _AT = r"(?i)@|%40|&commat;|[\[(]at[\])]"
 _HEX_PAIR = "[0-9A-Fa-f]{2}"
 
 # Where two rules find the same span, the earlier one names it.
-RULES = (
+_RULES = (
     *secrets.RULES,
     Rule(
         "email",
@@ -261,6 +261,10 @@ RULES = (
     Rule("username", r"(?i)\bqq号?码?(?:是|为)? ?:? ?([1-9]\d{4,10})\b"),
     Rule("username", r"\B@[A-Za-z_][\w.]{1,28}\w\b", _handle, cue=_AT),
     *phones.RULES,
+)
+_SIX_DIGITS = r"\d(?:[ ./()-]{0,3}\d){5}"
+RULES = tuple(
+    rule._replace(cue=_SIX_DIGITS) if rule.kind in ("phone", "card", "account", "ssn") else rule for rule in _RULES
 )
 _SITES = (
     "twitter|insta(?:gram)?|ig|discord|snap(?:chat)?|tiktok|telegram|reddit|github|facebook|fb|linkedin|skype|steam"

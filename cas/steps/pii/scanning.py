@@ -13,7 +13,7 @@ from cas.core.errors import InputError
 from cas.steps.engine.base import Document
 
 _CONTEXT_BYTES = 96
-_LONG, _GROUP = 600, 10  # bytes from which a text is long, and rules that then share an automaton
+_LONG, _GROUP = 600, 14  # bytes from which a text is long, and rules that then share an automaton
 # Every replacement is one character for one, so offsets into the folded text hold for the original.
 _FOLDED = (
     {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}

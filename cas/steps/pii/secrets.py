@@ -50,7 +50,8 @@ _TEMPLATE = (
 )
 _SAYABLE = r"(?=.*[aeiouy])(?!.*[^aeiouy]{5}|.*q[^ul])[a-z]{4,11}"
 _CONNECTING = (
-    r"""(?i)@(?:tcp|unix)|jdbc:|sqlplus|[ei][xm]pdp|connect |, ?["'`]| -[paw] |log ?in|cred|pass|zugang|identifiants"""
+    r"""(?i)@(?:tcp|unix)|jdbc:|sqlplus|[ei][xm]pdp|connect ["']?\w+/|["'`]\)| -[paw] |zugangsd|identifiants"""
+    r"|log ?in(?::| (?:is|are|sind|details)| [\w.@-]+(?: ?/|:| and ))|cred(?:ential)?s|(?:/|and) ?pass|passw(?:d|ord-)"
     r"|securestring|net user| -u |sudo -s|auth "
 )
 _CUE = rf"(?i){_NAMED}|\bpin\b"
