@@ -87,9 +87,10 @@ def _file(call: Call, made: Report, name: str) -> File:
     method, suffix, media_type = _FORMS[call.choice("format", list(_FORMS), "html")]
     if method == "csv" and made.kind != "eu":
         raise InputError("only the EU summary has a list of domains to download as CSV")
-    return File(
-        f"{'DRAFT-' * (made.draft and made.clean)}{name}.{suffix}", media_type, getattr(made, method)().encode()
-    )
+    text = getattr(made, method)()
+    if media_type == "text/html" and not (made.clean or g.api):  # a download has no such link
+        text = text.replace("<body>", '<body>\n<nav><a href="/reports">← All reports</a></nav>', 1)
+    return File(f"{'DRAFT-' * (made.draft and made.clean)}{name}.{suffix}", media_type, text.encode())
 
 
 @route("GET", "/report", Right.AUDIT)

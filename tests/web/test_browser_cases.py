@@ -139,7 +139,7 @@ def test_back_and_the_keyboard_in_firefox(filled, proxied):
 
     def shows(text):
         script = "return document.readyState == 'complete' ? document.body.innerText : ''"
-        wait(page, 30, 0.05).until(lambda _: text in page.execute_script(script))
+        wait(page, 30, 0.05).until(lambda _: text in (page.execute_script(script) or ""))
 
     with firefox() as page:
         page.get(f"{proxied}/review")

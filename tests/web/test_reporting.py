@@ -75,5 +75,9 @@ def test_one_bad_answer_in_the_servers_file_spoils_no_other(filled):
     Path("a.toml").write_text('provider = "Acme"\nmarket_date = "soon"\n')
     auditor = User(create_app(filled, answers="a.toml"), filled, "auditor")
     assert auditor.get("/report", kind="summary", snapshot=["v1", "archive"], format="json")["documents"]
+    for form_, linked in (("html", True), ("download", False)):
+        assert (
+            "All reports" in auditor.page("GET", "/report", kind="summary", run="run-1", format=form_).text
+        ) == linked
     blanks = auditor.get("/report", kind="eu", run="run-1", format="json")["blanks"]
     assert "market_date" in blanks and "provider" not in blanks
