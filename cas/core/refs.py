@@ -2,6 +2,10 @@
 
 from typing import Annotated, Any, Generic, Literal, NotRequired, Required, TypedDict, TypeVar, cast
 
+from cas.core.cases import AnswersNote, PublishedNote
+from cas.core.cases import Case as Case
+from cas.core.cases import Organisation as Organisation
+from cas.core.cases import RequestedValue as RequestedValue
 from cas.core.ids import BlobId, CommitId, NoteId, ObjectId, TrieRoot
 from cas.core.names import SourceKind as SourceKind
 from cas.core.recipes import Annotation as Annotation
@@ -145,35 +149,6 @@ class Tombstone(TypedDict):
     in_place: Count
     spared: Count
     matched: NotRequired[list[tuple[bytes | str, Count, Count]]]  # each value, with its documents and its near ones
-
-
-class CaseNote(TypedDict, total=False):
-    requester: str
-    received: str
-    reference: str
-
-
-RequestedValue = tuple[str | None, Count, Count]  # None once it is erased; its documents, and its near ones
-
-
-class ValuesNote(TypedDict, total=False):
-    requested: list[RequestedValue]
-
-
-class Case(TypedDict):
-    note: NoteId[CaseNote]
-    values: list[NoteId[ValuesNote]]
-    count: Count  # of the values in those notes
-    forgotten: NotRequired[bool]
-
-
-class OrganisationNote(TypedDict, total=False):
-    name: str
-    contact: str
-
-
-class Organisation(TypedDict):
-    note: NoteId[OrganisationNote]
 
 
 class PlacesNote(TypedDict, total=False):
@@ -463,20 +438,12 @@ class Coverage(TypedDict):
     sme: bool
 
 
-class AnswersNote(TypedDict, total=False):
-    answers: dict[str, str]
-
-
 class SavedAnswers(Coverage):
     model: str
     number: Positive  # after a join, two versions may share one
     after: str | None  # the version that it was based on
     time: Time
     note: NoteId[AnswersNote]
-
-
-class PublishedNote(TypedDict, total=False):
-    published: dict[str, Any]
 
 
 class Published(TypedDict):
