@@ -24,6 +24,7 @@ from cas.rights.reach import reach
 from cas.rights.selectors import UrlRules
 from cas.snapshots.snapshot import find_snapshot, snapshots_holding
 from cas.store import documents, graph
+from cas.store.acts import commits_of
 from cas.store.erased_links import WholeGraph
 from cas.store.store import Store
 from cas.store.view import View, is_hex_id
@@ -125,8 +126,12 @@ def _name(keys: list[ListedKey], signer: str) -> str:
 
 
 def _made(view: View, ref: str) -> Made:
-    """The commit that last set a ref."""
-    made = logged(view, view.folder.commit(view.commits[view.refs[ref].commit]))
+    """The commit that last set a ref. A join only restates what one of its sides did."""
+    commit = view.folder.commit(view.commits[view.refs[ref].commit])
+    if "joins" in commit.content:
+        setting = map(view.folder.commit, commits_of(view, setting=ref))
+        commit = next((each for each in setting if "joins" not in each.content), commit)
+    made = logged(view, commit)
     return {"commit": made.id, "time": made.time, "author": made.author}
 
 

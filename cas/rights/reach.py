@@ -205,7 +205,7 @@ def _cluster(view: View, members: Members, drops: Members, subject: bytes | None
             documents.versions(view, _whole_texts(view, survivors, subject_fits) | (dropped_for & stand_ins)) - seen
         )
         seen = seen | frontier
-    same_text = view.lookup([_traces(view, documents.versions(view, (seen - members) | barred)).texts])
+    same_text = view.lookup([_traces(view, (seen - members) | documents.versions(view, barred)).texts])
     return seen - members, (barred | _whole_texts(view, same_text - seen, subject_fits)) - seen
 
 

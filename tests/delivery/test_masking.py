@@ -96,6 +96,6 @@ def test_reports_mask_all_but_the_providers_answers_and_domains(store):
     made = {kind: cas.report(store, kind, "v1", answers=answers, draft=True) for kind in REPORTS}
     everything = "".join(each.markdown().replace("\\", "") + each.html() + each.json() for each in made.values())
     assert [secret for secret in SECRETS if secret in everything] == []
-    assert "[EMAIL] withdrew, call [PHONE]" in made["summary"].html() and "93.184.216.34" in made["summary"].html()
+    assert "withdrew" not in made["summary"].html() and "93.184.216.34" in made["summary"].html()
     assert "legal@lab.example" in made["eu"].html()
     assert made["dta"].to_dict()["source"]["issuer"][0]["address"] == [answers["address"]]

@@ -348,3 +348,11 @@ def test_a_lifted_erasure_takes_the_other_sides_work_but_not_that_on_a_row_added
     meet()
     assert urls(pair[0]) == sorted(url_of("base", number) for number in (0, 1, 3, 4, 5))
     assert not holds(pair[1].path, prose("base2").upper())
+
+
+def test_a_joined_removal_keeps_its_own_commit(pair, meet):
+    made = [cas.remove(side, "url", url_of("base", number), reason="asked") for number, side in enumerate(pair)]
+    meet()
+    assert {each["rule"]: each["commit"] for each in cas.list_rules(pair[0])} == {
+        each.rule: each.commit for each in made
+    }
