@@ -85,7 +85,7 @@ def behind_tls(store, folder):
                 time.sleep(0.02)
             yield address
         finally:
-            proxy.terminate()
+            proxy.kill()  # it has no workers, and nothing to save
 
 
 def picture(page, name):
