@@ -32,14 +32,15 @@ from cas.query.describing import describe as describe
 from cas.query.find import find as find
 from cas.query.find import find_text as find_text
 from cas.query.history import lineage as lineage
-from cas.query.history import log as log
 from cas.query.history import run_data as run_data
+from cas.query.listing import ls as ls
 from cas.query.listing import write_listing as write_listing
-from cas.query.show import ls as ls
 from cas.query.show import show as show
 from cas.query.sql import sql as sql
 from cas.query.sql import write_sql as write_sql
 from cas.query.status import status as status
+from cas.query.trail import log as log
+from cas.query.trail import write_log as write_log
 from cas.recipes.revert import revert as revert
 from cas.reports.publishing import publish_report as publish_report
 from cas.reports.publishing import published_report as published_report

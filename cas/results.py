@@ -30,7 +30,9 @@ from cas.query.history import RunData as RunData
 from cas.query.listing import Listing as Listing
 from cas.query.matching import Matched as Matched
 from cas.query.show import Shown as Shown
+from cas.query.statements import Statement as Statement
 from cas.query.status import Status as Status
+from cas.query.trail import LogEntry as LogEntry
 from cas.recipes.describing import RecipeStep as RecipeStep
 from cas.recipes.revert import Reverted as Reverted
 from cas.reports.publishing import Publication as Publication

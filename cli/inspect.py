@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any
 
 import click
@@ -48,6 +49,12 @@ def _shown_lines(shown: "cas.results.Shown") -> Iterator[str]:
 
     details, step = dict(shown.details), shown.step
     evidence, headers, copies = (details.pop(key, ()) for key in ("evidence", "headers", "stands_for"))
+    declared = {
+        (each["signal"], each["value"], each["basis"]): f" by {each['person']} on {each['time'][:10]}"
+        f" in commit {short(each['commit'])}"
+        for each in details.pop("statements", ())
+        if each["commit"]
+    }
     if shown.path or shown.row:
         details.pop("row", None)
     fields = {
@@ -78,7 +85,10 @@ def _shown_lines(shown: "cas.results.Shown") -> Iterator[str]:
     yield f"{shown.kind} {shown.id}"
     yield from (f"{name + ':':13}{value}" for name, value in fields.items() if value)
     sections = {
-        "Findings": [f"{each['signal']}: {each['value'][:40]} ({each['basis']})" for each in shown.findings],
+        "Findings": [
+            f"{signal}: {value[:40]} ({basis}{declared.get((signal, value, basis), '')})"
+            for signal, value, basis in map(itemgetter("signal", "value", "basis"), shown.findings)
+        ],
         "Evidence": [
             f"{e['signal']} {e['value']}: {e['quote']}  [{short(e['record'])} {e['url'] or ''}]" for e in evidence
         ],

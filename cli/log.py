@@ -110,12 +110,13 @@ def _lineage_lines(lineage: "cas.results.Lineage") -> Iterator[str]:
     yield from map(exposure_line, lineage.exposure)
 
 
-def _commit_lines(commits: list["cas.results.Logged"], oneline: bool) -> Iterator[str]:
+def _commit_lines(commits: list["cas.results.LogEntry"], oneline: bool) -> Iterator[str]:
     for commit in commits:
+        mark = " [raw access]" if commit.raw else ""
         if oneline:
-            yield f"{short(commit.id)} {commit.operation:9} {commit.message}"
+            yield f"{short(commit.id)} {commit.operation:9} {commit.message}{mark}"
         else:
-            yield f"commit {commit.id} ({commit.operation})"
+            yield f"commit {commit.id} ({commit.operation}){mark}"
             yield f"Author: {commit.author} <{short(commit.key)}>"
             yield from (f"Date:   {commit.time}", "", *(f"    {line}" for line in commit.message.splitlines()), "")
 
@@ -125,20 +126,39 @@ def _commit_lines(commits: list["cas.results.Logged"], oneline: bool) -> Iterato
 @click.option("--run", metavar="ID", help="Show a training run's data.")
 @click.option("-n", "--max-count", type=click.IntRange(0), help="Show only the newest commits.")
 @click.option("--oneline", is_flag=True, help="One line a commit.")
-def log(target: str | None, run: str | None, max_count: int | None, oneline: bool) -> None:
+@click.option("--person", metavar="NAME", help="Only commits by the holder of this key or token.")
+@click.option(
+    "--kind",
+    metavar="KIND",
+    help="Only raw access (raw), or one of collection, terms, cleaning, review, snapshot, delivery, takedown, report,"
+    " access and other.",
+)
+@click.option("--since", metavar="DATE", help="Only commits from this date on, in UTC.")
+@click.option("--until", metavar="DATE", help="Only commits up to the end of this date.")
+@click.option("-o", "--output", metavar="FILE.csv", help="Write the commits as a table.")
+def log(
+    target: str | None, run: str | None, max_count: int | None, oneline: bool, output: str | None, **filters: str | None
+) -> None:
     """Show the history, the lineage of one document, or a run's data.
 
     \b
     prov log --oneline
+    prov log --kind raw --since "3 days ago"
+    prov log --person Ada --since "March 2030" --until 2030-06-30 -o ada.csv
     prov log https://example.org/page
     prov log --run run-7
     """
+    if (run, target) != (None, None) and (output is not None or any(filters.values())):
+        raise click.UsageError("--person, --kind, --since, --until and -o are for the history: give no document or run")
     if run is not None:
         if target is not None:
             raise click.UsageError("give a document or --run, not both")
         emit(cas.run_data(cas.Store(), run), _run_lines)
+    elif output is not None:
+        written = cas.write_log(cas.Store(), output, max_count, **filters)
+        emit(written, lambda _: f"Wrote {count(written.records, 'commit')} to {written.file}")
     elif target is None:
-        commits = cas.log(cas.Store(), max_count)
+        commits = cas.log(cas.Store(), max_count, **filters)
         emit({"commits": commits}, lambda _: _commit_lines(commits, oneline))
     else:
         emit(cas.lineage(cas.Store(), target), _lineage_lines)

@@ -14,7 +14,7 @@ from cas.query.history import deliveries_to_runs
 from cas.recipes import datasets
 from cas.recipes.flow import Flow
 from cas.recipes.stages import read_stage
-from cas.rights.gate import Decision, decide
+from cas.rights.gate import REASONS, Decision, decide
 from cas.rights.stand_ins import membership
 from cas.snapshots import diff
 from cas.snapshots.attribution import Attributions
@@ -146,3 +146,42 @@ def of_holding(view: View, records: Members, dataset: str | None) -> Groups:
         **{f"run/{name}": union(of.values()) & records for name, of in used_by_runs(view).items()},
         **{f"takedown/{name}": of & originals for name, of in view.sets("rule")},
     }
+
+
+def _near(view: View, owner: str | Snapshot, name: str) -> Groups:
+    """The groups of the kind that `name` starts with."""
+    kind, _, rest = name.partition("/")
+    if kind == "run":
+        runs = run_names(view)
+        run = max((each for each in runs if f"{rest}/".startswith(f"{each}/")), key=len, default=None)
+        if run is None:
+            return {f"run/{each}": Members() for each in runs}
+        found = of_run(view, run)
+        return {f"run/{run}": found.pop("all")} | _under(f"run/{run}", found)
+    if kind == "step":
+        if isinstance(owner, str):
+            return of_recipe(view, view.ref_id(refs.DATASET / owner))
+        return of_recipe(view, owner.states.get(owner.content["dataset"]))
+    if isinstance(owner, str):
+        return of_dataset(view, owner) if kind == "withheld" else {}
+    if kind == "not_in" and rest:
+        other = rest.partition("/")[0]
+        found = of_difference(view, find_snapshot(view, other), owner, "added")
+        return {f"not_in/{other}{each.removeprefix('added')}": of for each, of in found.items()}
+    return of_snapshot(view, owner) if kind in ("withheld", "left_out") else {}
+
+
+def named(view: View, owner: str | Snapshot, name: str) -> Members:
+    """A group of a dataset or a snapshot, for `ls`. A name that stops short stands for all the reasons below it."""
+    found = _near(view, owner, name := name.strip(" /"))
+    if name in found:
+        return found[name]
+    above, _, last = name.rpartition("/")
+    if found and (name == "left_out" or (last == "dropped" and f"{above}/in" in found)):
+        return union(of for each, of in found.items() if each.startswith(f"{name}/"))
+    if found and last in REASONS and (above == "left_out" or (above.endswith("withheld") and above in found)):
+        return Members()
+    known = [each for each in found if "/" in each and "source/" not in each and each.count("/") <= name.count("/") + 2]
+    close = [each for each in known if each.startswith(f"{above}/")] or known
+    kinds = "step/N/dropped, withheld/REASON, run/RUN or, with a snapshot, left_out/REASON or not_in/SNAPSHOT"
+    raise InputError(f"there is no group {name!r}: give {'one of ' + ', '.join(close[:20]) if close else kinds}")

@@ -1,8 +1,6 @@
 """`log`: the commits of a store, and the lineage of one document."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import TypedDict
 
 from cas.core import refs
@@ -133,15 +131,6 @@ def _made(view: View, ref: str) -> Made:
         commit = next((each for each in setting if "joins" not in each.content), commit)
     made = logged(view, commit)
     return {"commit": made.id, "time": made.time, "author": made.author}
-
-
-def commits(view: View) -> Iterator[Logged]:
-    return (logged(view, commit) for commit in view.folder.history(view.head))
-
-
-def log(store: Store, limit: int | None = None) -> list[Logged]:
-    """Commits, newest first."""
-    return list(islice(commits(store.view()), limit))
 
 
 def runs_using(view: View, members: Members) -> list[RunUse]:

@@ -13,11 +13,10 @@ from cas.core.records import Origin
 from cas.core.sets import POSITION_BITS, Members
 from cas.core.times import iso
 from cas.core.vocabulary import Reason, Signal
+from cas.query.statements import statements
 from cas.rights.gate import decide, source_name
 from cas.rights.settings import DEFAULT_PURPOSE
-from cas.rights.stand_ins import membership
 from cas.snapshots.attribution import license_of
-from cas.snapshots.snapshot import find_snapshot
 from cas.store import documents, graph
 from cas.store.naming import Name, names_of
 from cas.store.segment import Entry
@@ -194,7 +193,9 @@ def show_at(view: View, at: int) -> Shown:
     details |= record.get("details", {})
     details["metadata"] = json.loads(record["meta"]) if "meta" in record else None
     details["evidence"] = list(evidence_for(view, at))
-    stood_for = graph.duplicates(view, graph.with_ancestors(view, Members([at])))
+    earlier = graph.with_ancestors(view, Members([at]))
+    details["statements"] = statements(view, earlier.min(), earlier)
+    stood_for = graph.duplicates(view, earlier)
     details["stands_for"] = [
         {"id": each.id, "url": each.url, "path": each.path, "row": each.row, "source": each.source}
         for each in describe(view, stood_for)
@@ -227,38 +228,3 @@ def show(store: Store, record: str) -> Shown:
     """The record with this id, which may be abbreviated."""
     view = store.view()
     return show_at(view, view.resolve(record))
-
-
-def listed(
-    view: View,
-    snapshot: str | None = None,
-    dataset: str = "main",
-    *,
-    everything: bool = False,
-    where: str | None = None,
-) -> tuple[View, Members]:
-    """The records, and the view that has their dataset's or snapshot's labels."""
-    if snapshot is None:
-        members = view.everything() if everything else membership(view, dataset, DEFAULT_PURPOSE).members
-        view = view.within(dataset)
-    else:
-        frozen = find_snapshot(view, snapshot)
-        members, view = (
-            graph.with_ancestors(view, frozen.members) if everything else frozen.members,
-            frozen.within(view),
-        )
-    if where is None:
-        return view, members - view.erased
-    from cas.snapshots.selection import matching  # loads DuckDB
-
-    return view, matching(view, members - view.erased, where)
-
-
-def ls(
-    store: Store, snapshot: str | None = None, *, dataset: str = "main", all: bool = False, where: str | None = None
-) -> Iterator[Shown]:
-    """The members of a dataset or snapshot. With `all`, every record, or every record behind the snapshot.
-
-    `where` is an SQL expression that they must meet.
-    """
-    return describe(*listed(store.view(), snapshot, dataset, everything=all, where=where))

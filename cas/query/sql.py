@@ -4,8 +4,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from cas.core.errors import InputError
-from cas.query.listing import Listing, new_parquet
-from cas.query.show import listed
+from cas.query.listing import Listing, listed, new_parquet
 from cas.snapshots.selection import run_query
 from cas.store.store import PathLike, Store
 

@@ -1,29 +1,16 @@
-"""How sure an answer about a document is: who declared what, what each step did, and what was held once."""
+"""What became of a document: what each step did to it, and whether it was held once."""
 
 from collections.abc import Iterator
 from typing import Literal, TypedDict
 
 from cas.core import refs
 from cas.core.sets import Members, union
-from cas.core.vocabulary import Signal, failed, passed, reviewed
+from cas.core.vocabulary import failed, passed
 from cas.query.history import RunUse, runs_using
-from cas.query.trail import entries
 from cas.recipes.describing import recipe_rows
 from cas.rights.selectors import UrlRules, token_of, version_of
 from cas.snapshots.snapshot import find_snapshot
-from cas.store.past import changes_of
 from cas.store.view import View
-
-_TERMS: tuple[Signal, ...] = ("robots", "tdm", "robots_now", "tdm_now", "license", "claim", "dataset_license", "grant")
-
-
-class Statement(TypedDict):
-    signal: str
-    value: str
-    basis: str
-    person: str | None  # this and the next two say who declared it, when, and in what words
-    time: str | None
-    message: str | None
 
 
 class StepTaken(TypedDict):
@@ -40,40 +27,6 @@ class Erased(TypedDict):
     rules: list[str]
     snapshots: list[str]
     runs: list[RunUse]  # that used any of the documents which were erased with it
-
-
-def _declared(view: View, signal: str, value: str, members: Members) -> Statement:
-    """With the last commit that declared this of these records."""
-    stated: Statement = {
-        "signal": signal,
-        "value": value,
-        "basis": "declared",
-        "person": None,
-        "time": None,
-        "message": None,
-    }
-    commits = [*view.joined, *view.commits][::-1]
-    for identity, entry in zip(commits, entries(view, commits), strict=True):
-        if entry.has_changes and entry.kind not in ("delivery", "snapshot", "cleaning"):
-            changes = (each for each in changes_of(view, view.folder.commit(identity)) if each.get("signal") == signal)
-            for verdict in (verdict for each in changes for verdict in each["verdicts"]):
-                if (verdict["value"], verdict["basis"]) == (value, "declared") and members & view.unpack(
-                    verdict["set"]
-                ):
-                    return stated | {"person": entry.person, "time": entry.time, "message": entry.message}
-    return stated
-
-
-def statements(view: View, original: int, versions: Members) -> Iterator[Statement]:
-    """A document's terms of use, and the reviews of any of its versions, each with what it rests on."""
-    reviews = [signal for signal in view.signals() if signal.startswith(reviewed(""))]
-    for signal in (*_TERMS, *reviews):
-        among = versions if signal in reviews else Members([original])
-        for (value, basis), members in view.verdicts(signal, among).items():
-            if members and basis == "declared":
-                yield _declared(view, signal, value, members)
-            elif members:
-                yield {"signal": signal, "value": value, "basis": basis, "person": None, "time": None, "message": None}
 
 
 def datasets_of(view: View, versions: Members) -> list[str]:

@@ -1,8 +1,6 @@
 """Routes for an auditor: history, proofs, checkpoints, and checking any of those."""
 
 import base64
-import csv
-import io
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,8 +25,6 @@ from cas.web.kept import Kept
 from cas.web.roles import Right
 from cas.web.routes import LARGEST_UPLOAD, Call, File, Redirect, route
 
-_KINDS = (trail.RAW, *trail.KINDS, trail.OTHER)
-_COLUMNS = ("time", "person", "role", "kind", "raw", "message", "snapshot", "run", "record", "id", "key")
 # These commits' messages quote a reason or a note, which may name someone.
 _WITHOUT_WORDS = {
     "remove": "A takedown",
@@ -38,43 +34,43 @@ _WITHOUT_WORDS = {
 _checks = Kept[Checked]("choose the file again")
 
 
-def _history(call: Call) -> tuple[list[trail.Entry], list[trail.Entry], dict[str, str]]:
+def _history(call: Call) -> tuple[list[trail.LogEntry], list[trail.LogEntry], dict[str, str]]:
     """Every entry, newest first; those that the filters leave; and the filters."""
     filters = {name: call.text(name, "") for name in ("person", "since", "until")}
-    filters["kind"] = call.choice("kind", _KINDS) if call.text("kind", "") else ""
-    every = list(trail.entries(call.view, call.view.commits[::-1]))
-    return every, trail.filtered(every, **filters), filters
+    filters["kind"] = call.choice("kind", trail.CHOICES) if call.text("kind", "") else ""
+    every = list(trail.entries(call.view))
+    return every, list(trail.filtered(every, **filters)), filters
 
 
-def _shown(call: Call, entry: trail.Entry) -> Object:
+def _shown(call: Call, entry: trail.LogEntry, commits: int = 1) -> Object:
     """Of a commit's note only the message, the person and the role are shown: the rest may hold paths and errors."""
     message = entry.message if call.may(Right.RAW) else _WITHOUT_WORDS.get(entry.operation, entry.message)
-    return {key: value for key, value in vars(entry).items() if key != "has_changes"} | {"message": message}
+    return {key: value for key, value in vars(entry).items() if key != "details"} | {
+        "message": message,
+        "commits": commits,
+    }
 
 
 @route("GET", "/history", Right.AUDIT, "history.html")
 def history(call: Call) -> Object:
     every, found, filters = _history(call)
-    chosen, pages = call.page(trail.folded(found) if call.flag("grouped") or not call.is_api else found)
+    grouped = call.flag("grouped") or not call.is_api
+    chosen, pages = call.page(trail.folded(found) if grouped else [(each, 1) for each in found])
     return {
-        "commits": [_shown(call, each) for each in chosen],
+        "commits": [_shown(call, *each) for each in chosen],
         "paging": pages,
         "filters": filters,
         "names": sorted({each.person for each in every}),
-        "kinds": _KINDS,
+        "kinds": trail.CHOICES,
         "key": call.view.authority.roots[-1],
     }
 
 
 @route("GET", "/history/file", Right.AUDIT)
 def history_file(call: Call) -> File:
-    """One row for each commit. A cell that a spreadsheet would run as a formula gets a quote before it."""
-    shown, text = [_shown(call, each) for each in _history(call)[1]], io.StringIO()
-    (writer := csv.writer(text)).writerow(_COLUMNS)
-    for each in shown if call.may(Right.RAW) else masking.outgoing(shown, call):
-        cells = ("" if each[column] is None else str(each[column]) for column in _COLUMNS)
-        writer.writerow(f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) else cell for cell in cells)
-    return File(f"history-{call.view.head.hex()[:12]}.csv", "text/csv", text.getvalue().encode("utf-8-sig", "replace"))
+    shown = [_shown(call, each) for each in _history(call)[1]]
+    data = trail.as_csv(shown if call.may(Right.RAW) else masking.outgoing(shown, call))
+    return File(f"history-{call.view.head.hex()[:12]}.csv", "text/csv", data)
 
 
 def _prove(call: Call) -> tuple[Proven, bytes]:

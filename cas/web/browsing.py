@@ -12,6 +12,7 @@ from cas.query import standing
 from cas.query.history import exposure_of, runs_using
 from cas.query.previews import start_of
 from cas.query.show import evidence_for, show_at
+from cas.query.statements import statements
 from cas.rights.grants import get_grant
 from cas.rights.reach import reach
 from cas.snapshots.snapshot import snapshots_holding
@@ -39,7 +40,7 @@ def document(call: Call) -> Object:
     origin = described.get(found.original, described[at])["id"]
     evidence = masking.evidence(call, at, list(islice(evidence_for(view, at), PAGE)))
     versions = documents.versions(view, line)
-    stated = list(standing.statements(view, found.original, versions))
+    stated = statements(view, found.original, versions)
     return {
         "record": listing.with_uses(view, described, {at: found})[0],
         "site": split_url(described[at]["url"] or "")[0],

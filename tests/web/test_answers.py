@@ -168,6 +168,7 @@ def test_the_history_filters_folds_and_downloads(user, filled, clock):
         return [(each["operation"], each["commits"]) for each in auditor.get("/history", **filters)["commits"]]
 
     assert listed(kind="raw") == [("access", 1), ("export", 1)]
+    assert not any("details" in each for each in auditor.get("/history")["commits"])
     assert listed(kind="raw", since=iso(now())[:10]) == listed(person="=counsel") == [("access", 1)]
     assert listed(person="The engineer", grouped="true") == [("access", 8)]
     rows = list(csv.DictReader(io.StringIO(auditor.api("GET", "/history/file", kind="raw").data.decode("utf-8-sig"))))
