@@ -181,6 +181,8 @@ def named(view: View, owner: str | Snapshot, name: str) -> Members:
         return union(of for each, of in found.items() if each.startswith(f"{name}/"))
     if found and last in REASONS and (above == "left_out" or (above.endswith("withheld") and above in found)):
         return Members()
+    if not found and name.startswith("step/"):
+        raise InputError(f"there is no group {name!r}, since no recipe is recorded: `prov run STEP` starts one")
     known = [each for each in found if "/" in each and "source/" not in each and each.count("/") <= name.count("/") + 2]
     close = [each for each in known if each.startswith(f"{above}/")] or known
     kinds = "step/N/dropped, withheld/REASON, run/RUN or, with a snapshot, left_out/REASON or not_in/SNAPSHOT"

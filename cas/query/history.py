@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from cas.core import refs
-from cas.core.commits import Commit, ListedKey
+from cas.core.commits import Commit
 from cas.core.encoding import Object
 from cas.core.errors import InputError
 from cas.core.names import PIN_FIELDS
 from cas.core.sets import Members, union
-from cas.core.signing import fingerprint
 from cas.core.times import iso
 from cas.core.vocabulary import Reason
 from cas.query.exposure import Exposure, erased_beside, erased_for, exposure, line_of, some_ranges
@@ -22,7 +21,7 @@ from cas.rights.reach import reach
 from cas.rights.selectors import UrlRules
 from cas.snapshots.snapshot import find_snapshot, snapshots_holding
 from cas.store import documents, graph
-from cas.store.acts import commits_of
+from cas.store.acts import commits_of, key_name
 from cas.store.erased_links import WholeGraph
 from cas.store.store import Store
 from cas.store.view import View, is_hex_id
@@ -112,15 +111,11 @@ class RunData:
 
 def logged(view: View, commit: Commit) -> Logged:
     content, signer = commit.content, commit.signed.signer
-    keys = view.folder.commit(content["authority"]).content["keys"] if "authority" in content else content["keys"]
     note = dict(view.note(content.get("note")))
     message = str(note.pop("message", "[erased]"))
-    author = f"{note['actor']} through {_name(keys, signer)}" if "actor" in note else _name(keys, signer)
+    key = key_name(view.folder.path, content.get("authority", commit.id), signer)
+    author = f"{note['actor']} through {key}" if "actor" in note else key
     return Logged(commit.id.hex(), content["operation"], author, signer, iso(content["time"]), message, note)
-
-
-def _name(keys: list[ListedKey], signer: str) -> str:
-    return next((key["name"] for key in keys if fingerprint(key["public"]) == signer), signer[:12])
 
 
 def _made(view: View, ref: str) -> Made:

@@ -44,12 +44,18 @@ def commits_of(view: View, *operations: str, setting: str | None = None) -> list
     return [identity for identity, _ in reversed(found)]
 
 
+@lru_cache(256)
+def key_name(store: Path, authority: CommitId, signer: str) -> str:
+    """The signer's name in the key list of the commit `authority`."""
+    keys = Folder(store).commit(authority).content["keys"]
+    return next((each["name"] for each in keys if fingerprint(each["public"]) == signer), signer[:12])
+
+
 def act_of(view: View, identity: CommitId) -> Act:
     commit = view.folder.commit(identity)
-    content, signer = commit.content, commit.signed.signer
-    keys = view.folder.commit(content["authority"]).content["keys"] if "authority" in content else content["keys"]
+    content = commit.content
     note: Object = dict(view.note(content.get("note")))
-    key = next((each["name"] for each in keys if fingerprint(each["public"]) == signer), signer[:12])
+    key = key_name(view.folder.path, content.get("authority", identity), commit.signed.signer)
     return Act(commit, iso(content["time"]), note.get("actor", key), note)
 
 

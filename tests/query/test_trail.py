@@ -111,4 +111,5 @@ def test_a_group_lists_the_documents_that_were_counted(store, prov):
     assert prov("ls", "--group", "step/1/in", "-o", "in.parquet")["records"] == 5
     for wrong, hint in (("step/2/in", "step/1/in"), ("run/r1", "run/team/r1"), ("left_out", "with a snapshot")):
         assert hint in prov("ls", "--group", wrong, status=2)["error"]
+    assert "no recipe" in prov("ls", "v1", "--group", "step/1/in", status=2)["error"]
     prov("ls", "--group", "withheld", "--all", status=2)
