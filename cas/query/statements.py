@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypedDict
 
+from cas.core import refs
 from cas.core.commits import parse_commit
 from cas.core.ids import CommitId
 from cas.core.sets import POSITION_BITS, Members
@@ -15,6 +16,7 @@ from cas.store.past import changes_of
 from cas.store.view import View
 
 _TERMS: tuple[Signal, ...] = ("robots", "tdm", "robots_now", "tdm_now", "license", "claim", "dataset_license", "grant")
+_USES = (refs.ACCESS / "", refs.EXPORT / "")  # the commits that set these declare nothing, and need not be read
 _HANDING_DOWN = ("run", "recipe", "dataset", "annotate", "revert", "link", "snapshot", "export", "read", "access")
 
 
@@ -37,7 +39,9 @@ def _may_declare(store: Path, identity: CommitId) -> bool:
 
 def _declarations(view: View, original: int) -> Iterator[CommitId]:
     """The commits that may have declared something of a record, newest first, and then those that joins brought."""
-    since = view.commits[view.segment_commits[original >> POSITION_BITS] :]
+    uses = {ref.commit for name, ref in view.refs.items() if name.startswith(_USES)}
+    positions = range(view.segment_commits[original >> POSITION_BITS], len(view.commits))
+    since = [view.commits[each] for each in positions if each not in uses]
     return (each for each in [*view.joined, *since][::-1] if _may_declare(view.folder.path, each))
 
 
