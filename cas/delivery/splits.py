@@ -53,13 +53,13 @@ def check_shares(shares: Mapping[str, float] | None) -> dict[str, float]:
 def _signatures(parts: list[Part]) -> bytes:
     """The MinHash values of what `dedup` compares of each text. Anything else matches only its exact copies."""
     from cas.steps.dedup import minhash
-    from cas.steps.dedup.sample import sample_of
+    from cas.steps.dedup.sample import parts_of
 
     found, is_text = [], cache(has_tokens)
     for _, entry, segment in read_parts(parts):
         if is_text(entry.record["type"]) and entry.record["size"] <= _LARGEST_TEXT:
             text = body_of(segment, entry).decode(errors="replace")
-            found.append(minhash.signature(text, sample_of(text, entry.record))[-minhash.SLOTS :])
+            found.append(minhash.signature(text, parts_of(text, entry.record))[-minhash.SLOTS :])
         else:
             found.append(blake3(entry.record["body"]).digest(minhash.SLOTS))
     return b"".join(found)

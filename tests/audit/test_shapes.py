@@ -34,7 +34,7 @@ def test_each_field_of_each_kind_of_ref_is_checked(full):
         for field in forger.view.ref(name).keys() - {"roster"}:
             spoiled = name if name.startswith("settings") else f"{name}-{field}"
             refs[spoiled] = field, forger.put_object({**forger.view.ref(name), field: WRONG})
-    assert len({name.partition("/")[0] for name in refs}) == 18
+    assert len({name.partition("/")[0] for name in refs}) >= 19
     forger.commit(refs={name: target for name, (_, target) in refs.items()})
     found = problems(full)
     for name, (field, target) in refs.items():

@@ -2,6 +2,7 @@
 
 import builtins
 import errno
+import faulthandler
 import gc
 import io
 import json
@@ -11,6 +12,7 @@ import select
 import shutil
 import signal
 import sys
+import time
 import traceback
 from contextlib import redirect_stdout, suppress
 from functools import partial
@@ -76,6 +78,7 @@ class Child:
                 os.close(reading)
                 os.close(writing)
             sys.stdout, sys.stderr = (os.fdopen(number, "w", closefd=False) for number in (1, 2))
+            faulthandler.register(signal.SIGUSR2, 2)  # so that a hang shows where it is
             status = function() or 0
             sys.stdout.flush()
         except SystemExit as end:
@@ -100,12 +103,16 @@ class Child:
                 if not data:
                     waiting.remove(end)
         if waiting:
+            self.signal(signal.SIGUSR2)
+            if select.select([self.ends[1]], [], [], 1)[0]:
+                time.sleep(0.5)
+                read[self.ends[1]] += os.read(self.ends[1], 1 << 16)
             self.signal(signal.SIGKILL)
         status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         for end in self.ends:
             os.close(end)
         out, err = read.values()
-        assert not waiting, f"it hung: {err}"
+        assert not waiting, f"it hung: {err.decode(errors='replace')}"
         return Ended(status, out, err.decode(errors="replace"))
 
 

@@ -23,7 +23,7 @@ def test_findings_replace_earlier_ones_and_leave_handed_out_sets_alone():
         segment = max(0, step - chooser.choice([0, 0, 0, 1, 1, 2, chooser.randrange(400)]))
         judged = [address(segment, each) for each in chooser.sample(range(400), chooser.choice([0, 1, 5, 300]))]
         value = chooser.choice("abc")
-        fold.record_finding(state, "tag", {(value, "observed"): Members(judged)})
+        fold.record_finding(state, "tag", {(value, "observed"): Members(judged)}, Members())
         model |= dict.fromkeys(judged, value)
         among = Members(address(segment, each) for each in range(0, 400, 2))
         assert state.found("tag", "a", among=among) == Members(at for at in among if model.get(at) == "a")
@@ -38,8 +38,8 @@ def test_adding_new_documents_parses_no_stored_set(store, tmp_path, monkeypatch)
     views, save = [], IndexWriter.save
     monkeypatch.setattr(IndexWriter, "save", lambda self, view, *more: (views.append(view), save(self, view, *more)))
     for text in ("a", "b"):
-        (tmp_path / "rows.jsonl").write_text(f'{{"text": "{text}", "url": "https://{text}.example/"}}')
-        cas.add(store, tmp_path / "rows.jsonl", license="CC0-1.0")
+        (path := tmp_path / f"{text}.jsonl").write_text(f'{{"text": "{text}", "url": "https://{text}.example/"}}')
+        cas.add(store, path, license="CC0-1.0")
     assert {type(held) for sets in views[-1].groups.values() for held in sets.values()} == {bytes}
     assert len(store.view().dataset("main")) == 2
     assert cas.verify(store).ok

@@ -47,6 +47,7 @@ _COMMENTS = re.compile(r"(?ms)(?:^|(?<=\s))(?:#(?: |$)|// )[^\n]*|/\*.*?\*/|^[ \
 _FENCED = re.compile(r"(?s)```[^\n]*\n(.*?)```").findall
 _TOKENS = re.compile(r"\w+|\S").findall
 _OPENS_BLOCK = re.compile(r":[ \t\r]*\n[ \t]+\S").search
+_SHORT_PROSE = 1000  # characters; the copies of a longer text often differ in a date or a counter
 _SHORT = 2000  # characters; in a function or a sum, one word or number may be the whole point
 _MEDIA_HOST = re.compile(r"(?i)[/.](?:im(?:g|age)|photo|pic|media|thumb)s?\d*[/.]|[?&](?:format|fm)=(?:jpe?g|png|webp)")
 _REPLY = re.compile(r"(?s).*(?:<\|assistant\|>|[>\n# ]assistant(?::|\n|<\|end_header)|\[/inst\]|### response:)", re.I)
@@ -58,13 +59,17 @@ class Sample(NamedTuple):
     near: list[str]
 
 
-def sample_of(text: str, record: Record) -> Sample:
+def parts_of(text: str, record: Record) -> Sample:
+    """The text alone, whatever its numbers and columns. Held-out splits compare this, and so cast a wider net."""
     if record["type"] == CHAT:
-        sample = _of_row(orjson.loads(text))
-    elif text[:20].lstrip().startswith(_TEMPLATE_STARTS) and (asked := _REPLY.match(text)):
-        sample = Sample([asked[0]], [text[asked.end() :]])  # a chat that a template has made into one text
-    else:
-        sample = Sample([], [text])
+        return _of_row(orjson.loads(text))
+    if text[:20].lstrip().startswith(_TEMPLATE_STARTS) and (asked := _REPLY.match(text)):
+        return Sample([asked[0]], [text[asked.end() :]])  # a chat that a template has made into one text
+    return Sample([], [text])
+
+
+def sample_of(text: str, record: Record) -> Sample:
+    sample = parts_of(text, record)
     sample.exact.extend([_digested(levels) for part in sample.exact if (levels := _indentation(part))])
     sample.exact.extend(found for part in sample.near if len(part) <= _SHORT and (found := _particulars(part)))
     if (meta := record.get("meta")) and record["type"] in (TEXT, CHAT):
@@ -80,7 +85,8 @@ def _particulars(text: str) -> str:
     code = "\n".join(_FENCED(text)) if "```" in text else ""
     if not code and (may_be_in(text) or text.startswith(OPENINGS)) and (_OPENS_BLOCK(text) or is_code(text)):
         return _of_code(text)
-    return " ".join(_NUMBERS(text)) + (code and _of_code(code))
+    numbers = _NUMBERS(text) if len(text) <= _SHORT_PROSE or "=" in text else ()
+    return " ".join(numbers) + (code and _of_code(code))
 
 
 def _of_code(code: str) -> str:
