@@ -104,12 +104,12 @@ from cas.takedown.cases import case as case
 from cas.takedown.cases import finish_erasure as finish_erasure
 from cas.takedown.cases import forget_requester as forget_requester
 from cas.takedown.cases import mark_task as mark_task
+from cas.takedown.checking import verify_receipt as verify_receipt
 from cas.takedown.gc import gc as gc
 from cas.takedown.holds import hold as hold
 from cas.takedown.holds import list_holds as list_holds
 from cas.takedown.holds import release as release
 from cas.takedown.receipts import receipt as receipt
-from cas.takedown.receipts import verify_receipt as verify_receipt
 from cas.takedown.removal import list_rules as list_rules
 from cas.takedown.removal import reinstate as reinstate
 from cas.takedown.removal import remove as remove

@@ -11,7 +11,7 @@ from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.proofs import CHECKPOINT, PROOF
 from cas.store import user_config
 from cas.store.view import View
-from cas.takedown.receipts import verify_receipt
+from cas.takedown.checking import signed_inside, verify_receipt
 
 
 @dataclass
@@ -27,7 +27,7 @@ def check_evidence(view: View, data: bytes, trust: str | None = None) -> Checked
     """By default the signature must be under this store's root key. A checkpoint is also held against its history."""
     key = trust or view.authority.roots[-1]
     user_config.parse_fingerprint(key)
-    if data[:1] in (b"\xd2", b"\x84"):  # COSE_Sign1, with or without its tag
+    if data[:1] in (b"\xd2", b"\x84") or signed_inside(data):  # COSE_Sign1, with or without its tag, or its page
         try:
             return Checked("receipt", True, key, verify_receipt(data, key))
         except (DamagedError, RefusedError) as error:
@@ -43,6 +43,8 @@ def check_evidence(view: View, data: bytes, trust: str | None = None) -> Checked
             if not any(root.startswith(key.lower()) for root in view.authority.roots):
                 problems.append("this store is not under the root key that you gave")
         else:
-            raise InputError("that is not a proof, a checkpoint or a signed receipt: choose a .cbor or .cose file")
+            raise InputError(
+                "that is not a proof, a checkpoint or a signed receipt or reply: choose its .html, .cbor or .cose file"
+            )
     problems = [each.replace(f"{path}: ", "").replace(f" {path}", "") for each in problems]
     return Checked(kind, not problems, key, {} if problems else states, problems)

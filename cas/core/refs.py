@@ -144,11 +144,20 @@ class Hold(Selector):
     released: NotRequired[bool]
 
 
+class EarlierErasures(TypedDict):
+    """What a takedown's preview knew of erased documents. Without its values, that cannot be told again."""
+
+    named: list[bytes | str]  # the values whose documents had all been erased
+    snapshots: list[str]
+    runs: list[str]
+
+
 class Tombstone(TypedDict):
     records: Count
     in_place: Count
     spared: Count
     matched: NotRequired[list[tuple[bytes | str, Count, Count]]]  # each value, with its documents and its near ones
+    earlier: NotRequired[EarlierErasures]
 
 
 class PlacesNote(TypedDict, total=False):

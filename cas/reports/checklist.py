@@ -131,14 +131,17 @@ def reidentification_tested(facts: Facts) -> Outcome:
     faults, clear = list[str](), list[str]()
     if untested := marked - facts.view.found("reidentification"):
         faults.append(
-            f"Group sizes were not tested for {count(len(untested))} of personal sources: run `prov run pii`."
+            f"Group sizes were not tested for {count(len(untested))} of personal sources."
+            " An engineer can test them with the pii step."
         )
     for snapshot in facts.snapshots:
         if test := _linkage(facts, snapshot):
             found = f"{test['singled_out']:,} of {count(test['documents'])} against {count(test['rows'], 'row')}"
             (faults if test["singled_out"] else clear).append(f"Linkage test for {snapshot.name}: singled out {found}.")
         elif marked.intersect(snapshot.members):
-            faults.append(f"Snapshot {snapshot.name} holds personal data and has no linkage test: run `prov link`.")
+            faults.append(
+                f"Snapshot {snapshot.name} holds personal data and has no linkage test. An engineer can make one."
+            )
     if clear:
         return _outcome(faults, " ".join(clear))
     return _outcome(faults, "No source is marked as personal, and no linkage test is on record.", NOT_KNOWABLE)
@@ -191,7 +194,7 @@ def audit_trail_whole(facts: Facts) -> Outcome:
     return _outcome(
         [f"Problem: {fault}." for fault in faults],
         f"All {count(result.commits, 'commit')} are signed under the trusted root key {result.key}, and what they"
-        " name is present. Records and bodies were not read again: `prov verify` does that.",
+        " name is present. Records and bodies were not read again. An engineer can verify those.",
     )
 
 
@@ -211,7 +214,7 @@ def withdrawals_honoured(facts: Facts) -> Outcome:
     exposed = (each for each in facts.exposure if each["state"] in ("seen", "possible"))
     faults += (f"Of what is now removed: {exposure_line(each)}" for each in exposed)
     if (view.folder.path / ERASING).exists():
-        faults.append("An erasure is unfinished: run `prov gc`.")
+        faults.append("An erasure is unfinished. The next change to the store finishes it.")
     if not (standing := [rule for rule in facts.removals if not rule["lifted"]]):
         return _outcome(
             faults, "No removal is on record, and the store cannot tell if any was asked for.", NOT_KNOWABLE

@@ -19,6 +19,7 @@ from cas.core.wording import count
 from cas.query.exposure import Exposure, exposure, line_of
 from cas.query.history import deliveries_to_runs, had_by, pins_of, removal, runs_using, taken_down
 from cas.query.kin import Kin, kin_of
+from cas.query.progress import Progress
 from cas.snapshots.sampling import BYTES_PER_TOKEN, has_tokens
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.snapshots.stored_tallies import tally
@@ -146,10 +147,18 @@ class Facts:
         pinned = {pin["snapshot"]: self.view.members("snapshot", pin["snapshot"]) for pin in pins_of(self.view, run)}
         if not (delivered or pinned):
             raise InputError(f"there is no run {run!r}: record one with `prov pin SNAPSHOT --run ID`")
+        progress = Progress(self.view, run)
+        if progress.plan and (progress.read or 0) < (last := progress.schedule.steps[-1]):
+            read = (
+                "No step is on record as read" if progress.read is None else f"It has read up to step {progress.read:,}"
+            )
+            self.notes.append(f"Run {run} is planned up to step {last:,}. {read}, but all that is planned is counted.")
+        planned = {self.exports[name]["snapshot"] for name in progress.plan["exports"]} if progress.plan else set()
         for name in pinned | delivered:
             whole = count(len(self.view.members("snapshot", name)))
             self.notes.append(
-                f"Run {run} was delivered {len(delivered[name]):,} of the {whole} of {name}; only those are counted."
+                f"Run {run} {'is planned to read' if name in planned else 'was delivered'}"
+                f" {len(delivered[name]):,} of the {whole} of {name}; only those are counted."
                 if name in delivered
                 else f"No delivery of {name} to run {run} is on record, so all its {whole} are counted."
             )

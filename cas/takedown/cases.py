@@ -7,7 +7,7 @@ from typing import Literal
 
 from cas.core import refs
 from cas.core.errors import InputError, RefusedError
-from cas.core.sets import Members, union
+from cas.core.sets import Members
 from cas.core.wording import count
 from cas.query.exposure import Exposure
 from cas.query.history import delivery, removal
@@ -16,14 +16,14 @@ from cas.rights.rules import erasing_rules
 from cas.rights.selectors import token_of, tokens_of, version_of
 from cas.store import documents, user_config
 from cas.store.acts import Act, act_of, commits_of
-from cas.store.past import changes_of
 from cas.store.store import Store
 from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown.case_notes import forgotten_notes, stored_values
+from cas.takedown.earlier_use import reached_by, uses_by
 from cas.takedown.erasure import apply_erasure, plan_erasure
 from cas.takedown.holds import protected
-from cas.takedown.receipts import kept_receipts
+from cas.takedown.receipts import kept_receipts, known_values
 
 _EVENTS = {"restore": "lifted", "reinstate": "reinstated", "gc": "erased", "forget": "forgotten"}
 
@@ -128,21 +128,16 @@ def values_of(view: View, name: str, start: int = 0, limit: int | None = None, h
     return [CaseValue(value, named, near, is_lifted(value)) for value, named, near in chosen]
 
 
-def reached_by(view: View, name: str) -> Members:
-    """What a rule withholds or, once it is lifted, what it withheld until then."""
-    if not view[refs.RULE / name].get("lifted"):
-        return view.members("rule", name)
-    lifts = (view.folder.commit(each) for each in commits_of(view, "restore", setting=refs.RULE / name))
-    changes = (each for commit in lifts for each in changes_of(view, commit))
-    return union(
-        view.unpack(each["remove"]) for each in changes if (each.get("group"), each.get("name")) == ("rule", name)
-    )
-
-
 def _declared(view: View, name: str) -> dict[str, str]:
-    """Who said of each task that it is done."""
-    acts = (act_of(view, each) for each in reversed(commits_of(view, "case", setting=refs.CASE / name)))
-    latest = {str(act.note.get("task")): act for act in acts}
+    """Who said of each task that it is done. A reply that was sent before a lift or a reinstatement is out of date."""
+    changes = {*commits_of(view, "restore", "reinstate", setting=refs.RULE / name)}
+    marks, latest = {*commits_of(view, "case", setting=refs.CASE / name)}, dict[str, Act]()
+    for each in reversed(commits_of(view, "case", "restore", "reinstate")):
+        if each in changes:
+            latest.pop("reply", None)
+        elif each in marks:
+            act = act_of(view, each)
+            latest[str(act.note.get("task"))] = act
     return {task: act.by for task, act in latest.items() if act.note.get("done")}
 
 
@@ -184,8 +179,9 @@ def tasks_of(view: View, name: str, uses: Uses) -> Iterator[Task]:
 def describe_case(view: View, name: str, limit: int | None = None) -> Case:
     rule, stored, made = view[refs.RULE / name], view.ref(refs.CASE / name), removal(view, name)
     asker = view.note(stored["note"] if stored else None)
-    members, waiting = reached_by(view, name), view.members("doomed", name) - view.erased
-    uses, originals = uses_of(view, members, ranges=0), documents.among(view, members)
+    members = reached_by(view, name) if made["lifted"] else view.members("rule", name)
+    waiting, originals = view.members("doomed", name) - view.erased, documents.among(view, members)
+    uses = uses_by(view, name, known_values(view, name) if "earlier" in view[refs.TOMBSTONE / name] else ())
     return Case(
         rule=name,
         kind=rule["kind"],

@@ -1,30 +1,36 @@
 """A removal's receipt: a signed statement and a page, for the organisation's own files. `replies` is what is sent."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from cas.core import refs
 from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
+from cas.core.ids import CommitId
 from cas.core.sets import union
 from cas.core.signing import open_signed
 from cas.core.times import iso, now
 from cas.core.wording import count, exposure_line, token_lines
 from cas.query.history import removal
 from cas.query.matching import choose_rules, match_values
-from cas.query.uses import remotes_of, uses_of, without_folders
+from cas.query.uses import remotes_of, without_folders
 from cas.rights.reach import BY_ADDRESS
-from cas.rights.selectors import named_by_hash, token_of, tokens_of, version_of
+from cas.rights.selectors import Token, named_by_hash, token_of, tokens_of, version_of
 from cas.store import documents, user_config
-from cas.store.keys.statements import open_statement, sign_statement
+from cas.store.acts import act_of, commits_of
+from cas.store.keys.statements import sign_statement
 from cas.store.storage.disk import replace_file
 from cas.store.store import PathLike, Store
 from cas.store.view import View
 from cas.takedown.case_notes import stored_values
+from cas.takedown.earlier_use import uses_by
+from cas.takedown.holds import protected
 
 MAX_RECEIPT = 64 << 20
 _RANGES = 1000  # records whose token ranges are stated
@@ -41,7 +47,7 @@ _KINDS: dict[refs.RuleKind, str] = {
 }
 
 
-_BY_ADDRESS = "Documents were matched by their recorded address. The same text under another, or none, may be held."
+_BY_ADDRESS = "Documents were matched by their recorded URL. The same text under another, or none, may be held."
 SCOPES = {
     "subject": "Only subject ids were matched. Texts were not searched, so documents that mention this person, or that"
     " were stored without an id, may be held.",
@@ -74,21 +80,36 @@ def kept_receipts(name: str) -> list[Path]:
     return sorted((user_config.home() / "receipts").glob(f"receipt-{name}[.-]*"))
 
 
-def known_values(view: View, name: str) -> list[str]:
-    """A rule's standing values. Those that the store does not keep come from its first receipt, if that is here."""
-    rule = view[refs.RULE / name]
+def _given_values(view: View, name: str) -> dict[str, bool]:
+    """The values that a rule was given, and whether each still stands.
+
+    Those that the store does not keep come from its first receipt, if that is here.
+    """
+    rule, found = view[refs.RULE / name], {}
     values = [value for value, *_ in stored_values(view, name)]
-    if not values and (first := user_config.home() / "receipts" / f"receipt-{name}.cose").is_file():
+    if not (values and all(values)) and (first := user_config.home() / "receipts" / f"receipt-{name}.cose").is_file():
         values = open_signed("receipt", first.read_bytes(), str(first)).content["content"]["values"]
     standing = tokens_of(rule)
+    for value in filter(None, values):
+        with suppress(InputError):  # an abbreviated id, whose record is erased
+            found[value] = token_of(view, rule["kind"], value, version_of(rule)) in standing
+    return found
 
-    def stands(value: str) -> bool:
-        try:
-            return token_of(view, rule["kind"], value, version_of(rule)) in standing
-        except InputError:  # an abbreviated id, whose record is erased
-            return False
 
-    return [each for each in values if each and stands(each)]
+def known_values(view: View, name: str) -> list[str]:
+    """Those of a rule's standing values that can still be read."""
+    return [value for value, stands in _given_values(view, name).items() if stands]
+
+
+def _lifted(view: View, name: str) -> Object:
+    """How many values have been taken out of a rule, and what those that can still be read had matched."""
+    lifts = (act_of(view, each) for each in commits_of(view, "restore", setting=refs.RULE / name))
+    number = sum(act.note.get("narrowed", {}).get(name, 0) for act in lifts)
+    values = [value for value, stands in _given_values(view, name).items() if not stands] if number else []
+    return {
+        "lifted": number,
+        "lifted_results": _results(view, view[refs.RULE / name], view[refs.TOMBSTONE / name], values),
+    }
 
 
 def receipt_content(view: View, name: str, values: Sequence[str], reason: str | None) -> Object:
@@ -96,10 +117,12 @@ def receipt_content(view: View, name: str, values: Sequence[str], reason: str | 
     made, facts = removal(view, name), view[refs.TOMBSTONE / name]
     rule, members = view[refs.RULE / name], view.members("rule", name)
     originals = documents.among(view, members)
-    uses = uses_of(view, members, made["kind"], values, _RANGES)
+    uses = uses_by(view, name, values, _RANGES)
+    waiting = view.members("doomed", name) - view.erased
     contracts = named_by_hash(view, [rule], (*view.blobs, *view.replaced))
     return {
         **{key: made[key] for key in ("rule", "kind", "erase", "commit", "time", "author")},
+        "by": act_of(view, CommitId(bytes.fromhex(made["commit"]))).by,
         "store": view.commits[0].hex(),
         "root": view.authority.roots[-1],
         "head": view.head.hex(),
@@ -112,7 +135,10 @@ def receipt_content(view: View, name: str, values: Sequence[str], reason: str | 
         "erased_documents": len(originals & view.erased),
         "records": len(members),
         "erased": len(members & view.erased),
-        "awaiting_erasure": len(view.members("doomed", name) - view.erased),
+        "awaiting_erasure": len(waiting),
+        "under_hold": len(union(protected(view, waiting).values())),
+        "erased_earlier": bool(tokens_of(rule).intersection(_erased_earlier(facts))),
+        **_lifted(view, name),
         "after_erasures": any(of.intersect(view.erased - members) for _, of in view.sets("snapshot")),
         "contracts": len(contracts),
         "contracts_erased": len(contracts & view.replaced.keys()),
@@ -123,7 +149,7 @@ def receipt_content(view: View, name: str, values: Sequence[str], reason: str | 
         "tokens": without_folders(uses.tokens),
         "tokens_left_out": uses.tokens_left_out,
         "out_of_reach": {
-            "exports": [{key: each[key] for key in ("snapshot", "run", "documents")} for each in uses.exports],
+            "exports": list(map(delivered, uses.exports)),
             "models": uses.models,
             "in_place": facts["in_place"],
             "remotes": len(remotes_of(view)),
@@ -131,11 +157,25 @@ def receipt_content(view: View, name: str, values: Sequence[str], reason: str | 
     }
 
 
+def delivered(export: Mapping[str, Any]) -> Object:
+    """A reader leaves no files: its `documents` are those that it was set to give, read or not."""
+    stated = {"snapshot": export["snapshot"], "run": export["run"], "documents": export["documents"]}
+    return {**stated, "planned": True} if export["format"] == "reader" else stated
+
+
+def _erased_earlier(facts: refs.Tombstone) -> list[Token]:
+    return facts["earlier"]["named"] if "earlier" in facts else []
+
+
 def _results(view: View, rule: refs.Rule, facts: refs.Tombstone, values: Sequence[str]) -> list[Object]:
     """What each value matched when the rule was made. A rule of format 1 did not note that."""
     if "matched" not in facts:
         return []
     counts = {token: {"documents": named, "near": near} for token, named, near in facts["matched"]}
+    counts |= {
+        token: {"documents": 0, "near": 0, **counts.get(token, {}), "erased_earlier": True}
+        for token in _erased_earlier(facts)
+    }
     nothing = {"documents": 0, "near": 0}
     return [{"value": _encodable(each), **counts.get(token_of(view, rule["kind"], each), nothing)} for each in values]
 
@@ -144,11 +184,21 @@ def value_lines(content: Object) -> list[str]:
     lines = []
     for each in content["results"]:
         held = count(each["documents"]) if each["documents"] else "no document matched"
+        held = "held once, and erased before this request" if each.get("erased_earlier") else held
         # If the id itself matched, one in another letter case is someone else's and is not disclosed.
         shows_near = each["near"] and not (content["kind"] == "subject" and each["documents"])
         near = f"; {count(each['near'])} under a similar name, which this did not cover" if shows_near else ""
         lines.append(f"{each['value']}: {held}{near}")
     return lines or content["values"] or ["Not stated: the store keeps only a digest of it"]
+
+
+def lifted_lines(content: Object) -> list[str]:
+    lines = [
+        f"{each['value']}: {count(each['documents']) if each['documents'] else 'no document'} matched at the time"
+        for each in content["lifted_results"]
+    ]
+    unnamed = content["lifted"] - len(lines)
+    return [*lines, f"{count(unnamed, 'item')}, not named here"] if unnamed > 0 else lines
 
 
 def _encodable(text: str) -> str:
@@ -157,12 +207,16 @@ def _encodable(text: str) -> str:
 
 def _outcome(content: Object) -> list[str]:
     records, erased, waiting = content["records"], content["erased"], content["awaiting_erasure"]
-    lines = [
-        f"The request reached {count(content['documents'], 'document')}."
+    request = "the rest of the request" if content["lifted"] else "the request"
+    lines = [f"Lifted since, and no longer withheld by this takedown: {each}." for each in lifted_lines(content)]
+    lines.append(
+        f"{request.capitalize()} reached {count(content['documents'], 'document')}."
         f" Counting derived texts and copies, the store had {count(records, 'record')}."
         if records
-        else "No training data that the store now holds matched the request."
-    ]
+        else f"No training data that the store now holds matched {request}."
+    )
+    if content["lifted"] and erased:
+        lines.append("Those counts include what had been erased of the lifted part.")
     if content["after_erasures"]:
         lines.append(
             "Documents that were erased earlier are not counted. Where the store can still tell that the request"
@@ -171,8 +225,10 @@ def _outcome(content: Object) -> list[str]:
     lines += [content["scope"]] if content["scope"] else []
     if erased:
         lines.append(f"Destroyed in the store: {count(erased, 'record')}.")
-    if waiting:
-        lines.append(f"Withheld from all use, but kept until a legal hold ends: {count(waiting, 'record')}.")
+    if held := content["under_hold"]:
+        lines.append(f"Withheld from all use, but kept until a legal hold ends: {count(held, 'record')}.")
+    if waiting > held:
+        lines.append(f"Withheld from all use, and yet to be destroyed: {count(waiting - held, 'record')}.")
     if withheld := records - erased - waiting:
         lines.append(f"Withheld from all use, and still stored: {count(withheld, 'record')}.")
     if content["contracts_erased"]:
@@ -191,8 +247,9 @@ def _outcome(content: Object) -> list[str]:
 def _out_of_reach(content: Object) -> list[str]:
     beyond = content["out_of_reach"]
     lines = [
-        f"An export of {each['snapshot']}{' for the run ' + each['run'] if each['run'] else ''}"
-        f" delivered {each['documents']:,} of these records."
+        f"{'A reader' if 'planned' in each else 'An export'} of {each['snapshot']}"
+        f"{' for the run ' + each['run'] if each['run'] else ''}"
+        f" {'was set to deliver' if 'planned' in each else 'delivered'} {each['documents']:,} of these records."
         for each in beyond["exports"]
     ]
     if content["after_erasures"] and content["snapshots"]:
@@ -215,7 +272,7 @@ def render_page(content: Object, signed: bytes) -> str:
     def items(lines: Sequence[str]) -> str:
         return "".join(f"<li>{escape(line)}</li>" for line in lines)
 
-    plain = {key: str(content[key]) for key in ("rule", "reason", "author", "commit", "store", "root")}
+    plain = {key: str(content[key]) for key in ("rule", "reason", "by", "commit", "store", "root")}
     plain |= {key: f"{content[key][:19].replace('T', ' ')} UTC" for key in ("time", "issued")}
     # A snapshot's trie has no subjects or prefixes, so for those an earlier erasure can hide a use.
     unknown = content["after_erasures"] and content["kind"] not in ("url", "domain", "hash")
@@ -277,11 +334,3 @@ def todays_receipt(view: View, name: str) -> tuple[bytes, str]:
     """A receipt as things are now, signed and as a page. It writes no file."""
     content = receipt_content(view, name, known_values(view, name), None)
     return (signed := sign_statement(view, "receipt", content)), render_page(content, signed)
-
-
-def verify_receipt(data: bytes, trust: str | None = None) -> Object:
-    """What a signed receipt states, with its `signer`. It needs no store, only the root key's fingerprint."""
-    if len(data) > MAX_RECEIPT:
-        raise InputError(f"the receipt is past the limit of {MAX_RECEIPT} bytes")
-    statement = open_statement("receipt", data, trust)
-    return {**statement.content, "signer": statement.signer}

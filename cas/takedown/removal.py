@@ -13,7 +13,7 @@ from cas.core.sets import Members, by_segment, union
 from cas.core.url_masking import masked_url
 from cas.core.urls import split_url
 from cas.core.wording import count
-from cas.query.exposure import Exposure
+from cas.query.exposure import RANGES, Exposure
 from cas.query.history import removal
 from cas.query.matching import Match, Matched, choose_rules, in_doubt, match_request, refuse_near, rules_given
 from cas.query.places import TokenRange
@@ -31,6 +31,7 @@ from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown import receipts
 from cas.takedown.case_notes import Asker, open_case
+from cas.takedown.earlier_use import erased_already, uses_by
 from cas.takedown.erasure import Erasure, apply_erasure, plan_erasure
 
 _EXAMPLES = 10  # of each way in which a record is reached
@@ -154,7 +155,7 @@ def _plan(view: View, name: str, match: Match, erase: bool, erase_copies: bool) 
 
 def _as_made(view: View, name: str) -> Removed:
     members, made = view.members("rule", name), removal(view, name)
-    originals, uses = documents.among(view, members), uses_of(view, members)
+    originals, uses = documents.among(view, members), uses_by(view, name, (), RANGES)
     return Removed(
         records=len(members),
         documents=len(originals),
@@ -189,6 +190,14 @@ def _commit(transaction: Transaction, plan: _Plan, reason: str, asker: Object, e
     result, name, kind, erase = plan.result, plan.name, plan.match.selector["kind"], plan.erasure is not None
     tokens = [(token_of(transaction, kind, each.value), each) for each in result.values if each.documents or each.near]
     unmasked = selectors.own_urls(transaction, plan.match.hits) if erase and kind == "url" else None
+    before = None
+    if transaction.erased:
+        gone, held = (
+            erased_already(transaction, kind, result.values),
+            uses_of(transaction, plan.reached.members, ranges=0),
+        )
+        if gone or (held.snapshots, held.runs) != (result.snapshots, result.runs):
+            before = refs.EarlierErasures(named=gone, snapshots=result.snapshots, runs=result.runs)
     rules.add_to_sets(transaction, name, plan.reached, plan.reached.doomed(kind, erase_copies) if erase else Members())
     if plan.erasure:
         if not (apply_erasure(transaction, plan.erasure) or plan.erasure.records or plan.erasure.contracts):
@@ -210,6 +219,8 @@ def _commit(transaction: Transaction, plan: _Plan, reason: str, asker: Object, e
     transaction.set_ref(refs.RULE / name, plan.reached.traces.stored_in(rule))
     matched = [(token, each.documents, each.near_documents) for token, each in tokens]
     facts = refs.Tombstone(records=result.records, in_place=len(result.in_place), spared=result.spared, matched=matched)
+    if before:
+        facts["earlier"] = before
     transaction.set_ref(refs.TOMBSTONE / name, facts)
     message = f"{'Erase' if erase else 'Remove'} by {kind}: {reason}"
     result.rule, result.commit = name, transaction.commit("remove", message).hex()

@@ -10,20 +10,24 @@ from string import Template
 from cas.core import refs
 from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
+from cas.core.sets import union
 from cas.core.wording import count, exposure_line, plain
 from cas.query.uses import uses_of
+from cas.rights.selectors import tokens_of
 from cas.store import documents
 from cas.store.keys.statements import sign_statement
 from cas.store.store import Store
 from cas.store.view import View
 from cas.takedown import receipts
 from cas.takedown.cases import find_rule, making, tasks_of
+from cas.takedown.earlier_use import runs_by_reading
+from cas.takedown.holds import protected
 
 _TEMPLATE = Path(__file__).with_name("templates") / "reply.html"
 _MONTHS = "January February March April May June July August September October November December".split()
 _SHARED = (
     "rule kind erase commit store root head issued values scope results documents erased_documents records erased"
-    " awaiting_erasure after_erasures contracts contracts_erased spared"
+    " awaiting_erasure after_erasures contracts contracts_erased spared erased_earlier lifted lifted_results"
 ).split()
 _NOUNS = {"url": "URL", "domain": "site", "prefix": "section", "subject": "identifier", "grant": "contract"}
 _SCOPES = {
@@ -89,16 +93,21 @@ def reply_content(view: View, name: str, sender: Organisation, *, names: bool) -
     members, stored = view.members("rule", name), view.ref(refs.CASE / name)
     tasks = [each for each in tasks_of(view, name, uses_of(view, members, ranges=0)) if not each.done]
     asker = view.note(stored["note"] if stored else None)
+    waiting = view.members("doomed", name) - view.erased
+    preserved = union(protected(view, waiting).values())
     content = {key: whole[key] for key in _SHARED} | {
         "time": making(view, name).time,
         "sender": vars(sender),
         **{key: asker.get(key) for key in ("requester", "received", "reference")},
-        "preserved_documents": len(documents.among(view, view.members("doomed", name) - view.erased)),
+        "preserved_documents": len(documents.among(view, preserved)),
+        "pending_documents": len(documents.among(view, waiting - preserved)),
+        "unnamed": max(0, len(tokens_of(view[refs.RULE / name])) - len(whole["values"])),
         "training_runs": len(whole["runs"]),
+        "reading": runs_by_reading(whole["runs"], whole["exposure"]),
         "to_do": {kind: sum(each.kind == kind for each in tasks) for kind in ("export", "remote", "inputs")},
     }
     if content["kind"] in ("source", "grant") and not names:  # these values are the organisation's own names
-        content |= {"values": [], "results": []}
+        content |= {"values": [], "results": [], "lifted_results": []}
     if names:
         content |= {key: whole[key] for key in ("snapshots", "runs", "exposure")}
         content["models"] = whole["out_of_reach"]["models"]
@@ -107,16 +116,22 @@ def reply_content(view: View, name: str, sender: Organisation, *, names: bool) -
 
 def _done(content: Object) -> str:
     total, erased, kept = content["documents"], content["erased_documents"], content["preserved_documents"]
-    found = f"We held {count(total)} that your request covers, counting copies." if total else ""
+    pending, request = content["pending_documents"], "the rest of your request" if content["lifted"] else "your request"
+    found = f"We held {count(total)} that {request} covers, counting copies."
+    if content["lifted"] and erased:  # nothing tells which value an erased document had matched
+        found = f"We held {count(total)} that {request} covers or that we had already erased, counting copies."
     if not total:
-        found = "We hold no document that your request covers."
-        found = "We hold no training text that your request covers." if content["records"] else found
+        found = f"We hold no {'training text' if content['records'] else 'document'} that {request} covers."
     lines = [found]
+    if content["erased_earlier"]:
+        lines.append("We once held material that it covers, and had erased that before we acted on this request.")
     if erased:
         lines.append(f"We have permanently erased {erased:,} from our store of training data.")
     if kept:
         lines.append(f"We are obliged to preserve {kept:,} for now, for legal reasons, and have stopped all use.")
-    if withheld := total - erased - kept:
+    if pending:
+        lines.append(f"We have yet to erase {pending:,}, and have stopped all use.")
+    if withheld := total - erased - kept - pending:
         stays = "It remains" if withheld == 1 else "They remain"
         lines.append(f"We have withdrawn {withheld:,} from use in training. {stays} in storage.")
     if content["spared"]:
@@ -129,12 +144,24 @@ def _done(content: Object) -> str:
 
 
 def _use(content: Object) -> list[Paragraph]:
-    runs, lines = content["training_runs"], list[Paragraph]()
-    if runs:
-        lines.append(
-            f"Material that your request covers was in the data of {count(runs, 'training run')}. What we have done"
-            " does not change models that were already trained."
-        )
+    reading, lines = content["reading"], list[Paragraph]()
+    read, unsure, planned = (count(reading[key], "training run") for key in ("read", "unsure", "planned"))
+    held = (
+        content["documents"]
+        or content["erased_earlier"]
+        or any(each["documents"] for each in content["lifted_results"])
+    )
+    material = "Material that your request covers"
+    was = f"{material} {'was' if held else 'may have been'}"
+    said = [
+        reading["read"] and f"{material} was read by {read}.",
+        reading["unsure"] and f"{was} in the data of {unsure}, for which we cannot tell whether it was read.",
+        reading["planned"] and f"{was} planned for {planned}, which by our records did not read it.",
+        (reading["read"] or reading["unsure"])
+        and "What we have done does not change models that were already trained.",
+    ]
+    if content["training_runs"]:
+        lines.append(" ".join(filter(None, said)))
     elif content["documents"]:
         lines.append("Our records show no training run that was given this material.")
     if content["after_erasures"] and content["kind"] not in ("url", "domain", "hash"):
@@ -165,7 +192,17 @@ def letter(content: Object) -> list[Paragraph]:
     ]
     values = receipts.value_lines(content) if content["values"] else []
     noun = _NOUNS.get(content["kind"], "item") + "s" * (len(values) != 1)
-    named: list[Paragraph] = [f"It concerns the following {noun}:", values] if values else []
+    concerns = "Our decision stands for" if content["lifted"] else "It concerns"
+    named: list[Paragraph] = [f"{concerns} the following {noun}:", values] if values else []
+    if values and content["unnamed"]:
+        values.append(f"{content['unnamed']:,} more, which we no longer keep in a readable form")
+    if content["lifted"]:
+        stays = " What we had already erased stays erased." * content["erase"]
+        named += [
+            "We have since reversed our decision on the following part of your request. What we hold of it, or"
+            f" collect later, may be used in training.{stays}",
+            receipts.lifted_lines(content),
+        ]
     return [
         "\n".join(filter(None, heading)),
         f"This is our reply to your request{received}. We acted on it on {_day(content['time'])}.",
@@ -189,6 +226,15 @@ def _html(paragraph: Paragraph) -> str:
     return f"<ul>{''.join(f'<li>{escape(plain(line))}</li>' for line in paragraph)}</ul>"
 
 
+def render_page(content: Object, signed: bytes) -> str:
+    return Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
+        sender=escape(plain(content["sender"]["name"])),
+        letter="\n".join(map(_html, letter(content))),
+        signed=b64encode(signed).decode(),
+        root=content["root"],
+    )
+
+
 def reply(store: Store, rule: str, *, names: bool = False) -> Reply:
     """The reply to a standing takedown, as things are today. `names` adds those of runs, models and snapshots."""
     view = store.view()
@@ -197,11 +243,5 @@ def reply(store: Store, rule: str, *, names: bool = False) -> Reply:
     if not (sender := organisation_in(view)):
         raise InputError("a reply needs a sender: run `prov case --organisation NAME --contact TEXT` once")
     content = reply_content(view, name, sender, names=names)
-    signed, paragraphs = sign_statement(view, "receipt", content), letter(content)
-    page = Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
-        sender=escape(plain(sender.name)),
-        letter="\n".join(map(_html, paragraphs)),
-        signed=b64encode(signed).decode(),
-        root=content["root"],
-    )
-    return Reply(content, letter_text(paragraphs), page, signed)
+    signed = sign_statement(view, "receipt", content)
+    return Reply(content, letter_text(letter(content)), render_page(content, signed), signed)

@@ -14,6 +14,7 @@ from cas.rights.selectors import tokens_of
 from cas.store import documents
 from cas.takedown import cases, receipts, replies
 from cas.takedown.case_notes import stored_values
+from cas.takedown.earlier_use import reached_by
 from cas.takedown.removal import reinstate, restore
 from cas.web.forms import in_words
 from cas.web.roles import Right
@@ -36,7 +37,8 @@ def _rule(call: Call) -> str:
 
 def listed(call: Call, name: str) -> Object:
     """A row of the list of takedowns."""
-    view, members = call.view, cases.reached_by(call.view, name)
+    view = call.view
+    members = reached_by(view, name) if view[refs.RULE / name].get("lifted") else view.members("rule", name)
     stored, made = view.ref(refs.CASE / name), cases.making(view, name)
     row = {
         **removal(view, name),
@@ -157,8 +159,10 @@ def finish_erasure(call: Call) -> Object:
     _confirmed(call)
 
     def finish() -> Object:
+        before = len(documents.among(call.view, call.view.members("rule", rule)) & call.view.erased)
         case = cases.finish_erasure(call.store, rule, records=records)
-        notice = f"{count(case.erased_documents)} erased." + " A legal hold keeps the rest." * bool(case.held)
+        notice = f"{count(case.erased_documents - before)} erased now, {case.erased_documents:,} in all."
+        notice += " A legal hold keeps the rest." * bool(case.held)
         return {"erased": case.erased, "awaiting_erasure": case.awaiting_erasure, "notice": notice}
 
     return told(finish, rule=rule)

@@ -12,6 +12,9 @@ from cas.core.wording import count
 from cas.query.requests import Listed
 from cas.query.uses import without_folders
 from cas.rights.selectors import KINDS
+from cas.store.acts import commits_of
+from cas.takedown.earlier_use import runs_by_reading
+from cas.takedown.receipts import delivered
 from cas.takedown.removal import Removed, remove
 from cas.web import cases, holding, reporting, reviewing  # noqa: F401  (they register routes)
 from cas.web.forms import in_words, typed_list, uploaded_list
@@ -60,7 +63,8 @@ def _asked(call: Call) -> Object:
 def _outcome(removed: Removed) -> Object:
     """A removal's result, with counts in place of the server's paths and remotes."""
     outcome = {**vars(removed), "in_place": len(removed.in_place), "remotes": len(removed.remotes)}
-    outcome["exports"] = [{key: each[key] for key in ("snapshot", "run", "documents")} for each in removed.exports]
+    outcome["exports"] = list(map(delivered, removed.exports))
+    outcome["reading"] = runs_by_reading(removed.runs, removed.exposure)
     outcome |= {"values": list(map(vars, removed.values)), "tokens": without_folders(removed.tokens)}
     return {**outcome, "receipt": removed.receipt and removed.receipt.content}
 
@@ -137,7 +141,14 @@ def check_takedown(call: Call) -> Object:
 def _after_confirming(result: Object) -> Redirect:
     if not result["rule"]:
         return Redirect("check_takedown", {"draft": result["draft"]}, result["problem"])
-    return Redirect("takedown", {"rule": result["rule"]}, "The takedown is made, and entered in the signed history.")
+    notice = "The takedown is made, and entered in the signed history."
+    if result["lifted_since"]:
+        notice = "That form had been sent before, so nothing was changed. This is how the takedown stands now."
+    return Redirect("takedown", {"rule": result["rule"]}, notice)
+
+
+def _lifted_since(call: Call, rule: str | None) -> bool:
+    return bool(rule and commits_of(call.view, "restore", setting=refs.RULE / rule))
 
 
 def _seen_by_count(call: Call, asked: Object) -> str:
@@ -158,7 +169,7 @@ def confirm_takedown(call: Call) -> Object:
     draft = _DRAFTS.get(call.holder, name) if (name := call.text("draft", "")) else None
     asked = {**draft.asked(), "exact": draft.form["exact"] or call.flag("exact")} if draft else _asked(call)
     if draft and draft.rule:
-        return {"rule": draft.rule}
+        return {"rule": draft.rule, "lifted_since": _lifted_since(call, draft.rule)}
     try:
         if asked["erase"] and call.text("confirm", "").lower() != "erase":
             raise InputError("an erasure cannot be undone: type the word erase to confirm it")
@@ -172,4 +183,4 @@ def confirm_takedown(call: Call) -> Object:
         draft.rule = removed.rule
         draft.form = draft.form | dict.fromkeys(("values", *_TEXTS), "")
         draft.file, draft.added, draft.near, draft.preview = None, [], [], None
-    return _outcome(removed)
+    return {**_outcome(removed), "lifted_since": _lifted_since(call, removed.rule)}

@@ -105,3 +105,67 @@ def test_who_asked_stays_erased_through_a_join(trained, tmp_path, prov):
         assert [event.event for event in case.events] == ["made", "forgotten"]
         assert not notes_hold(each, "Quillby") and cas.verify(each, jobs=1).ok
     assert not any(b"Quillby" in path.read_bytes() for path in Path(remote).rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("erase", [False, True])
+def test_a_reply_names_what_was_lifted_and_is_due_again(trained, erase):
+    rule = cas.remove(trained, "url", [*URLS[:2], "https://far.example/a"], erase=erase, **ASKER).rule
+    for lifted, left in ((URLS[0], "We held 1 document"), (URLS[1], "We hold no document")):
+        cas.mark_task(trained, rule, "reply")
+        cas.restore(trained, rule, kind="url", values=lifted)
+        text = cas.reply(trained, rule).text
+        stands, _, reversed_for = text.partition("reversed our decision")
+        assert lifted not in stands and f"{lifted}: 1 document matched at the time" in reversed_for
+        held, also = ("We held 2 documents", " or that we had already erased") if erase else (left, "")
+        assert f"{held} that the rest of your request covers{also}" in text and "1 training run" in text
+        assert cas.case(trained, rule).runs == ["secret-run"] and "reply" in to_do(trained, rule)
+        assert "Lifted since" in Path(cas.receipt(trained, rule).page).read_text()
+
+
+@pytest.mark.parametrize("erase", [False, True])
+@pytest.mark.parametrize(("kind", "value"), [("url", URLS[0]), ("domain", "orchard.example"), ("subject", "member-0")])
+def test_a_second_letter_about_what_was_erased_agrees_with_its_preview(trained, kind, value, erase):
+    cas.remove(trained, kind, value, reason="first", erase=True)
+    made = cas.remove(trained, kind, value, erase=erase, **ASKER)
+    assert f"{value}: held once, and erased before" in cas.reply(trained, made.rule).text
+    cas.forget_requester(trained, made.rule)  # and with that, the last readable copy of the value
+    case, stated = cas.case(trained, made.rule), cas.receipt(trained, made.rule).content
+    assert case.runs == stated["runs"] == made.runs == ["secret-run"]
+    assert case.snapshots == stated["snapshots"] == ["secret-set"]
+    text = cas.reply(trained, made.rule).text
+    assert "We once held" in text and "was in the data of 1 training run" in text and cas.verify(trained, jobs=1).ok
+
+
+def test_a_page_that_was_never_held_is_not_said_to_be_erased(trained):
+    cas.remove(trained, "url", [URLS[0], never := "https://far.example/a"], reason="first", erase=True)
+    text = cas.reply(trained, cas.remove(trained, "url", never, **ASKER).rule).text
+    assert "once held" not in text and "was in the data" not in text
+
+
+def test_only_a_standing_hold_is_a_legal_reason(trained):
+    held = cas.hold(trained, "url", URLS[0], reason="Case 14").hold
+    rule = cas.remove(trained, "url", URLS[0], erase=True, **ASKER).rule
+    for holding in (True, False):
+        text, page = cas.reply(trained, rule).text, Path(cas.receipt(trained, rule).page).read_text()
+        assert ("obliged to preserve 1" in text, "legal hold" in page) == (holding, holding)
+        assert ("yet to erase 1" in text, "yet to be destroyed" in page) == (not holding, not holding)
+        if holding:
+            cas.release(trained, held)
+
+
+def test_what_was_only_planned_is_not_said_to_be_read(store):
+    rows = [{"url": url, "text": prose(url)} for url in URLS]
+    cas.add(store, write_jsonl("a.jsonl", rows), license="CC0-1.0", assume_allowed=True, jobs=1)
+    cas.snapshot(store, "v1", policy="raw", jobs=1)
+    cas.organisation(store, "Acme Ltd", "legal@acme.example")
+    cas.plan(store, "v1", run="run-1", batch_size=1)
+    for batch in cas.RunReader(store, "run-1", rank=0, world_size=1):
+        cas.pin(store, "v1", run="run-1", step=batch["step"])
+        break
+    note = "Run run-1 is planned up to step 3. It has read up to step 1, but all that is planned is counted."
+    assert note in cas.report(store, "summary", runs=["run-1"]).notes
+    made = [cas.remove(store, "url", url, **ASKER) for url in URLS]
+    texts = [cas.reply(store, each.rule).text for each in made]
+    assert sum("was read by 1 training run" in text for text in texts) == 1
+    assert sum("planned for 1 training run, which by our records did not read it" in text for text in texts) == 2
+    assert all("was set to deliver 1" in Path(each.receipt.page).read_text() for each in made)

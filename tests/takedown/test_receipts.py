@@ -66,3 +66,11 @@ def test_a_receipt_can_be_issued_again(store, removed, prov, tmp_path):
 def test_a_receipt_never_goes_into_the_store(store, prov):
     prov("remove", "--subject", SUBJECT, "--reason", "x", "--receipts", store.path / "receipts", status=2)
     assert cas.list_rules(store) == []
+
+
+def test_a_page_is_checked_with_its_words(removed):
+    page = Path(removed.receipt.page).read_bytes()
+    assert cas.verify_receipt(page.replace(b"\n", b"\r\n"))["runs"] == ["run-1"]
+    assert b"prov " not in page.partition(b"<details>")[0]
+    with pytest.raises(cas.DamagedError, match="words are not those"):
+        cas.verify_receipt(page.replace(b"run-1", b"run-2"))

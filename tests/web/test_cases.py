@@ -2,6 +2,7 @@
 
 import io
 import re
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from html import unescape
 
@@ -34,6 +35,9 @@ def test_a_confirmation_happens_once_also_when_sent_at_once(user, filled):
     assert "has been made" in ann.page("GET", "/takedowns/check", draft=fields["draft"]).text
     told = shown(ann, sent[0])
     assert f"Takedown of {ARTICLE} and 1 more" in told and "Zorvath Quillby" in told and "3 Mar 2020" in told
+    cas.restore(filled, rule["rule"])
+    told = shown(ann, ann.page("POST", "/takedowns/confirm", **fields))
+    assert "had been sent before" in told and "takedown is made" not in told
     asked = {"kind": "domain", "values": "other.example", "reason": "asked", "records": 0}
     assert len({ann.post("/takedowns/confirm", **asked)["rule"] for _ in range(2)}) == 1
 
@@ -104,6 +108,9 @@ def test_an_erasure_waits_for_a_hold_and_is_finished_in_the_browser(user, filled
     ann.post("/holds/release", hold=held["hold"])
     assert "Finish the erasure" in ann.page("GET", "/takedown", rule=rule).text
     ann.post("/takedown/finish", status=403, **finish | {"records": 2})
+    assert [ann.post("/takedown/finish", **finish)["notice"] for _ in range(2)] == [
+        f"{now} erased now, 1 in all." for now in ("1 document", "0 documents")
+    ]
     assert [ann.post("/takedown/finish", **finish)["erased"] for _ in range(2)] == [3, 3]
     receipt = cas.verify_receipt(ann.api("GET", "/takedown/receipt", rule=rule, format="cose").data)
     assert (receipt["erased"], receipt["awaiting_erasure"], receipt["values"]) == (3, 0, [ARTICLE])
@@ -131,5 +138,8 @@ def test_the_sender_is_set_on_the_page_and_not_over_a_colleague(user, filled):
     late = ann.page("POST", "/takedown/sender", rule=rule, name="Acme", contact="x")
     assert "just changed this to Acme Ltd" in shown(ann, late)
     assert ann.page("GET", "/takedown/reply", rule=rule, format="text").text.endswith("Acme Ltd\nlegal@acme.example\n")
+    letter = ann.page("GET", "/takedown/reply", rule=rule).data
+    for sent, holds in ((letter, True), (letter.replace(b"withdrawn 1", b"erased 1"), False)):
+        assert ann.post("/check", file=b64encode(sent).decode())["ok"] == holds
     ann.post("/takedown/forget", status=400, rule=rule)
     assert "Quillby" not in shown(ann, ann.page("POST", "/takedown/forget", rule=rule, confirm="erase"))

@@ -35,7 +35,10 @@ def test_the_form_of_each_report_asks_all_that_it_needs(user, filled):
     assert [each.by for each in cas.answer_versions(filled, "example-1b")] == ["Ann"] * 4
 
 
-@pytest.mark.parametrize(("wrong", "words"), [("2001-01-01", "collected later"), ("soon", "Write a date")])
+@pytest.mark.parametrize(
+    ("wrong", "words"),
+    [("2001-01-01", "collected later"), *((day, "Write a date") for day in ("soon", "31/02/2099", "2099-02-31"))],
+)
 def test_a_refused_form_keeps_what_was_typed(user, filled, wrong, words):
     ann = user("governance")
     told = shown(ann, ann.page("POST", "/report/save", **form(ann, market_date=wrong, provider="Acme Ltd")))

@@ -25,6 +25,13 @@ window.addEventListener("pageshow", () => {
   setTimeout(regain);
 });
 
+// The second half of a double press lands on the next page, where another document has taken the first one's place.
+function isDouble(key) {
+  const [last, time] = JSON.parse(sessionStorage.getItem("pressed") ?? "[]");
+  sessionStorage.setItem("pressed", JSON.stringify([key, Date.now()]));
+  return key === last && Math.abs(Date.now() - time) < 500;
+}
+
 function inSight(item) {
   const { top, bottom } = item.getBoundingClientRect();
   return bottom > (banner?.getBoundingClientRect().bottom ?? 0) + 40 && bottom > 40 && top < innerHeight - 40;
@@ -47,6 +54,6 @@ document.addEventListener("keydown", (event) => {
   else if (!control || event.repeat) return; // a key that is held down must not decide one document after another
   else if (control.matches("input")) control.focus();
   else if (item?.contains(control) && !inSight(item)) item.scrollIntoView({ block: "center" }); // show it first
-  else control.click();
+  else if (!isDouble(event.key)) control.click();
   event.preventDefault();
 });
