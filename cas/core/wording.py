@@ -31,6 +31,11 @@ def size(number: float) -> str:
 def exposure_line(found: Mapping[str, Any]) -> str:
     """One run's `Exposure` in words, for commands, receipts, reports and pages."""
     first, clean, read = found["first_step"], found["last_clean_step"], found["read"]
+    if found.get("only_erased"):
+        return (
+            f"Run {found['run']} is not known to have had it. It had documents that are now erased, and whether one had"
+            " the same text can no longer be told, so none of its weights are known to be clean."
+        )
     if found["state"] == "unknown":
         return (
             f"Run {found['run']} read in an order that is not on record, so none of its weights are known to be clean."

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from math import inf
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from cas.core import refs
 from cas.core.sets import Members, union
+from cas.query.erasures import past_erasures
 from cas.query.kin import Kin
 from cas.query.matching import rules_given
 from cas.query.places import TokenRange, token_ranges
@@ -28,6 +29,9 @@ class Exposure(TypedDict):
     last_clean_weights: str | None
     erased_step: int | None  # if those saw a document that was erased earlier, and that the request might cover
     read: int | None  # the last step on record
+    only_erased: NotRequired[
+        bool
+    ]  # it is not known to have had them, but had erased documents that may have been copies
 
 
 def line_of(view: View, run: str) -> list[tuple[str, int | None]]:
@@ -117,7 +121,7 @@ def _exposure(view: View, run: str, members: Members, doubtful: Members, others:
     saved = (each for progress, last in line for each in progress.steps if last is None or each["step"] <= last)
     clean = [each for each in saved if "weights" in each and state != "unknown" and each["step"] < (first or inf)]
     erased = _first_in_line(view, line, others, others)[0] if others and clean else None
-    return {
+    found: Exposure = {
         "run": run,
         "state": state,
         "first_step": first,
@@ -126,6 +130,9 @@ def _exposure(view: View, run: str, members: Members, doubtful: Members, others:
         "erased_step": erased if erased and erased <= clean[-1]["step"] else None,
         "read": line[-1][0].read,
     }
+    if state == "unknown" and doubtful and _first_in_line(view, line, members - doubtful, Members())[1] == "unseen":
+        found["only_erased"] = True
+    return found
 
 
 def exposure(
@@ -150,7 +157,8 @@ def erased_for(view: View, kind: str, values: Sequence[str]) -> Members:
 
 def erased_beside(view: View, members: Members) -> Members:
     """Erased records that these may be copies of, since a rule that erased them withholds one of these."""
-    return union(of & view.erased for _, of in view.sets("rule") if view.erased and of.intersect(members))
+    sets = [*(of for _, of in view.sets("rule")), *(each.withheld for each in past_erasures(view).values())]
+    return union(of & view.erased for of in sets if view.erased and of.intersect(members))
 
 
 def some_ranges(view: View, members: Members, most: int = RANGES) -> tuple[list[TokenRange], int]:

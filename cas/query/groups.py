@@ -5,12 +5,16 @@ A group's name is a path, such as `withheld/robots_denied` or `step/2/dropped/du
 
 from collections.abc import Iterator, Mapping
 
+from pyroaring import BitMap
+
 from cas.core import refs
 from cas.core.errors import InputError
 from cas.core.ids import ObjectId
 from cas.core.sets import Members, union
+from cas.query.erasures import rule_sets
 from cas.query.exposure import line_of
 from cas.query.history import deliveries_to_runs
+from cas.query.progress import Progress
 from cas.recipes import datasets
 from cas.recipes.flow import Flow
 from cas.recipes.stages import read_stage
@@ -53,6 +57,11 @@ def of_dataset(view: View, name: str, purpose: str | None = None, among: Members
     members = membership(view, name, purpose).members - view.erased
     members = members if among is None else members & among
     return _judged(decide(view.within(name), members, purpose=purpose)) | _by_source(view, members)
+
+
+def of_intake(view: View, name: str) -> Groups:
+    intake = view.members("intake", name)
+    return {"taken_in": intake, "erased": intake & view.erased}
 
 
 def of_recipe(view: View, state_id: ObjectId[refs.Dataset] | None) -> Groups:
@@ -124,8 +133,18 @@ def of_run(view: View, run: str) -> Groups:
             found[f"withheld/{reason}"] = found.get(f"withheld/{reason}", Members()) | ((of & members) - left)
             left |= of & members
     behind = union(of for each, _ in line_of(view, run) for of in used.get(each, {}).values())
-    ruled = {name: of & behind for name, of in view.sets("rule")}
+    ruled = {name: of & behind for name, of in rule_sets(view).items()}
     return found | {"withheld": left} | _by_source(view, found["all"]) | _under("takedown", ruled)
+
+
+def in_steps_read(view: View, run: str) -> Members | None:
+    """The planned documents of the steps that are known to have been handed out. None for a run on token files."""
+    progress = Progress(view, run)
+    if not progress.plan or "files" in progress.plan or progress.read is None:
+        return None
+    schedule = progress.schedule
+    pieces = schedule.pieces(range(schedule.sequences(progress.read).stop))
+    return Members(schedule.numbering.addresses(BitMap().union(*(BitMap(each.documents) for each in pieces))))
 
 
 def datasets_holding(view: View, records: Members) -> Iterator[str]:
@@ -142,9 +161,11 @@ def of_holding(view: View, records: Members, dataset: str | None) -> Groups:
         **judged,
         **_by_source(view, originals := documents.among(view, records) - view.erased),
         "all": originals,
+        "erased": documents.among(view, records & view.erased),
+        "elsewhere": originals - view.members("intake", dataset) - judged["all"] if dataset else originals,
         **{f"snapshot/{name}": view.members("snapshot", name) & records for name in view.ref_names(refs.SNAPSHOT)},
         **{f"run/{name}": union(of.values()) & records for name, of in used_by_runs(view).items()},
-        **{f"takedown/{name}": of & originals for name, of in view.sets("rule")},
+        **{f"takedown/{name}": documents.among(view, of & records) for name, of in rule_sets(view).items()},
     }
 
 

@@ -6,11 +6,18 @@ from typing import Literal, TypedDict
 from cas.core import refs
 from cas.core.sets import Members, union
 from cas.core.vocabulary import failed, passed
+from cas.query.erasures import PastErasure, past_erasures
+from cas.query.groups import used_by_runs
 from cas.query.history import RunUse, runs_using
 from cas.recipes.describing import recipe_rows
-from cas.rights.selectors import UrlRules, token_of, version_of
-from cas.snapshots.snapshot import find_snapshot
+from cas.rights.gate import personal
+from cas.rights.reach import BY_ADDRESS
+from cas.rights.selectors import UrlRules, token_of, tokens_of, version_of
+from cas.snapshots.snapshot import find_snapshot, snapshots_holding
+from cas.store import documents
 from cas.store.view import View
+
+Sought = Literal["url", "domain", "subject"]
 
 
 class StepTaken(TypedDict):
@@ -21,10 +28,11 @@ class StepTaken(TypedDict):
 
 
 class Erased(TypedDict):
-    """What is still known of a URL or a domain whose records were erased."""
+    """What is still known of a URL, a domain or a subject whose records were erased."""
 
     sure: bool  # that it was held; if not, a rule that covers it erased something
-    rules: list[str]
+    rules: list[str]  # none if it cannot be told which erased it
+    personal: bool  # it may have been of a personal source
     snapshots: list[str]
     runs: list[RunUse]  # that used any of the documents which were erased with it
 
@@ -59,31 +67,84 @@ def steps_taken(view: View, dataset: str, versions: Members) -> Iterator[StepTak
         yield taken
 
 
-def erased_under(view: View, kind: Literal["url", "domain"], value: str, held: Members) -> Erased | None:
+def covers(view: View, rule: refs.Rule, kind: Sought, value: str) -> bool:
+    if kind == "subject":
+        return rule["kind"] == kind and token_of(view, kind, value, version_of(rule)) in tokens_of(rule)
+    return UrlRules(view, [rule]).covers(value)
+
+
+def _was_hit(view: View, name: str, erasure: PastErasure, kind: Sought, value: str, held: Members) -> bool:
+    """Whether the erasure named this very value, and matched more of its documents than are left."""
+    if erasure.rule["kind"] != kind:
+        return False
+    token, left = token_of(view, kind, value, version_of(erasure.rule)), documents.among(view, held & erasure.withheld)
+    return any(each == token and size > len(left) for each, size, _ in view[refs.TOMBSTONE / name].get("matched", ()))
+
+
+def _goes_beyond_urls(view: View, erasure: PastErasure) -> bool:
+    """Whether it may have destroyed a page whose URL it does not cover."""
+    pointers = view.found("response") | view.found("refers")
+    return (
+        erasure.rule["kind"] not in BY_ADDRESS or erasure.rule["erase_copies"] or erasure.destroyed.intersect(pointers)
+    )
+
+
+def erased_under(view: View, kind: Sought, value: str, held: Members) -> Erased | None:
     """`held` are the records that have the value today. No index has erased ones, so rules and snapshots are asked."""
     if not view.erased:
         return None
-    erasing = {
-        name: rule for name, rule in view.refs_of(refs.RULE) if view.members("rule", name).intersect(view.erased)
-    }
-    rules = [name for name, rule in erasing.items() if UrlRules(view, [rule]).covers(value)]
-    named = any(
-        token == token_of(view, kind, value, version_of(erasing[name])) and documents
-        for name in rules
-        if erasing[name]["kind"] == kind
-        for token, documents, _ in view[refs.TOMBSTONE / name].get("matched", ())
-    )
-    snapshots = [
-        name
+    erasures = past_erasures(view)
+    covering = [name for name, each in erasures.items() if covers(view, each.rule, kind, value)]
+    named = [name for name in covering if _was_hit(view, name, erasures[name], kind, value, held)]
+    listing = {
+        name: members
         for name, members in view.sets("snapshot")
-        if (rules or not held) and members.intersect(view.erased) and not members.intersect(held)
+        if kind != "subject"
+        and (covering or not held)
+        and members.intersect(view.erased)
+        and not members.intersect(held)
         if find_snapshot(view, name).lists(view, kind, value)
-    ]
-    if not (rules or snapshots):
+    }
+    if not (named or listing or (covering and not held)):
         return None
-    gone = union(view.members("snapshot", name) for name in snapshots) & view.erased
-    # A rule by record, subject or source does not know the URLs that it erased.
-    unnamed = (name for name, rule in erasing.items() if rule["kind"] not in ("url", "prefix", "domain"))
-    rules = rules or [name for name in unnamed if view.members("rule", name).intersect(gone)]
-    gone &= union(view.members("rule", name) for name in rules) or gone
-    return {"sure": named or bool(snapshots), "rules": rules, "snapshots": snapshots, "runs": runs_using(view, gone)}
+    listed = union(listing.values())
+    # A rule by record, subject or source does not know the URLs that it erased. Nor does a site's name find a page's.
+    unnamed = [
+        name
+        for name, each in erasures.items()
+        if each.withheld.intersect(listed) and (kind == "domain" or _goes_beyond_urls(view, each))
+    ]
+    likely = named or [name for name in covering if not listed or erasures[name].withheld.intersect(listed)] or unnamed
+    gone = union(erasures[name].destroyed for name in likely) or view.erased
+    gone = (gone & listed or listed & view.erased) if listed else gone if kind == "subject" else Members()
+    return {
+        "sure": bool(named or listing),
+        "rules": [] if likely is unnamed and len(likely) > 1 else likely,
+        "personal": union([gone, *(erasures[name].withheld for name in likely)]).intersect(personal(view)),
+        "snapshots": list(listing),
+        "runs": runs_using(view, gone),
+    }
+
+
+def erased_record(view: View, start: str) -> Erased | None:
+    """The same for the erased record whose id starts so."""
+    ids = zip(view.erased, view.ids(view.erased), strict=True)
+    if not (found := Members(at for at, identity in ids if identity.hex().startswith(start.lower()))):
+        return None
+    versions = documents.versions(view, found, erased=True)
+    return {
+        "sure": True,
+        "rules": [name for name, each in past_erasures(view).items() if each.destroyed.intersect(found)],
+        "personal": found.intersect(personal(view)),
+        "snapshots": snapshots_holding(view, versions),
+        "runs": runs_using(view, versions),
+    }
+
+
+def erased_in_runs(view: View, domain: str) -> dict[str, int]:
+    """By run, the erased documents that may have been a site's: those of the snapshots which list it."""
+    names = (name for name, members in view.sets("snapshot") if members.intersect(view.erased))
+    listing = {name for name in names if find_snapshot(view, name).lists(view, "domain", domain)}
+    runs = used_by_runs(view) if listing else {}
+    gone = {run: union(of & view.erased for name, of in used.items() if name in listing) for run, used in runs.items()}
+    return {run: len(of) for run, of in gone.items() if of}

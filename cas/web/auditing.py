@@ -84,6 +84,11 @@ def _prove(call: Call) -> tuple[Proven, bytes]:
             "this site's URLs may name people, so a proof would confirm a guess at a name: prove the site as a whole,"
             " or ask governance"
         )
+    if kind == "url" and masking.may_be_erased_name(call, snapshot, value):
+        raise RefusedError(
+            "the store holds no page with this URL today. Personal documents of this snapshot have been erased, and"
+            " their sites can no longer be told, so a proof might confirm a guess at a name: ask governance for it"
+        )
     url, domain, digest = (value if kind == each else None for each in ("url", "domain", "hash"))
     with TemporaryDirectory() as folder:
         path, whole = Path(folder) / "proof", call.may(Right.RAW)  # records hold headers, and digests of raw text
@@ -92,11 +97,11 @@ def _prove(call: Call) -> tuple[Proven, bytes]:
         return proven, path.read_bytes()
 
 
-def _since(call: Call, proven: Proven) -> list[Object]:
-    """The takedowns of what a proof shows to be present. The snapshot's signed list never changes."""
+def _since(call: Call, proven: Proven) -> tuple[list[Object], bool]:
+    """The takedowns of what a proof shows to be present, and whether any was erased."""
     view = call.view
     if not proven.present or proven.kind not in ("url", "domain"):
-        return []
+        return [], False
     kind: Literal["url", "domain"] = "url" if proven.kind == "url" else "domain"
     value = masking.sought_url(call, call.text("value")) if kind == "url" else call.text("value")
     (value,) = clean_values(view, kind, value, exact=True)
@@ -104,16 +109,22 @@ def _since(call: Call, proven: Proven) -> list[Object]:
     erased, members = erased_under(view, kind, value, held), find_snapshot(view, call.text("snapshot")).members
     concerned: Members = held & members or documents.among(view, held)
     names = [name for name, of in view.sets("rule") if of.intersect(concerned)]
-    return [listing.takedown(call, name) for name in dict.fromkeys([*names, *(erased["rules"] if erased else ())])]
+    destroying = erased["rules"] if erased and erased["sure"] else []
+    shown = dict.fromkeys([*names, *destroying])
+    return [listing.takedown(call, name, held, erased=name in destroying) for name in shown], bool(
+        erased and erased["sure"]
+    )
 
 
 @route("GET", "/proofs", Right.AUDIT, "proofs.html")
 def proofs(call: Call) -> Object:
     shown = ("present", "kind", "value", "snapshot", "size", "statement", "time", "without_url")
     proven = _prove(call)[0] if call.text("value", "") else None
+    takedowns, erased = _since(call, proven) if proven else ([], False)
     return {
         "proof": proven and {key: getattr(proven, key) for key in shown},
-        "takedowns": _since(call, proven) if proven else [],
+        "takedowns": takedowns,
+        "erased": erased,
         "snapshots": call.view.ref_names(refs.SNAPSHOT)[::-1],
         "key": call.view.authority.roots[-1],
     }

@@ -30,7 +30,13 @@ _RAW_BYTES = 200_000
 @route("GET", "/document", Right.LOOK, "document.html")
 def document(call: Call) -> Object:
     view = call.view
-    at = view.resolve(call.text("id"))
+    identity = call.text("id")
+    if (
+        not (call.is_api or view.by_digest(identity, "id"))
+        and (gone := listing.erased_document(call, identity))["erased"]
+    ):
+        return gone
+    at = view.resolve(identity)
     found = Document.at(view, at)
     line, used = found.earlier | found.later, found.used
     copies = graph.duplicates(view, line) - used
@@ -55,7 +61,9 @@ def document(call: Call) -> Object:
         ],
         "evidence": [{**each, "about": origin} for each in evidence],
         **_uses(call, versions, used | copies),
-        "removals": [listing.takedown(call, name) for name, of in view.sets("rule") if of.intersect(line)],
+        "removals": [
+            listing.takedown(call, name, line - view.erased) for name, of in view.sets("rule") if of.intersect(line)
+        ],
         "preview": masking.preview(view, at, found.later, described) if call.may(Right.PREVIEW) else None,
         "raw_allowed": call.may(Right.RAW) or (call.may(Right.ASK) and bool(access.granted(view, call.holder, at=at))),
     }

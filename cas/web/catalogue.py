@@ -8,6 +8,7 @@ from cas.core.sets import union
 from cas.core.times import iso
 from cas.query import groups
 from cas.query.comparing import diff
+from cas.query.erasures import rule_sets
 from cas.query.exposure import exposure
 from cas.query.history import deliveries_to_runs, delivery, pins_of, run_data, runs_using
 from cas.query.kin import kin_of
@@ -40,6 +41,7 @@ def overview(call: Call) -> Object:
         "documents": len(found["all"]),
         "eligible": len(found["eligible"]),
         "withheld": groups.sizes(found, "withheld"),
+        "erased": len(groups.of_intake(view, dataset)["erased"]),
         "warnings": warnings_for(view, found["all"]),
         "sources": [
             {**each, "name": masking.masked_text(call, each["source"])} for each in listing.sources(view, found)[:10]
@@ -60,6 +62,7 @@ def dataset(call: Call) -> Object:
     found = describe_dataset(view, call.text("name"))
     return {
         **asdict(found),
+        **{part: len(of) for part, of in groups.of_intake(view, found.name).items()},
         "recipe": _recipe(call, found.recipe),
         "listed": refs.DATASET / found.name in view.refs,  # format 1 did not keep a stage's documents
         "snapshots": [_snapshot(view, name) for name in found.snapshots[::-1][:_LATEST]],
@@ -137,7 +140,13 @@ def runs(call: Call) -> Object:
         pins, used = pins_of(view, run), union(by_run[run].values())
         model = next((pin["model"] for pin in pins if pin["model"]), None)
         counts = {"documents": len(used), "taken_down": len(used & removed)}
-        return {"run": run, "model": model, "delivered": run in given, **counts}
+        return {
+            "run": run,
+            "model": model,
+            "delivered": run in given,
+            "planned": refs.PLAN / run in view.refs,
+            **counts,
+        }
 
     return {"runs": list(map(row, chosen)), "paging": pages}
 
@@ -148,11 +157,12 @@ def run(call: Call) -> Object:
     view, name = call.view, call.text("name")
     found, data = groups.of_run(view, name), run_data(call.store, name)
     delivered = {each["snapshot"] for each in data.exports}
+    ruled, read = rule_sets(view), groups.in_steps_read(view, name)
     takedowns = [
         {
-            **listing.takedown(call, rule),
+            **listing.takedown(call, rule, found[f"takedown/{rule}"]),
             "documents": size,
-            "exposure": exposure(view, [name], kin_of(view, view.members("rule", rule)))[0],
+            "exposure": exposure(view, [name], kin_of(view, ruled[rule]))[0],
         }
         for rule, size in groups.sizes(found, "takedown").items()
     ]
@@ -167,6 +177,9 @@ def run(call: Call) -> Object:
         "snapshots": [_snapshot(view, each["name"]) for each in data.snapshots],
         "resumes": data.plan and data.plan["resumes"],
         "read": data.read,
+        "last_step": data.plan and data.plan["last_step"],
+        "in_steps_read": None if read is None else len(read),
+        "streamed": any(each["format"] == "reader" for each in data.exports),
         "weights": [
             {**each, "rules": [one["rule"] for one in takedowns if _may_have_seen(one["exposure"], each["step"])]}
             for each in data.steps

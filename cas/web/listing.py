@@ -1,36 +1,41 @@
 """Lists of documents, and the route that every count leads to."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Final, Literal
 
 from cas.core import refs
 from cas.core.encoding import Object
 from cas.core.errors import InputError
-from cas.core.sets import Members
+from cas.core.sets import Members, union
 from cas.core.urls import normal_domain
 from cas.query import groups
 from cas.query.groups import Groups
 from cas.query.history import removal
+from cas.query.standing import erased_record
 from cas.rights.gate import decide, source_name
 from cas.snapshots.snapshot import find_snapshot, snapshots_holding
 from cas.store import documents, graph
 from cas.store.documents import Document
 from cas.store.view import View
+from cas.takedown.holds import protected
 from cas.web import masking
 from cas.web.roles import Right
 from cas.web.routes import PAGE, Call, paging, route
 
 Holder = Literal["site", "contract", "source"]
 _OWNERS = ("dataset", "snapshot", "diff", "run", "site", "contract", "source", "takedown", "delivery")
+_REVIEWS: Final = ("review:copyright", "review:sensitive", "review:sample", "review:version")
 
 
 def with_uses(view: View, described: dict[int, Object], found: dict[int, Document]) -> list[Object]:
     """Add `withheld` and `used_in`. The newest version counts too: a drop or a review leaves the fetch eligible."""
     newest = decide(view, Members(each.newest for each in found.values()))
+    rejected = union(view.found(signal, "rejected") for signal in _REVIEWS)
     return [
         {
             **described[at],
             "withheld": described[at]["reasons"] or newest.reasons_for(each.newest),
+            "rejected": rejected.intersect(each.earlier | each.later),
             "used_in": snapshots_holding(view, each.used),
             "itself_in": snapshots_holding(view, each.earlier | each.later),
         }
@@ -49,10 +54,27 @@ def page_of(call: Call, members: Members, unit: str = "document") -> Object:
     return {"hits": hits, "paging": {**paging(start, len(members)), "unit": unit}}
 
 
-def takedown(call: Call, rule: str) -> Object:
-    """Why it was asked for is for governance alone."""
+def _outcome(view: View, rule: str, about: Members, erased: bool) -> str:
+    """What an erasure has done to the documents that a page is about."""
+    stored, erased = (about & view.members("rule", rule)) - view.erased, erased or about.intersect(view.erased)
+    if waiting := stored & view.members("doomed", rule):
+        return "held" if any(protected(view, waiting).values()) else "waiting"
+    if stored:
+        return "partly" if erased else "copy"
+    return "erased" if erased else "ordered"
+
+
+def takedown(call: Call, rule: str, about: Members, *, erased: bool = False) -> Object:
+    """`erased` says that it destroyed more of what the page is `about`. Its reason is for governance alone."""
     made = removal(call.view, rule)
-    return {**made, "reason": made["reason"] if call.may(Right.REMOVE) else None}
+    outcome = _outcome(call.view, rule, about, erased) if made["erase"] else "withheld"
+    return {**made, "outcome": outcome, "reason": made["reason"] if call.may(Right.REMOVE) else None}
+
+
+def erased_document(call: Call, identity: str) -> Object:
+    erased = erased_record(call.view, identity)
+    rules = erased["rules"] if erased else []
+    return {"erased": erased, "takedowns": [takedown(call, rule, Members(), erased=True) for rule in rules]}
 
 
 def sources(view: View, found: Groups) -> list[Object]:
@@ -85,11 +107,15 @@ def holding(call: Call, of: Holder, name: str) -> Object:
         "documents": len(found["all"]),
         "eligible": len(found.get("eligible", ())),
         "withheld": groups.sizes(found, "withheld"),
+        "elsewhere": len(found["elsewhere"]),
+        "erased": len(found["erased"]),
+        "planned": [run for run in groups.sizes(found, "run") if refs.PLAN / run in call.view.refs],
         "snapshots": groups.sizes(found, "snapshot"),
         "runs": groups.sizes(found, "run"),
         "sources": sources(call.view, found),
         "takedowns": [
-            {**takedown(call, rule), "documents": size} for rule, size in groups.sizes(found, "takedown").items()
+            {**takedown(call, rule, found[f"takedown/{rule}"]), "documents": size}
+            for rule, size in groups.sizes(found, "takedown").items()
         ],
     }
     return {"holding": summary, **page_of(call, found["all"])}
@@ -101,7 +127,7 @@ def _groups(call: Call, of: str, name: str, part: str) -> Groups:
         return groups.of_recipe(view, view.ref_id(refs.DATASET / name))
     if of == "dataset":
         found = groups.of_dataset(view, name, call.text("purpose", "") or None)
-        return found | {"taken_in": view.members("intake", name) - view.erased}
+        return found | groups.of_intake(view, name)
     if of == "snapshot" and part.startswith("step/"):
         return groups.of_recipe(view, find_snapshot(view, name).states.get(call.text("dataset")))
     if of == "snapshot":
@@ -113,6 +139,8 @@ def _groups(call: Call, of: str, name: str, part: str) -> Groups:
         return {"all": view.members("export", name)}
     if of == "takedown":
         return {"all": documents.among(view, view.members("rule", name))}
+    if of == "run" and part == "read":
+        return {part: groups.in_steps_read(view, name) or Members()}
     return groups.of_run(view, name) if of == "run" else _held_by(call, of, name)[0]
 
 

@@ -13,7 +13,7 @@ from cas.query.previews import hidden_texts, start_of
 from cas.query.requests import parse_request
 from cas.query.show import Describer
 from cas.rights.gate import been_through, personal
-from cas.snapshots.snapshot import find_snapshot, snapshots_holding
+from cas.snapshots.snapshot import find_snapshot
 from cas.steps.pii.masking import mask
 from cas.store.view import View
 from cas.takedown.redaction import subject_mask
@@ -102,27 +102,26 @@ def _site_only(url: str | None) -> str | None:
 
 
 def is_closed(call: Call, url: str) -> bool:
-    """Whether an answer about this URL could confirm a guess at a name. That depends on its site alone.
-
-    An erased record is in no index, so a site that a personal source may have had stays closed.
-    """
+    """Whether an answer about this URL could confirm a guess at a name. That depends on its site alone."""
     view = call.view
     if call.may(Right.RAW) or not (private := personal(view)):
         return False
+    return not (host := _main_host(url)) or view.lookup([view.index_keys.key("domain", host)]).intersect(private)
+
+
+def _main_host(url: str) -> str | None:
+    """A mobile or AMP host's pages are near the main one's."""
     host, normal = split_url(url)
-    if not host or "." not in host:
-        return True
-    host = re.split("[:/]", stem_of(normal))[0]  # a mobile or AMP host's pages are near the main one's
-    if view.lookup([view.index_keys.key("domain", host)]).intersect(private):
-        return True
-    holding = snapshots_holding(view, private & view.erased)
-    return any(find_snapshot(view, name).lists(view, "domain", host) for name in holding)
+    return re.split("[:/]", stem_of(normal))[0] if host and "." in host else None
 
 
-def is_open(call: Call, rule: str) -> bool:
-    """Whether a search may tell that this takedown covers a URL. Not so if it concerns a personal source."""
+def may_be_erased_name(call: Call, snapshot: str, url: str) -> bool:
+    """Whether a proof could confirm a guess at an erased URL of a personal source, whose site is no longer known."""
     view = call.view
-    return call.may(Right.RAW) or not view.members("rule", rule).intersect(personal(view))
+    if call.may(Right.RAW) or not (gone := personal(view) & view.erased) or view.lookup([view.index_keys.url(url)]):
+        return False
+    frozen, hosts = find_snapshot(view, snapshot), {_main_host(url), split_url(url)[0]}
+    return frozen.members.intersect(gone) and any(frozen.lists(view, "domain", host) for host in hosts if host)
 
 
 def selection(call: Call, where: str | None) -> str | None:

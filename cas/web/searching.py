@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from cas.core import refs
@@ -11,14 +12,14 @@ from cas.core.sets import Members, union
 from cas.core.url_masking import masked_url
 from cas.core.urls import normal_domain, split_url
 from cas.query.groups import run_names
+from cas.query.history import removal
 from cas.query.matching import clean_values, match_values
 from cas.query.quotations import Search, search_texts
-from cas.query.standing import erased_under
+from cas.query.standing import Sought, covers, erased_in_runs, erased_under
 from cas.rights import rules
 from cas.rights.gate import personal
-from cas.rights.selectors import UrlRules
 from cas.store import documents
-from cas.store.view import View, is_hex_id
+from cas.store.view import is_hex_id
 from cas.web import access, listing, masking
 from cas.web.kept import Kept
 from cas.web.roles import Right
@@ -27,6 +28,8 @@ from cas.web.routes import LONGEST_FIELD, BusyError, Call, Redirect, route
 _LONGEST_QUOTATION, _MIN_OVERLAP = 20_000, 0.5
 _FEWEST_WORDS = 3  # of a passage
 _MOST_NAMED = 100  # URLs and sites of a passage that are answered
+_SHORTEST_PART = 3  # characters of a party's name that find it
+_SHORTEST_ID = 12  # digits of an erased record; fewer might be a subject that matches by chance
 _SMALL_SITE = 5000  # documents; finding a section reads them all, so on a larger site it must be asked for
 _ADDRESS = re.compile(r"\W*(?:https?://|[\w-]+(?:\.[\w-]+)*\.[^\W\d]{2,}(?:[/:?]|\W*$))", re.IGNORECASE)
 
@@ -42,8 +45,19 @@ _scanning = threading.Lock()  # a passage reads every text, so one at a time
 _under_way: set[tuple[str, str]] = set()  # its token and its text
 
 
-def _named(view: View, query: str) -> list[Object]:
-    """The things that have this name."""
+def _parties(call: Call) -> Iterator[tuple[str, str, str]]:
+    """Each contract with its rights holder and, for governance, each takedown with its requester and reference."""
+    view = call.view
+    for name, grant in view.refs_of(refs.GRANT):
+        yield "contract", name, view.note(grant["note"]).get("form", {}).get("rights_holder", "")
+    for name, case in view.refs_of(refs.CASE) if call.may(Right.REMOVE) else ():
+        asker: Object = dict(view.note(case["note"]))
+        yield "takedown", name, ", ".join(asker[key] for key in ("requester", "reference") if asker.get(key))
+
+
+def _named(call: Call, query: str) -> list[Object]:
+    """The things that have this name, or a party with it in its name."""
+    view = call.view
     source = view.index_keys.source(query)
     names = {
         "run": run_names(view),
@@ -54,11 +68,17 @@ def _named(view: View, query: str) -> list[Object]:
     wanted = query.casefold()
     found = [(kind, name) for kind, some in names.items() for name in some if name.casefold() == wanted]
     found += (("run", pin["run"]) for _, pin in view.refs_of(refs.PIN) if (pin["model"] or "").casefold() == wanted)
-    for name, grant in view.refs_of(refs.GRANT):
-        holder = view.note(grant["note"]).get("form", {}).get("rights_holder", "")
-        found += [("contract", name)] * (holder.casefold() == wanted)
+    parties = {
+        (kind, name): party
+        for kind, name, party in _parties(call)
+        if party.casefold() == wanted or (len(wanted) >= _SHORTEST_PART and wanted in party.casefold())
+    }
     found += [("source", source)] * (refs.SOURCE / source in view.refs)
-    return [{"kind": kind, "name": name} for kind, name in dict.fromkeys(found)]
+    return [
+        {"kind": kind, "name": name, "party": parties.get((kind, name))}
+        | ({"time": removal(view, name)["time"]} if kind == "takedown" else {})
+        for kind, name in dict.fromkeys([*found, *parties])
+    ]
 
 
 def _shape(query: str) -> Literal["record", "address", "list", "passage", "word"]:
@@ -80,21 +100,30 @@ def _answer(query: str, kind: str | None = None, **more: object) -> Object:
     return {"q": query, "kind": kind, **empty, "holding": None, "site": None, "erased": None, "closed": False, **more}
 
 
-def _standing(call: Call, kind: Literal["url", "domain"], value: str, held: Members) -> Object:
-    """The takedowns that cover a value, and what is known of its erased records."""
+def _standing(call: Call, kind: Sought, value: str, held: Members) -> Object:
+    """The takedowns that cover a value, and what is known of its erased records.
+
+    What a takedown named is for governance. Others learn only what it did to documents that they may look up.
+    """
     view = call.view
-    covering = [name for name, rule in rules.standing_rules(view) if UrlRules(view, [rule]).covers(value)]
+    covering = [name for name, rule in rules.standing_rules(view) if covers(view, rule, kind, value)]
     erased = erased_under(view, kind, value, held)
-    shown = dict.fromkeys([*covering, *(erased["rules"] if erased else ())])
-    if kind == "url" and not all(masking.is_open(call, name) for name in shown):
-        return {"rules": [], "erased": None, "takedowns": []}
-    return {"rules": covering, "erased": erased, "takedowns": [listing.takedown(call, name) for name in shown]}
+    if not call.may(Right.REMOVE):
+        visible = held - personal(view) if kind == "url" else held
+        covering = [name for name in covering if view.members("rule", name).intersect(visible)]
+        erased = erased if erased and erased["sure"] and not (kind == "url" and erased["personal"]) else None
+    erasing = erased["rules"] if erased else []
+    takedowns = [
+        listing.takedown(call, name, held, erased=bool(erased and erased["sure"]) and name in erasing)
+        for name in dict.fromkeys([*covering, *erasing])
+    ]
+    return {"rules": covering, "erased": erased, "takedowns": takedowns}
 
 
 def _of_site(call: Call, query: str, value: str) -> Object:
     view, domain = call.view, normal_domain(value)
-    found = listing.holding(call, "site", domain)
-    held = view.lookup([view.index_keys.key("domain", domain)]) if view.erased else Members()
+    found = listing.holding(call, "site", domain) | {"erased_in_runs": erased_in_runs(view, domain)}
+    held = view.lookup([view.index_keys.key("domain", domain)]) if view.ref_names(refs.RULE) else Members()
     return _answer(query, "domain", **found, **_standing(call, "domain", domain, held))
 
 
@@ -168,13 +197,19 @@ def _cleaned(call: Call, query: str) -> tuple[Literal["url", "domain"], str]:
 
 @route("GET", "/search", Right.LOOK, "search.html")
 def search(call: Call) -> Object:
+    return _search(call) | {"any_erased": bool(call.view.erased)}
+
+
+def _search(call: Call) -> Object:
     """A passage is only recognised here. Searching for it is signed and slow, so that takes a POST."""
     if not (query := call.text("q", "")):
         return _answer(query)
     view, shape = call.view, _shape(query)
-    named = _named(view, query)
+    named = _named(call, query)
     if shape == "record":
         found = view.by_digest(query, "id") or (view.by_digest(query, "body") if call.may(Right.RAW) else {})
+        if not found and len(query) >= _SHORTEST_ID and (gone := listing.erased_document(call, query))["erased"]:
+            return _answer(query, "record", named=named, **gone, **listing.page_of(call, Members(), "record"))
         if found or not call.may(Right.RAW):
             return _answer(query, "record", named=named, **listing.page_of(call, union(found.values()), "record"))
     if shape == "list" or (shape == "passage" and _addresses(query) and not call.may(Right.PREVIEW)):
@@ -189,8 +224,11 @@ def search(call: Call) -> Object:
             return (_of_url if kind == "url" else _of_site)(call, query, value) | {"named": named}
     # Whether someone is a data subject here is itself personal.
     subject = view.lookup([view.index_keys.subject(query)[:8]]) if call.may(Right.RAW) else Members()
-    kind_found = "subject" if subject else "passage" if shape == "passage" and not named else "name"
-    return _answer(query, kind_found, named=named, **listing.page_of(call, documents.among(view, subject)))
+    known = _standing(call, "subject", query, subject) if call.may(Right.RAW) else {}
+    kind_found = (
+        "subject" if subject or known.get("takedowns") else "passage" if shape == "passage" and not named else "name"
+    )
+    return _answer(query, kind_found, named=named, **known, **listing.page_of(call, documents.among(view, subject)))
 
 
 @route("GET", "/site", Right.LOOK, "site.html")
@@ -208,7 +246,7 @@ def _to_results(result: Object) -> Redirect:
 def search_anything(call: Call) -> Object:
     """The box is sent as a POST, so that a passage is not in the address that proxies log."""
     query = call.text("q", longest=_LONGEST_QUOTATION)
-    if _shape(query) == "passage" and not _named(call.view, query):
+    if _shape(query) == "passage" and not _named(call, query):
         if call.may(Right.PREVIEW):
             return {"q": None, "found": _scan(call, query)}
         if not (query := " ".join(_addresses(query))):
