@@ -32,6 +32,7 @@ class Erased(TypedDict):
 
     sure: bool  # that it was held; if not, a rule that covers it erased something
     rules: list[str]  # none if it cannot be told which erased it
+    attributed: bool  # those rules destroyed it, and no other can have
     personal: bool  # it may have been of a personal source
     snapshots: list[str]
     runs: list[RunUse]  # that used any of the documents which were erased with it
@@ -116,10 +117,12 @@ def erased_under(view: View, kind: Sought, value: str, held: Members) -> Erased 
     ]
     likely = named or [name for name in covering if not listed or erasures[name].withheld.intersect(listed)] or unnamed
     gone = union(erasures[name].destroyed for name in likely) or view.erased
-    gone = (gone & listed or listed & view.erased) if listed else gone if kind == "subject" else Members()
+    if kind != "subject":
+        gone = union(gone & members or members & view.erased for members in listing.values())
     return {
         "sure": bool(named or listing),
         "rules": [] if likely is unnamed and len(likely) > 1 else likely,
+        "attributed": bool(named or (listing and len({*likely, *unnamed}) == 1)),
         "personal": union([gone, *(erasures[name].withheld for name in likely)]).intersect(personal(view)),
         "snapshots": list(listing),
         "runs": runs_using(view, gone),
@@ -135,6 +138,7 @@ def erased_record(view: View, start: str) -> Erased | None:
     return {
         "sure": True,
         "rules": [name for name, each in past_erasures(view).items() if each.destroyed.intersect(found)],
+        "attributed": True,
         "personal": found.intersect(personal(view)),
         "snapshots": snapshots_holding(view, versions),
         "runs": runs_using(view, versions),

@@ -111,6 +111,7 @@ def _since(call: Call, proven: Proven) -> tuple[list[Object], bool]:
     names = [name for name, of in view.sets("rule") if of.intersect(concerned)]
     destroying = erased["rules"] if erased and erased["sure"] else []
     shown = dict.fromkeys([*names, *destroying])
+    destroying = destroying if erased and erased["attributed"] else []
     return [listing.takedown(call, name, held, erased=name in destroying) for name in shown], bool(
         erased and erased["sure"]
     )

@@ -114,7 +114,7 @@ def _standing(call: Call, kind: Sought, value: str, held: Members) -> Object:
         erased = erased if erased and erased["sure"] and not (kind == "url" and erased["personal"]) else None
     erasing = erased["rules"] if erased else []
     takedowns = [
-        listing.takedown(call, name, held, erased=bool(erased and erased["sure"]) and name in erasing)
+        listing.takedown(call, name, held, erased=bool(erased and erased["attributed"]) and name in erasing)
         for name in dict.fromkeys([*covering, *erasing])
     ]
     return {"rules": covering, "erased": erased, "takedowns": takedowns}

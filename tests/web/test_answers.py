@@ -90,6 +90,7 @@ def test_a_document_under_a_contract_gives_its_terms_until_they_end(user, store,
     shown = words(auditor, "/document", id=document.id)
     assert f"Rights holder Press Purposes Pretraining Term Until {FILTERS['day'](ends)} In force" in shown
     assert "None stated" not in shown
+    assert "The contract news : Press" in words(auditor, "/search", q="pres")
     clock.advance(7 * DAY)
     ended = auditor.get("/contract", name="news")
     assert (ended["contract"]["state"], ended["holding"]["withheld"]) == ("ended", {"expired": 1})
@@ -210,3 +211,10 @@ def test_an_auditor_checks_files_with_only_a_token(user, filled):
 )
 def test_a_page_names_no_command(message, shown):
     assert FILTERS["sentence"](message) == shown
+
+
+def test_a_rejected_document_is_not_listed_as_waiting(user, filled):
+    counsel = user("governance")
+    assert "Withheld Awaits review" in words(counsel, "/search", q=SENSITIVE)
+    cas.review(filled, "reject", kind="sensitive")
+    assert "Withheld Rejected in review" in words(counsel, "/search", q=SENSITIVE)

@@ -121,3 +121,10 @@ def test_governance_finds_a_case_by_its_requester_or_reference(user, store):
     for text in ("rita van dam", "REF/1"):
         assert rule in counsel.client.get(counsel.page("POST", "/search", q=text).location).text
     assert user("auditor").get("/search", q="Rita")["named"] == []
+
+
+def test_a_later_erasure_is_not_credited_with_an_earlier_ones_page(user, store):
+    erase(store, "record", record_of(store, PAGE))
+    erase(store, "domain", "site.example")
+    said = words(user("governance"), "/search", q=PAGE)
+    assert "it has been erased" in said and "Erasure was ordered on" in said and "Erased on" not in said
