@@ -12,6 +12,7 @@ from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
 from cas.core.sets import union
 from cas.core.wording import count, exposure_line, plain
+from cas.query.history import runs_using
 from cas.query.uses import uses_of
 from cas.rights.selectors import tokens_of
 from cas.store import documents
@@ -20,7 +21,7 @@ from cas.store.store import Store
 from cas.store.view import View
 from cas.takedown import receipts
 from cas.takedown.cases import find_rule, making, tasks_of
-from cas.takedown.earlier_use import runs_by_reading
+from cas.takedown.earlier_use import reached_by, runs_by_reading
 from cas.takedown.holds import protected
 
 _TEMPLATE = Path(__file__).with_name("templates") / "reply.html"
@@ -104,6 +105,8 @@ def reply_content(view: View, name: str, sender: Organisation, *, names: bool) -
         "unnamed": max(0, len(tokens_of(view[refs.RULE / name])) - len(whole["values"])),
         "training_runs": len(whole["runs"]),
         "reading": runs_by_reading(whole["runs"], whole["exposure"]),
+        # The others had erased documents, of which it cannot always be told which the request covers.
+        "runs_in_doubt": len(whole["runs"]) > len(runs_using(view, reached_by(view, name))),
         "to_do": {kind: sum(each.kind == kind for each in tasks) for kind in ("export", "remote", "inputs")},
     }
     if content["kind"] in ("source", "grant") and not names:  # these values are the organisation's own names
@@ -146,13 +149,8 @@ def _done(content: Object) -> str:
 def _use(content: Object) -> list[Paragraph]:
     reading, lines = content["reading"], list[Paragraph]()
     read, unsure, planned = (count(reading[key], "training run") for key in ("read", "unsure", "planned"))
-    held = (
-        content["documents"]
-        or content["erased_earlier"]
-        or any(each["documents"] for each in content["lifted_results"])
-    )
     material = "Material that your request covers"
-    was = f"{material} {'was' if held else 'may have been'}"
+    was = f"{material} {'may have been' if content['runs_in_doubt'] else 'was'}"
     said = [
         reading["read"] and f"{material} was read by {read}.",
         reading["unsure"] and f"{was} in the data of {unsure}, for which we cannot tell whether it was read.",

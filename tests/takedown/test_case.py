@@ -133,7 +133,11 @@ def test_a_second_letter_about_what_was_erased_agrees_with_its_preview(trained, 
     assert case.runs == stated["runs"] == made.runs == ["secret-run"]
     assert case.snapshots == stated["snapshots"] == ["secret-set"]
     text = cas.reply(trained, made.rule).text
-    assert "We once held" in text and "was in the data of 1 training run" in text and cas.verify(trained, jobs=1).ok
+    assert (
+        "We once held" in text
+        and "may have been in the data of 1 training run" in text
+        and cas.verify(trained, jobs=1).ok
+    )
 
 
 def test_a_page_that_was_never_held_is_not_said_to_be_erased(trained):

@@ -38,7 +38,7 @@ def test_from_a_quotation_to_a_receipt(sign_in, filled):
         page.get_by_role("link", name="Download the signed file").click()
     assert cas.verify_receipt(Path(download.value.path()).read_bytes())["erased"] == 3
     follow(page, "Open the receipt")
-    expect(page.locator("body")).to_contain_text("Counsel through tester")
+    expect(page.get_by_text("Counsel", exact=True)).to_be_visible()
     picture(page, "receipt")
 
 

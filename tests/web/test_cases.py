@@ -61,6 +61,7 @@ def test_a_fault_keeps_the_form_and_names_no_command(user, filled):
     assert f"Similar: {ARTICLE}" in page
     told = shown(ann, ann.page("POST", "/takedowns/preview", draft=fields["draft"], add_near="true"))
     assert "Withhold 1 document" in told and "Similar:" not in told
+    assert "Training run may have read it" in told and "Training run read it" not in told
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

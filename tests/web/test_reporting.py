@@ -84,3 +84,7 @@ def test_one_bad_answer_in_the_servers_file_spoils_no_other(filled):
         ) == linked
     blanks = auditor.get("/report", kind="eu", run="run-1", format="json")["blanks"]
     assert "market_date" in blanks and "provider" not in blanks
+
+
+def test_the_checklist_names_no_command(user, filled):
+    assert "`prov" not in user("auditor").page("GET", "/report", kind="checklist", snapshot="archive").text
