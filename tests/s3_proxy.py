@@ -1,11 +1,12 @@
 """A TLS proxy on loopback before the test's S3 server, which counts requests and fails those that a test picks."""
 
 import http.client
-import ssl
 import subprocess
+import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -105,10 +106,21 @@ class Proxy(ThreadingHTTPServer):
         )
         names = "-subj /CN=proxy -addext subjectAltName=IP:127.0.0.1"
         subprocess.run(f"{command} {names}".split(), cwd=folder, check=True, capture_output=True)
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self.certificate, folder / "proxy.key")
-        self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        relay = [
+            sys.executable,
+            Path(__file__).with_name("tls_relay.py"),
+            "proxy.pem",
+            "proxy.key",
+            str(self.server_port),
+        ]
+        self._relay = subprocess.Popen(relay, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.url = f"https://127.0.0.1:{int(self._relay.stdout.readline())}"
         self.watch()
+
+    def server_close(self):
+        self._relay.kill()
+        self._relay.communicate()
+        super().server_close()
 
     def watch(self, pick=lambda request: None):
         """Start counting again. `pick` gives each request's fault, or None."""
@@ -135,7 +147,7 @@ def proxy_server(s3_server, tmp_path_factory):
 @pytest.fixture
 def proxy(proxy_server, bucket, monkeypatch):
     """Sends the product's requests through the proxy, and `bucket`'s own past it. A request is tried twice."""
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://127.0.0.1:{proxy_server.server_port}")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy_server.url)
     monkeypatch.setenv("AWS_CA_BUNDLE", str(proxy_server.certificate))
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "2")
     proxy_server.watch()

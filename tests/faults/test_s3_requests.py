@@ -1,9 +1,7 @@
 """Each S3 request of a command fails in turn, over TLS. The command finishes, or it fails and a second try does."""
 
 import random
-import threading
 from collections import Counter
-from contextlib import suppress
 from itertools import product
 from types import SimpleNamespace
 
@@ -48,12 +46,7 @@ class Job:
         self.bucket.restore(self.before)
 
     def run(self):
-        earlier = set(threading.enumerate())
         ended, *self.seen = prov_each([self.command, *self.looks])
-        # Let the proxy close its connections: a fork while a thread holds one of OpenSSL's locks would deadlock.
-        for thread in set(threading.enumerate()) - earlier:
-            with suppress(RuntimeError):  # it has not started yet
-                thread.join(2)
         return ended
 
     def take_as_outcome(self):
