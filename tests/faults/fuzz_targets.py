@@ -27,7 +27,7 @@ with atheris.instrument_imports(include=["cas"]) if __name__ == "__main__" else 
     from cas.store import fold, user_config
     from cas.store.segment import SegmentFile, SegmentWriter
     from cas.store.state import State
-    from cas.takedown.receipts import verify_receipt
+    from cas.takedown.checking import verify_receipt
 
 from faults.rig import SITE, small_store
 from pyroaring import BitMap
