@@ -25,10 +25,10 @@ from cas.integrations.openlineage import emit_events as emit_events
 from cas.integrations.ray import cluster as cluster
 from cas.integrations.scheduler import sign_in as sign_in
 from cas.integrations.scheduler import work as work
+from cas.query.anything import describe as describe
 from cas.query.cat import cat as cat
 from cas.query.cat import cat_chunks as cat_chunks
 from cas.query.comparing import diff as diff
-from cas.query.describing import describe as describe
 from cas.query.find import find as find
 from cas.query.find import find_text as find_text
 from cas.query.history import lineage as lineage

@@ -1,4 +1,4 @@
-"""`show` of anything with a name or an id: a snapshot, a dataset, a commit or a record."""
+"""`show` of a snapshot, a dataset or a commit."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,12 +10,10 @@ from cas.core.errors import InputError
 from cas.core.sets import union
 from cas.core.times import iso
 from cas.query.history import Logged, logged
-from cas.query.show import Shown, show_at
 from cas.recipes.describing import RecipeStep, Stated, differences, recipe_rows
 from cas.snapshots.branching import Dataset, describe_dataset
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.store.past import changes_of, commits_starting, find_commit
-from cas.store.store import Store
 from cas.store.view import View, is_hex_id
 
 
@@ -121,22 +119,20 @@ def _commit(view: View, commit: Commit) -> ShownCommit:
     )
 
 
-def describe(store: Store, name: str) -> Shown | ShownSnapshot | Dataset | ShownCommit:
-    """The snapshot or dataset of this name, or the record, commit or snapshot whose id starts so. HEAD is a commit."""
-    view = store.view()
+def describe_other(view: View, name: str) -> ShownSnapshot | Dataset | ShownCommit | None:
+    """None for hex digits that name none of these."""
     if refs.SNAPSHOT / name in view.refs:
         return _snapshot(view, find_snapshot(view, name))
-    if not is_hex_id(name) or not view.by_digest(name, "id"):
-        if name in view.datasets():
-            return describe_dataset(view, name)
-        if name.upper().startswith("HEAD") or commits_starting(view, name):
-            return _commit(view, find_commit(view, name))
-        ids = (view.refs[refs.SNAPSHOT / each].object.hex() for each in view.ref_names(refs.SNAPSHOT))
-        if not is_hex_id(name):
-            known = ", ".join([*view.datasets(), *view.ref_names(refs.SNAPSHOT)[-10:]])
-            raise InputError(
-                f"{name!r} is not an id, a dataset or a snapshot: give 4 to 64 hex digits, or one of {known}"
-            )
-        if any(each.startswith(name.lower()) for each in ids):
-            return _snapshot(view, find_snapshot(view, name.lower()))
-    return show_at(view, view.resolve(name))
+    if name in view.datasets():
+        return describe_dataset(view, name)
+    if name.upper().startswith("HEAD") or commits_starting(view, name):
+        return _commit(view, find_commit(view, name))
+    if not is_hex_id(name):
+        known = ", ".join([*view.datasets(), *view.ref_names(refs.SNAPSHOT)[-10:]])
+        raise InputError(f"{name!r} is not an id, a dataset or a snapshot: give 4 to 64 hex digits, or one of {known}")
+    ids = (view.refs[refs.SNAPSHOT / each].object.hex() for each in view.ref_names(refs.SNAPSHOT))
+    return (
+        _snapshot(view, find_snapshot(view, name.lower()))
+        if any(each.startswith(name.lower()) for each in ids)
+        else None
+    )
