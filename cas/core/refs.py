@@ -18,7 +18,6 @@ from cas.core.recipes import LinksObject as LinksObject
 from cas.core.recipes import Result as Result
 from cas.core.recipes import ScoreChunk as ScoreChunk
 from cas.core.recipes import Scores as Scores
-from cas.core.recipes import Scoring as Scoring
 from cas.core.recipes import SetObject as SetObject
 from cas.core.recipes import Stage as Stage
 from cas.core.recipes import StageKind as StageKind
