@@ -6,6 +6,24 @@ from cas.core.cases import AnswersNote, PublishedNote
 from cas.core.cases import Case as Case
 from cas.core.cases import Organisation as Organisation
 from cas.core.cases import RequestedValue as RequestedValue
+from cas.core.deliveries import Bytes as Bytes
+from cas.core.deliveries import Export as Export
+from cas.core.deliveries import ExportId as ExportId
+from cas.core.deliveries import ExportNote as ExportNote
+from cas.core.deliveries import Layers as Layers
+from cas.core.deliveries import Lengths as Lengths
+from cas.core.deliveries import Order as Order
+from cas.core.deliveries import Pin as Pin
+from cas.core.deliveries import Plan as Plan
+from cas.core.deliveries import Positive as Positive
+from cas.core.deliveries import Read as Read
+from cas.core.deliveries import RunStep as RunStep
+from cas.core.deliveries import ShardEntry as ShardEntry
+from cas.core.deliveries import SnapshotName as SnapshotName
+from cas.core.deliveries import Stream as Stream
+from cas.core.deliveries import Stretch as Stretch
+from cas.core.deliveries import TokenCounts as TokenCounts
+from cas.core.deliveries import Tokenizer as Tokenizer
 from cas.core.ids import BlobId, CommitId, NoteId, ObjectId, TrieRoot
 from cas.core.names import SourceKind as SourceKind
 from cas.core.recipes import Annotation as Annotation
@@ -31,11 +49,7 @@ Content = TypeVar("Content")
 
 JoinedKeys = Annotated[bytes, lambda value, _: len(value) % 8 == 0]
 GrantId = Annotated[str, lambda name, links: not links or f"grant/{name}" in links.refs]
-SnapshotName = Annotated[str, lambda name, links: not links or f"snapshot/{name}" in links.refs]
-ExportId = Annotated[str, lambda name, links: not links or f"export/{name}" in links.refs]
-Positive = Annotated[int, lambda value, _: 0 < value < 2**63]
 OriginInHex = Annotated[str, lambda name, links: check(bytes.fromhex(name), ObjectId[SourceOrigin], links) is None]
-Layers = list[tuple[StoredSet, Count]]  # sets, each with how many times it is taken
 RuleKind = Literal["url", "prefix", "domain", "record", "hash", "subject", "source", "grant"]
 
 
@@ -298,128 +312,7 @@ class SnapshotContent(TypedDict):
     annotations: NotRequired[list[str]]
 
 
-# Deliveries and access
-
-
-class Pin(TypedDict):
-    run: str
-    snapshot: SnapshotName
-    model: str | None
-    model_version: str | None
-    code: str | None
-    tokenizer: str | None
-    weights: str | None
-    weights_license: str | None
-
-
-class Tokenizer(TypedDict):
-    digest: str
-    eos: str
-    eos_id: Count
-    width: Annotated[int, lambda width, _: width in (2, 4)]
-
-
-class TokenCounts(TypedDict):
-    unique: Count
-    repeated: Count
-
-
-class Order(TypedDict):
-    seed: Count | None
-    layers: Layers
-
-
-class Lengths(TypedDict):
-    lengths: Annotated[bytes, lambda joined, _: len(joined) % 4 == 0]
-
-
-class ShardEntry(TypedDict):
-    name: str
-    digest: bytes
-    documents: Count
-    set: NotRequired[StoredSet]  # in format 1, instead of `slots`
-    slots: NotRequired[tuple[str, Count, Count]]  # a split, and a range of its order
-    beside: NotRequired[dict[str, bytes]]  # the names and digests of the files that go with it
-    lengths: NotRequired[list[tuple[ObjectId[Lengths], Count]]]  # in blocks, each with its sum
-
-
-class ExportNote(TypedDict, total=False):
-    folder: str
-    approved_by: str
-    tokenizer: str  # where it lay
-
-
-class Export(TypedDict):
-    run: str | None
-    snapshot: SnapshotName
-    purpose: str
-    policy: str
-    format: str
-    head: CommitId
-    documents: Count
-    shards: list[ShardEntry]
-    note: NoteId[ExportNote]
-    withheld: NotRequired[dict[str, Count]]
-    redistributable: NotRequired[bool]
-    orders: NotRequired[dict[str, ObjectId[Order]]]  # by split
-    held_out: NotRequired[dict[str, float]]
-    tokenizer: NotRequired[Tokenizer]
-    tokens: NotRequired[TokenCounts]
-    replaces: NotRequired[str]
-    rank: NotRequired[Count]
-    world_size: NotRequired[Count]
-    piece_size: NotRequired[Count]
-
-
-class Stretch(TypedDict):
-    """Entries of a stream, as 32-bit integers: each one's number among the plan's documents, and its length."""
-
-    documents: bytes
-    lengths: bytes
-
-
-class Stream(TypedDict):
-    """Tokens in the order of training. An entry is a document or, for Megatron, its part of one sequence."""
-
-    steps: Count
-    skip: Count  # tokens of the first entry that lie before the first step
-    stretches: list[tuple[ObjectId[Stretch], Count]]  # each with its tokens
-
-
-class Bytes(TypedDict):
-    data: bytes
-
-
-class Plan(TypedDict):
-    """What each step of a training run is given."""
-
-    loader: Literal["reader", "megatron"]
-    exports: Annotated[list[ExportId], lambda some, _: some]
-    documents: StoredSet  # numbered in this order; for Megatron, the slots of `files` are numbered instead
-    files: NotRequired[list[tuple[ExportId, str]]]
-    batch_size: Positive
-    sequence_length: Positive  # 1 if the run reads rows
-    streams: Annotated[dict[str, Stream], lambda streams, _: "train" in streams]
-    start: Count  # the steps before its first, which the run that it resumes took
-    resumes: NotRequired[str]
-    consumed: NotRequired[Count]  # the samples of Megatron's index that lie before its first step
-    settings: dict[str, Any]  # the rest of what was asked for
-    tokenizer: NotRequired[Tokenizer]
-    tokenizer_file: NotRequired[ObjectId[Bytes]]
-
-
-class RunStep(TypedDict):
-    """A run has taken a step. Sets are bitmaps of numbers among its plan's documents."""
-
-    run: str
-    step: Count
-    weights: NotRequired[str]
-    spans: list[tuple[Count, Count, ObjectId[Bytes]]]  # ranges of sequences that readers noted, and what they left out
-    withheld: NotRequired[ObjectId[Bytes]]  # by the gate, when this was signed
-
-
-class Read(TypedDict):
-    rows: Count
+# Access and reports
 
 
 class AccessDetails(TypedDict, total=False):

@@ -101,7 +101,7 @@ class Drafts:
 
     def update(self, view: View, admitted: Members, progress: Progress | None = None) -> None:
         """Write each shard whose documents or attributions differ from what it holds."""
-        if view.roots[: len(self._roots)] != self._roots:
+        if not view.keeps_addresses(self._roots):
             raise RefusedError("the store took in another history while this export was written: export again")
         maker = self._maker(view, admitted)
         changed = _differing(self.whole, whole := maker.piece(admitted))

@@ -15,6 +15,7 @@ from cas.core.ids import BlobId, ObjectId
 from cas.core.sets import Members, union
 from cas.recipes.links import Addresses, addresses_of, members_at, places_in
 from cas.recipes.results import links_to
+from cas.recipes.selections import standing_annotations
 from cas.store import graph
 from cas.store.scope import Scope, Scored
 from cas.store.transaction import Transaction
@@ -68,10 +69,6 @@ def without_scores(transaction: Transaction, erased: Members) -> dict[BlobId, Bl
                 if not np.isnan(values[hit]).all():
                     copies[blob] = transaction.put_blob(_blob(np.where(hit, np.nan, values)))
     return copies
-
-
-def standing_annotations(view: View) -> list[str]:
-    return [name for name, each in view.refs_of(refs.ANNOTATION) if not each.get("reverted")]
 
 
 def makers(view: View) -> dict[str, list[Scored]]:

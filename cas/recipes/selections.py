@@ -7,6 +7,10 @@ from cas.core import refs
 from cas.store.view import View
 
 
+def standing_annotations(view: View) -> list[str]:
+    return [name for name, each in view.refs_of(refs.ANNOTATION) if not each.get("reverted")]
+
+
 def scores_named(view: View, annotation: refs.Annotation, where: str) -> list[str]:
     names = view.object(annotation["scores"])["columns"]
     return [name for name in names if re.search(rf"(?i)(?<![\w.]){re.escape(name)}(?!\w)", where)]
@@ -14,8 +18,9 @@ def scores_named(view: View, annotation: refs.Annotation, where: str) -> list[st
 
 def annotations_in(view: View, where: str) -> list[str]:
     """The standing annotations that give a score which an expression names."""
-    standing = ((name, each) for name, each in view.refs_of(refs.ANNOTATION) if not each.get("reverted"))
-    return sorted(name for name, each in standing if scores_named(view, each, where))
+    return sorted(
+        name for name in standing_annotations(view) if scores_named(view, view[refs.ANNOTATION / name], where)
+    )
 
 
 def selecting_stages(view: View, dataset: str) -> Iterator[tuple[str, str, list[str]]]:

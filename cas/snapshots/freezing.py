@@ -15,6 +15,7 @@ from cas.core.sets import Members
 from cas.core.urls import NORMALISATION_VERSION
 from cas.core.vocabulary import Reason, Signal
 from cas.parallel.pool import Jobs, mapper_for
+from cas.recipes.selections import standing_annotations
 from cas.rights.gate import Decision
 from cas.rights.policy import BUILT_IN, parse_policy, read_policy
 from cas.rights.settings import DEFAULT_PURPOSE
@@ -181,7 +182,7 @@ def _add_labels(transaction: Transaction, content: refs.SnapshotContent, dataset
     """Name what labels its members today, since later work may label them otherwise."""
     claims = transaction.values("claim", covered).items()
     content["claims"] = transaction.put_object({value: transaction.pack(of) for value, of in claims if of})
-    content["annotations"] = [name for name, each in transaction.refs_of(refs.ANNOTATION) if not each.get("reverted")]
+    content["annotations"] = standing_annotations(transaction)
     content["states"] = {name: transaction.ref_id(refs.DATASET / name) for name in datasets}
 
 

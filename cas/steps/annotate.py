@@ -205,7 +205,7 @@ def annotate(
             " `prov ls` give it; for a table with ids of its own, add a column `url`"
         )
     with store.transaction() as transaction:
-        if transaction.roots[: len(view.roots)] != view.roots:
+        if not transaction.keeps_addresses(view.roots):
             raise RefusedError("the store was joined with another meanwhile, and nothing was recorded: try again")
         for dataset in transaction.datasets():  # their results carry the scores to later versions
             datasets.recipe_to_move(transaction, dataset)

@@ -216,7 +216,7 @@ def commit_rows(
     for at in (accept.named & usable) - done - accept.taken:
         outputs.fail(at, "the only rows made from it were refused")
     with store.transaction() as transaction:
-        if transaction.roots[: len(view.roots)] != view.roots:
+        if not transaction.keeps_addresses(view.roots):
             raise RefusedError("the store was joined with another meanwhile, and nothing was imported: try again")
         result = _commit(transaction, dataset, origin, outputs, missing, purpose, message, jobs)
     return Imported(result, sum(len(batch.families) for batch in batches), dict(accept.refused), len(missing))

@@ -164,6 +164,10 @@ class State:
             blob = self.replaced[blob]
         return blob
 
+    def keeps_addresses(self, roots: list[SegmentRoot]) -> bool:
+        """Whether records are where an earlier state with these roots had them. A join gives them other addresses."""
+        return self.roots[: len(roots)] == roots
+
     def commit_of(self, address: int) -> CommitId:
         return self.commits[self.segment_commits[address >> POSITION_BITS]]
 

@@ -163,7 +163,7 @@ class _Runner:
     def _is_outdated(self, view: View, flow: Flow) -> bool:
         return (
             view.ref_id(refs.DATASET / self.dataset) != self._state
-            or _is_renumbered(view, flow)
+            or not view.keeps_addresses(flow.view.roots)
             or not flow.intake <= view.members("intake", self.dataset)
             or view.found("merged").intersect(view.erased - flow.erased)
         )
@@ -207,7 +207,7 @@ class _Runner:
             outputs = step and self._apply(step, flow, work, origin, folder)
             with self.store.transaction() as transaction:
                 outdated = self._is_outdated(transaction, flow)
-                if outputs and not _is_renumbered(transaction, flow) and (stage.kind == "map" or not outdated):
+                if outputs and transaction.keeps_addresses(flow.view.roots) and (stage.kind == "map" or not outdated):
                     stage, taken = self._take(transaction, flow, work, origin, outputs)
                     counts = _added(counts, taken)
                 if outdated:
@@ -279,11 +279,6 @@ class _Runner:
             self.ran.changes += self._changes
             self._unmoved, self._changes = [], []
         return flow
-
-
-def _is_renumbered(view: View, flow: Flow) -> bool:
-    """A join gives records other addresses."""
-    return view.roots[: len(flow.view.roots)] != flow.view.roots
 
 
 def _origin(view: View, stage: Stage, work: Work) -> StepOrigin:
