@@ -8,22 +8,23 @@ import socket
 import tomllib
 from pathlib import Path
 
-import click
+import command_reference
 import pytest
+from command_reference import leaves
 from markdown_it import MarkdownIt
 from samples import write_jsonl
 from tokenizer_samples import byte_tokenizer
 
 import cas
 from cas.rights.gate import REASONS
-from prov_cli import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 README, COMMANDS, PYTHON = ((ROOT / name).read_text() for name in ("README.md", "docs/commands.md", "docs/python.md"))
-ROWS = {
-    name.strip(): (options, keys)
-    for name, options, keys in re.findall(r"(?m)^\| `prov ([a-z -]+)[^`]*` \| [^|]+ \|([^|]*)\| (.*) \|$", COMMANDS)
+KEYS = {
+    name: keys
+    for names, keys in re.findall(r"(?m)^- \*\*([a-z, -]+)\*\*: (.*)", COMMANDS)
+    for name in names.split(", ")
 }
 
 
@@ -41,16 +42,6 @@ def links(page):
 def anchors(page):
     headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def leaves(group=main.prov, path=()):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if not isinstance(command, click.Group) or command.invoke_without_command:
-            yield " ".join((*path, name)), command
-        if isinstance(command, click.Group):
-            yield from leaves(command, (*path, name))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -73,12 +64,9 @@ def test_no_page_installs_the_project_by_a_name_that_no_index_has():
     assert [page.name for page in PAGES if re.search(r"prov-cas\[|install ['\"]?prov", page.read_text())] == []
 
 
-def test_commands_and_options_are_listed():
-    real = {
-        name: {option for each in command.params for option in each.opts + each.secondary_opts if option[:2] == "--"}
-        for name, command in leaves()
-    }
-    assert {name: {*quoted(options), "--json"} for name, (options, _) in ROWS.items()} == real
+def test_the_command_reference_is_up_to_date():
+    assert command_reference.page() == COMMANDS, "run python tests/command_reference.py"
+    assert set(KEYS) == {name for name, _ in leaves()}
 
 
 def test_every_command_is_benchmarked():
@@ -154,9 +142,9 @@ link = [{from = "Press", to = "Lab", document = "people.csv", covers_training = 
 
 
 def documented_keys(name):
-    keys = ROWS[name][1]
+    keys = KEYS[name]
     others = [key for other in re.findall(r"[Aa]s `([a-z -]+)`", keys) for key in documented_keys(other)]
-    return {*quoted(keys), *others}
+    return {*" ".join(quoted(keys)).split(), *others}
 
 
 @pytest.fixture
@@ -179,9 +167,9 @@ def test_json_keys_are_listed(prov, silent_site, tmp_path, monkeypatch):
             latest["record"] = next(shown.id for shown in cas.ls(cas.Store()) if shown.eligible)
             write_jsonl("rows.jsonl", [{"text": "A shorter text.", "from": latest["record"]}])
         words = shlex.split(line.format(**latest))
-        name = " ".join(words[:2]) if " ".join(words[:2]) in ROWS else words[0]
+        name = " ".join(words[:2]) if " ".join(words[:2]) in KEYS else words[0]
         result = prov(*words)
         assert set(result) <= documented_keys(name), line
         latest |= result
         seen.add(name)
-    assert set(ROWS) - seen == {"cat", "serve"}
+    assert set(KEYS) - seen == {"cat", "serve"}
