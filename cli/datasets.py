@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import cas
+from cas.core.wording import in_dataset
 
 from . import common
 from .common import count, emit, short
@@ -39,7 +40,7 @@ def dataset_lines(shown: "cas.results.Dataset") -> Iterator[str]:
     yield from common.withheld_lines(shown.withheld, {})
     yield from recipe_lines(shown.recipe)
     if shown.new:
-        option = f" --dataset {shown.name}" * (shown.name != "main")
+        option = in_dataset(shown.name)
         yield f"{count(shown.new, 'document')} came since it was run: `prov run{option}` takes them through it"
     if shown.snapshots:
         yield f"Snapshots: {', '.join(shown.snapshots[-10:])}"

@@ -20,6 +20,11 @@ def count(number: int, noun: str = "document") -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def in_dataset(name: str) -> str:
+    """What a suggested command needs after it to work in this dataset."""
+    return "" if name == "main" else f" --dataset {name}"
+
+
 def size(number: float) -> str:
     for unit in ("bytes", "kB", "MB", "GB"):
         if number < 1000:

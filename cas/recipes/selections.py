@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cas.core import refs
+from cas.core.wording import in_dataset
 from cas.store.view import View
 
 
@@ -35,6 +36,6 @@ def stale_selection(view: View, dataset: str) -> str | None:
     """What to tell the user, if scores that a step selects by have changed since it ran."""
     for step, where, read in selecting_stages(view, dataset):
         if annotations_in(view, where) != read:
-            option = f" --dataset {dataset}" * (dataset != "main")
+            option = in_dataset(dataset)
             return f"the scores by which {step} selects in {dataset} have changed since it ran: run `prov run{option}`"
     return None

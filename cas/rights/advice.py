@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from cas.core.errors import missing_extra
 from cas.core.sets import Members, union
 from cas.core.vocabulary import UNCOVERED, Reason
+from cas.core.wording import in_dataset
 from cas.rights.built_in_steps import EXTRACTORS
 from cas.rights.gate import REASONS, Decision, been_through, decide, source_name
 from cas.rights.licenses import terms
@@ -49,7 +50,7 @@ _OPT_OUT_ERASED = (
 
 
 def _options(purpose: str, dataset: str) -> str:
-    return f" --purpose {purpose}" * (purpose != DEFAULT_PURPOSE) + f" --dataset {dataset}" * (dataset != "main")
+    return f" --purpose {purpose}" * (purpose != DEFAULT_PURPOSE) + in_dataset(dataset)
 
 
 def _uncovered(view: View, members: Members) -> str:

@@ -7,6 +7,7 @@ from typing import cast
 from cas.core import refs
 from cas.core.ids import ObjectId
 from cas.core.sets import Members, union
+from cas.core.wording import in_dataset
 from cas.recipes import datasets, legacy, reviews
 from cas.recipes.flow import Flow
 from cas.recipes.stages import Stage, read_stage
@@ -99,7 +100,7 @@ def _join(joined: Transaction, dataset: str, ours: Side, theirs: Side, ours_is_n
     datasets.set_state(joined, dataset, state | {"previous": previous})
     waiting = flow.scoped.found("waiting", among=flow.members) - joined.found("dropped") - joined.erased
     if all(recipes) and (waiting := waiting - joined.members("store", "removed")):
-        option = f" --dataset {dataset}" * (dataset != "main")
+        option = in_dataset(dataset)
         yield f"{len(waiting):,} documents of {dataset} have not been through its whole recipe: run `prov run{option}`"
 
 

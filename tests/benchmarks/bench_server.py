@@ -76,6 +76,7 @@ class Browser:
         """The seconds that each page takes, for one document drawn at random."""
         url = f"https://site0.example/1/{chooser.randrange(20, documents, 10)}"
         (hit,) = json.loads(self.get("/api/search", q=url)[1])["hits"]
+        rule = json.loads(self.get("/api/takedowns")[1])["rules"][0]["rule"]
         return {
             "search by URL": self.get("/search", q=url)[0],
             "search by domain": self.get("/search", q="site0.example")[0],
@@ -91,6 +92,10 @@ class Browser:
             "run": self.get("/run", name="run-1")[0],
             "a small difference": self.get("/snapshots/diff", old="v1", new="v2")[0],
             "a tenth rewritten": self.get("/snapshots/diff", old="archive", new="v1")[0],
+            "takedowns": self.get("/takedowns")[0],
+            "a case": self.get("/takedown", rule=rule)[0],
+            "the EU summary": self.get("/report", kind="eu", run="run-1")[0],
+            "its questions": self.get("/report/questions", kind="eu", model="example-1b")[0],
         }
 
 
