@@ -121,6 +121,7 @@ class Facts:
         self.clean = clean  # for publication, and so without internal names
         self.view, self.runs = view, list(dict.fromkeys(runs))
         self.notes: list[str] = []
+        self.counts_unread = False  # whether a run is counted beyond the step that it is known to have read
         self.pins = [pin for run in self.runs for pin in pins_of(view, run)]
         self.exports = dict(view.refs_of(refs.EXPORT))
         self.given = set(deliveries_to_runs(view))
@@ -153,6 +154,7 @@ class Facts:
                 "No step is on record as read" if progress.read is None else f"It has read up to step {progress.read:,}"
             )
             self.notes.append(f"Run {run} is planned up to step {last:,}. {read}, but all that is planned is counted.")
+            self.counts_unread = True
         planned = {self.exports[name]["snapshot"] for name in progress.plan["exports"]} if progress.plan else set()
         for name in pinned | delivered:
             whole = count(len(self.view.members("snapshot", name)))

@@ -13,7 +13,7 @@ from cas.reports.disclosures import ab2013, datasheet
 from cas.reports.dta import dta
 from cas.reports.eu import eu
 from cas.reports.facts import Facts
-from cas.reports.model import Body, listed
+from cas.reports.model import Body, Text, listed
 from cas.reports.rendering import Report
 from cas.reports.summary import summary
 from cas.reports.versions import first_coverage, latest_in, names, said_against
@@ -23,6 +23,7 @@ from cas.store.view import View
 REPORTS: dict[str, Callable[[Facts, Answers], Body]] = {
     each.__name__: each for each in (summary, eu, datasheet, dta, ab2013, checklist)
 }
+_UNREAD = "The figures count all data that was planned for training. Not all of it is on record as having been read."
 ASKING = ("eu", "ab2013", "datasheet", "dta")  # those that have questions, and can be published
 
 
@@ -49,6 +50,8 @@ def drafted(
     """A report with each blank and contradiction marked."""
     facts = Facts(view, coverage["snapshots"], coverage["runs"], clean=given.clean)
     body, blanks = body_of(kind, facts, given, sme=coverage["sme"], annex=annex), list(given.blanks)
+    if facts.clean and facts.counts_unread:  # the clean form has no notes, so it says this in its first section
+        body.sections[0].blocks = [*body.sections[0].blocks, Text(_UNREAD)]
     against = contradictions(facts, given.slots, model)
     against = {slot: each for slot, each in against.items() if slot in given.asked or slot == COVERAGE}
     notes = [f"This is a draft, not for publication: it lacks {count(len(blanks), 'answer')}, marked BLANK."] * bool(

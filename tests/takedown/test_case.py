@@ -168,6 +168,10 @@ def test_what_was_only_planned_is_not_said_to_be_read(store):
         break
     note = "Run run-1 is planned up to step 3. It has read up to step 1, but all that is planned is counted."
     assert note in cas.report(store, "summary", runs=["run-1"]).notes
+    for kind in ("eu", "datasheet", "dta", "ab2013"):
+        for runs, snapshots in ((["run-1"], []), ([], ["v1"])):
+            cas.report(store, kind, snapshots, runs=runs, clean=True, draft=True).write("clean.md")
+            assert ("all data that was planned for training" in Path("clean.md").read_text()) == bool(runs)
     made = [cas.remove(store, "url", url, **ASKER) for url in URLS]
     texts = [cas.reply(store, each.rule).text for each in made]
     assert sum("was read by 1 training run" in text for text in texts) == 1
