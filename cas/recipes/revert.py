@@ -273,7 +273,7 @@ def _undo_findings(transaction: Transaction, commit: Commit, result: Reverted, *
         records = union(_named_in(view, each) for each in decisions) - view.erased
         records -= _by_own_fetcher(view) if signal == "robots" else Members()
         if keep_held:
-            held = records & _held(view)
+            held = records & _held(view, commit)
             records, kept = records - held, kept | held
         then, stated, now = (_nonempty(each.verdicts(signal), records) for each in (before, after, view))
         moved = union(stated.get(each, Members()) ^ now.get(each, Members()) for each in stated | now)
@@ -301,8 +301,9 @@ def _undo_findings(transaction: Transaction, commit: Commit, result: Reverted, *
             result.changes.append(f"{_WORDS.get(signal, signal)} of {count(len(documents), 'document')} is as before")
     if kept:
         result.notices.append(
-            f"{count(len(kept), 'document')} keep what the add declared, since a snapshot or another dataset holds"
-            f" them. If that was the mistake, run `prov revert {commit.id.hex()[:12]} --declarations`"
+            f"{count(len(kept), 'document')} keep what the add declared, since a snapshot or another dataset, even"
+            f" a deleted one, holds them. If that was the mistake, run `prov revert {commit.id.hex()[:12]}"
+            " --declarations`"
         )
     reviews.spread_rejections(transaction)
 
@@ -320,9 +321,18 @@ def _by_own_fetcher(view: View) -> Members:
     return union(of for name, of in origins if view.object(ObjectId[Origin].fromhex(name)).get("obeys_robots"))
 
 
-def _held(view: View) -> Members:
-    """The originals that some dataset has, or that a snapshot was made from."""
+def _held(view: View, since: Commit) -> Members:
+    """The originals that some dataset has, or that a snapshot was made from.
+
+    A dataset that was deleted after `since` counts, because another revert can bring it back.
+    """
     held = [members for _, members in view.sets("intake")]
+    deleted = {name for name, state in view.refs_of(refs.DATASET) if _is_deleted(state)}
+    for commit in _later(view, since) if deleted else ():
+        states = _set_by(commit, refs.DATASET)
+        if names := {name for name in deleted & states.keys() if _is_deleted(view.object(states[name]))}:
+            edits = (each for each in changes_of(view, commit) if each.get("group") == "intake")
+            held += (view.unpack(each["remove"]) for each in edits if each["name"] in names)
     held += (view.unpack(view.object(each["sets"])["covered"]) for _, each in view.refs_of(refs.SNAPSHOT))
     return union(held)
 

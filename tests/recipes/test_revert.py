@@ -111,6 +111,17 @@ def test_making_and_deleting_a_dataset_are_undone(ten):
     assert [each.name for each in cas.list_datasets(ten)] == ["main"]
 
 
+def test_a_deleted_branch_comes_back_with_its_licence_after_its_add_was_reverted(store):
+    added = add(store, range(3)).commit
+    cas.create_dataset(store, "x", "main")
+    deleted = cas.delete_dataset(store, "x").commit
+    assert "--declarations" in cas.revert(store, added).notices[0]
+    cas.revert(store, deleted)
+    assert (cas.status(store).documents, cas.status(store, dataset="x").eligible) == (0, 3)
+    cas.revert(store, added, declarations=True)
+    assert cas.status(store, dataset="x").withheld == {"license_unknown": 3}
+
+
 def test_nothing_removed_comes_back_and_a_removal_is_not_reverted(ten, prov):
     run(ten, "pii")
     mistake = run(ten, (longer, {"words": 1000})).commit
