@@ -126,6 +126,11 @@ class ExportFolder:
                 self._require_lock()
                 (folder / name).unlink(missing_ok=True)
         self._move_in(folder, waiting)
+        if not isinstance(folder, Path):  # a bucket with versioning would keep the shards that were replaced
+            try:
+                folder.delete_old_versions({*drafts, *plan["deleted"]}.__contains__)
+            except RemoteError as error:
+                warnings.warn(f"if {folder} has versioning, delete its shards' old versions: {error}", stacklevel=2)
         (folder / _UNFINISHED / _PLAN).unlink()
         sync_folder(folder / _UNFINISHED)
 

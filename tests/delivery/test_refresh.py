@@ -213,3 +213,17 @@ def test_find_gives_the_ranges_that_each_folder_has_now(store, corpus, options, 
     assert [(each["file"], each["start"], each["end"]) for each in found] == held
     gone = prov("find", "--url", corpus[0]["url"])
     assert gone["tokens"] == [] and [each["replaced_by"] for each in gone["exports"]] == [done.id]
+
+
+@pytest.mark.filterwarnings("ignore:the files may hold")
+def test_a_bucket_with_versioning_keeps_no_old_shard(store, corpus, bucket):
+    bucket, gone = bucket.another().set_versioning(), corpus[20]["url"]
+    cas.export(store, "v1", bucket.url, shard_size=15, jobs=1)
+    for data in (b"my first note", b"my second note"):
+        bucket.files.pipe(f"{bucket.url}/mine.txt", data)
+    assert any(f'"{gone}"'.encode() in data for data in bucket.every_version())
+    cas.remove(store, "url", gone, reason="asked")
+    cas.export(store, "v1", bucket.url, refresh=True, jobs=1)
+    kept = bucket.every_version()
+    assert b"my first note" in kept and not any(f'"{gone}"'.encode() in data for data in kept)
+    assert cas.check_export(bucket.url).problems == ["mine.txt is not in the manifest"]
