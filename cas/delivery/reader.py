@@ -16,6 +16,7 @@ from cas.core.vocabulary import Reason
 from cas.delivery.export import new_entry, record_delivery, require_some
 from cas.delivery.integers import plain_int
 from cas.delivery.rows import Cut, PieceMaker, Row, check_purpose, rows_of
+from cas.snapshots.order import repeats
 from cas.snapshots.snapshot import find_snapshot
 from cas.store.bookmarks import Marker, Share
 from cas.store.follower import follow
@@ -89,6 +90,11 @@ def open_delivery(
     with store.transaction() as transaction:
         frozen = find_snapshot(transaction, snapshot)
         check_purpose(frozen, purpose)
+        if repeats(transaction, frozen):
+            raise InputError(
+                f"the mix of {frozen.name} repeats documents, and a reader gives each once: plan a run with"
+                " `prov plan` and read it with RunReader, or use `prov export`"
+            )
         if all_ranks and (identity := _opened_for_all(transaction, frozen.name, run, world_size)):
             return _delivery(transaction, identity, rank)
         members, total = require_some(transaction, frozen, frozen.decide(transaction)).admitted, len(frozen.members)

@@ -96,3 +96,11 @@ def test_parts_draw_from_several_datasets_and_take_a_document_once(store, corpus
     assert frozen.documents == 63 and cas.check(store, "mixed").documents == 63
     with pytest.raises(cas.InputError, match="no dataset 'absent'"):
         freeze(store, {"dataset": "absent"}, name="bad")
+
+
+def test_a_reader_refuses_a_mix_whose_proportions_it_cannot_give(store, corpus):
+    freeze(store, {"source": "books", "epochs": 2}, {"source": "papers"})
+    with pytest.raises(cas.InputError, match="prov plan"):
+        cas.Reader(store, "mixed")
+    once = freeze(store, {"source": "books", "epochs": 0.5}, name="once")
+    assert len(list(cas.Reader(store, "once"))) == once.documents
