@@ -18,6 +18,7 @@ class Document:
     metadata: dict[str, Any] = field(default_factory=dict)
     personal: bool = False  # its source is marked as holding personal data
     licensed: bool = False  # an open licence or a grant covers it
+    subject: bytes = b""  # the same for all documents of one data subject, if its row named one
 
     @property
     def text(self) -> str:

@@ -10,6 +10,7 @@ import orjson
 from pyroaring import BitMap
 
 from cas.core.errors import ProvError
+from cas.core.index_keys import SUBJECT_SIZE
 from cas.core.records import StepOrigin
 from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, by_segment
 from cas.ingest.bodies import body_of
@@ -45,6 +46,7 @@ def as_document(segment: Segment, entry: Entry, personal: bool = False, licensed
         orjson.loads(record["meta"]) if "meta" in record else {},
         personal,
         licensed,
+        record.get("subject", b"")[:SUBJECT_SIZE],
     )
 
 

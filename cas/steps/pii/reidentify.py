@@ -204,17 +204,19 @@ def group_digests(quasis: set[Quasi]) -> bytes:
 
 
 def release_levels(counts: Mapping[bytes, int], k: int) -> dict[bytes, int]:
-    """For each value of `group_digests`, the first level at which its group has k documents, if there is one.
+    """For each value of `group_digests`, the first level at which its group has k people, if there is one.
 
+    A subject may follow the digests, and then counts once in a group. A document without one counts as a person.
     Documents released at one level do not count at the next, since they will not look like that group.
     """
     levels: dict[bytes, int] = {}
-    waiting = list(counts)
+    waiting, subject = list(counts), slice(LEVELS * _DIGEST_BYTES, None)
     for level in range(LEVELS):
         rung = slice(level * _DIGEST_BYTES, (level + 1) * _DIGEST_BYTES)
         sizes: Counter[bytes] = Counter()
         for key in waiting:
-            sizes[key[rung]] += counts[key]
+            sizes[key[rung]] += 0 if key[subject] else counts[key]
+        sizes.update(group for group, _ in {(key[rung], key[subject]) for key in waiting if key[subject]})
         levels |= {key: level for key in waiting if sizes[key[rung]] >= k}
         waiting = [key for key in waiting if key not in levels]
     return levels

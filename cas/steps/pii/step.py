@@ -209,7 +209,7 @@ class Pii(SurveyingStep):
             return text
 
         map_values([content(document), document.metadata], collect)
-        return [reidentify.group_digests(quasis)] if reidentify.at_risk(quasis) else []
+        return [reidentify.group_digests(quasis) + document.subject] if reidentify.at_risk(quasis) else []
 
     def __call__(self, document: Document) -> Keep | Drop:
         model, level = None, 0

@@ -3,7 +3,9 @@ from collections import Counter
 from datetime import date
 
 import pytest
+from samples import write_jsonl
 
+import cas
 from cas.core.errors import InputError
 from cas.steps.engine.base import Document, Drop
 from cas.steps.pii import entities, reidentify
@@ -124,3 +126,14 @@ def test_link_refuses_a_table_with_nothing_to_link_on():
 )
 def test_a_date_of_birth_is_the_same_in_every_covered_language(text):
     assert Pii().survey(person(text)) == Pii().survey(person("I was born on 4 March 1980.")) != []
+
+
+@pytest.mark.parametrize(("people", "dropped"), [(1, 6), (2, 6), (3, 0)])
+def test_a_group_is_counted_in_people_and_not_in_their_documents(store, people, dropped):
+    rows = [
+        {"text": f"Hello, this is note {n}.", "user": f"u{n % people}", "dob": "1980-03-04", "zip": f"9410{n}"}
+        for n in range(6)
+    ]
+    cas.add(store, write_jsonl("notes.jsonl", rows), license="CC0-1.0", fields={"subject": "user"})
+    (result,) = cas.run(store, [Pii(k=3)], jobs=1).steps
+    assert (result.dropped.get("reidentifiable", 0), result.kept) == (dropped, 6 - dropped)
