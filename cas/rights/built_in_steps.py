@@ -25,6 +25,7 @@ class StepRules(NamedTuple):
     depends_on: Literal["personal", "licensed"] | None = None  # its result is stale once this changes for a document
     extracts_text: bool = False  # it turns markup into text, so markup that a later step writes needs it again
     needs_parameter: bool = False  # it cannot run by its name alone
+    before: str | None = None  # a step whose rewriting would hide what this one looks for
 
 
 # In the order in which they should run: `prov run --help` prints those that need no parameter as its example.
@@ -32,7 +33,7 @@ BUILT_IN = {
     "extract": StepRules(dropped_as="quality", extracts_text=True),
     "quality": StepRules(dropped_as="quality"),
     "copyright": StepRules(depends_on="licensed"),
-    "decontaminate": StepRules(needs_parameter=True),
+    "decontaminate": StepRules(needs_parameter=True, before="pii"),
     "pii": StepRules(
         dropped_as="pii",
         signals=("pii", "reidentification"),

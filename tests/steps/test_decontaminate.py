@@ -189,3 +189,18 @@ def test_passes_record_the_digest_and_the_item_and_apply_on_top(store, prov):
     ]
     assert drops[0]["details"]["item_id"] == "q-2" and "Natalia" not in json.dumps(drops)
     assert cas.verify(store).ok
+
+
+@pytest.mark.parametrize("earlier", [[], ["pii", "dedup"]])
+def test_it_sees_a_passage_before_pii_breaks_it_up(store, earlier):
+    item = "Ask for the timetable at desk@station.org or call in on Monday morning before nine"
+    write_jsonl("rows.jsonl", [{"text": f"{prose('one')} {item}"}, {"text": prose("two")}])
+    cas.add(store, "rows.jsonl", license="CC0-1.0")
+    Path("set.txt").write_text(item)
+    if earlier:
+        cas.run(store, earlier)
+    for again in (False, True):
+        ran = cas.run(store, ["pii"] * (not earlier) + [Decontaminate("set.txt")])
+        assert bool(ran.commit) != again
+        assert [each["step"] for each in cas.get_dataset(store, "main").recipe][:2] == ["decontaminate", "pii"]
+    assert cas.snapshot(store, "v1").documents == 1

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cas.core.errors import InputError, RefusedError
 from cas.recipes.stages import Stage
-from cas.rights.built_in_steps import BUILT_IN
+from cas.rights.built_in_steps import BUILT_IN, rules_of
 from cas.steps.engine.base import Step
 from cas.steps.engine.replaying import NotReplayableError, replayed, settings_kept
 
@@ -159,8 +159,17 @@ class _Planner:
                 last.append(planned._replace(appended=True, optional=repeats))
         return [each for at, planned in enumerate(recipe) for each in (*before.get(at, ()), planned)] + last
 
+    def _moved_up(self, recipe: list[Planned]) -> list[Planned]:
+        """Put each named step before any step that would hide what it looks for."""
+        for at, planned in enumerate(recipe):
+            later = rules_of(planned.stage.name).before
+            hiding = [place for place in range(self.floor, at) if recipe[place].stage.name == later]
+            if hiding and planned.step and not (planned.optional or self.request.again):
+                recipe.insert(hiding[0], recipe.pop(at)._replace(appended=False))
+        return recipe
+
     def plan(self) -> list[Planned]:
-        recipe = self.edited()
+        recipe = self._moved_up(self.edited())
         pairs = zip(self.old, recipe, strict=False)
         same = next((at for at, (old, new) in enumerate(pairs) if old.key != new.stage.key), len(self.old))
         for at, planned in enumerate(recipe[same:], same):
