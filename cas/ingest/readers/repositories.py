@@ -13,7 +13,15 @@ from cas.ingest.readers.inputs import Code, Input, file_system, is_url, printabl
 from cas.ingest.readers.metadata import UNREAD
 from cas.ingest.readers.whole_files import uncompressed_name
 from cas.rights import licenses
-from cas.rights.detect.license_files import MANIFESTS, is_license_file, manifest_license, only_points, read_license_file
+from cas.rights.detect.license_files import (
+    MANIFESTS,
+    header_license,
+    holders_in,
+    is_license_file,
+    manifest_license,
+    only_points,
+    read_license_file,
+)
 
 _COLLECTIONS = (".warc", ".arc", ".wet", ".wacz", ".parquet")  # never one document, so no licence file applies
 _TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
@@ -125,6 +133,15 @@ class _Survey:
         holders = dict.fromkeys(name for each in stated.values() for name in each.holders)
         return _Terms(tuple(unread) or files, spdx, tuple(holders))
 
+    def _beside(self, path: str) -> _Terms | None:
+        """What FILE.license says of a file that can have no header."""
+        folder, name = os.path.split(sidecar := f"{path}.license")
+        if name not in self.names(folder)[0]:
+            return None
+        if not (spdx := header_license(text := _text_of(sidecar), notices=True, prose=False)):
+            self.unrecognised[sidecar] = None
+        return _Terms((sidecar,), spdx or None, tuple(holders_in(text)))
+
     def code(self, file: Input) -> Code | None:
         folder = os.path.dirname(file.path)
         checkout = self.checkout(folder)
@@ -146,20 +163,21 @@ class _Survey:
         else:
             return None
         path, revision = printable(file.path[len(root) + 1 :]), checkout.revision if checkout and blob else None
+        nearest = self._beside(file.path) or nearest
         if nearest is None:
             return Code(printable(name), path, revision, blob)
         named = ", ".join(printable(each[len(root) + 1 :]) for each in nearest.files)
         return Code(printable(name), path, revision, blob, nearest.license or UNREAD + named, named, nearest.holders)
 
 
-def _names(folder: str) -> tuple[list[str], list[str]]:
+def _names(folder: str) -> tuple[set[str], set[str]]:
     """Of the files in a folder, and of all else in it."""
     if is_url(folder):
         system, path = file_system(folder)
         found = [(os.path.basename(each["name"]), each["type"] == "file") for each in system.ls(path, detail=True)]
     else:
         found = [(entry.name, entry.is_file()) for entry in os.scandir(folder)]
-    return [name for name, is_file in found if is_file], [name for name, is_file in found if not is_file]
+    return {name for name, is_file in found if is_file}, {name for name, is_file in found if not is_file}
 
 
 def _text_of(path: str) -> str:

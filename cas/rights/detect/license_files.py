@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from cas.rights import licenses
 
-MANIFESTS = ("package.json", "composer.json", "Cargo.toml", "pyproject.toml")
+MANIFESTS = ("package.json", "composer.json", "Cargo.toml", "pyproject.toml", "REUSE.toml")
 HEADER = 4096  # bytes at the start of a file
 _NAME = re.compile(
     r"(?i)(?:(.+)[-_])?((?:un)?licen[cs]e|copying\d?)(?:[-._](.+?))??"
@@ -336,6 +336,10 @@ def manifest_license(name: str, text: str) -> str | None:
     """What a package's manifest gives as its licence, as it is written."""
     try:
         fields = json.loads(text) if name.endswith(".json") else tomllib.loads(text)
+        if name == "REUSE.toml":  # its paths are not read, so each of its licences binds every file
+            each = (part.get("SPDX-License-Identifier", []) for part in fields.get("annotations", ()))
+            named = {one for some in each for one in ([some] if isinstance(some, str) else some)}
+            return " AND ".join(f"({one})" if len(named) > 1 else one for one in sorted(named))
         for table in ("tool", "poetry") if "poetry" in fields.get("tool", ()) and "project" not in fields else ():
             fields = fields[table]
         stated = (fields if name.endswith(".json") else fields.get("project") or fields.get("package") or fields).get(

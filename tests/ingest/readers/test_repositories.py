@@ -258,3 +258,23 @@ def test_a_huge_integer_keeps_its_digits(store, in_place):
     cas.snapshot(store, "v1")
     cas.export(store, "v1", "out")
     assert json.loads(next(Path("out").rglob("*.jsonl")).read_text())["answer"] == ["15511210043330985984000000"]
+
+
+def test_terms_in_the_files_of_the_reuse_standard_bind(store):
+    annotation = '[[annotations]]\npath = "{}"\nSPDX-License-Identifier = "{}"\n'
+    write(
+        {
+            "tool/LICENSE": MIT,
+            "tool/a.py": "a = 1\n",
+            "tool/b.py": "b = 1\n",
+            "tool/b.py.license": "SPDX-FileCopyrightText: 2020 Mill Lane\nSPDX-License-Identifier: GPL-2.0-only\n",
+            "tool/c.py": "c = 1\n",
+            "tool/c.py.license": "For customers only.\n",
+            "tool/art/REUSE.toml": annotation.format("*", "MIT") + annotation.format("d.py", "CC-BY-NC-4.0"),
+            "tool/art/d.py": "d = 1\n",
+        }
+    )
+    cas.add(store, "tool")
+    found = licenses(store)
+    assert [found[name] for name in ("a.py", "b.py", "c.py", "art/d.py")] == ["MIT", "GPL-2.0-only", None, None]
+    assert "CC-BY-NC-4.0" in held(store)["art/d.py"].license
