@@ -15,12 +15,14 @@ from cas.core.vocabulary import Reason
 from cas.ingest import corrections, file_rows, moves, subjects
 from cas.ingest.keywords import AddKeywords, CommitKeywords, check_commit, check_reading, refuse_parents, refuse_unknown
 from cas.ingest.losses import Loss, losses
+from cas.ingest.memos import Memos, OutdatedError
 from cas.ingest.notices import notices
 from cas.ingest.readers.choice import Names, choose
 from cas.ingest.readers.reading import Input, ReadOptions, read_batches
 from cas.ingest.readers.splits import USUAL_SIZES, Sizes
 from cas.ingest.recording import Given, Recorded, record_batch
 from cas.ingest.take_in import take_in
+from cas.ingest.unchanged import read_changed
 from cas.parallel.pool import Jobs, Progress, mapper_for
 from cas.rights import licenses
 from cas.rights.advice import next_step, remedies
@@ -78,27 +80,32 @@ def stage_inputs(
     progress: Progress | None = None,
     meanwhile: Callable[[], object] = lambda: None,
     subject_columns: Mapping[str, str] | None = None,
+    memos: Memos | None = None,
 ) -> Staging:
     """The workers' half of `add`. It needs neither a key nor the index.
 
     `meanwhile` is the driver's own preparation. It is called first if the input is large, so that a failure comes
     early, and otherwise as the last split starts, when cores fall idle.
-    `subject_columns` are those that sources remember, by the source's id.
+    `subject_columns` are those that sources remember, by the source's id. `memos` spare the parsing of old input.
     """
     total = None if any(each.size is None for each in inputs) else sum(each.size or 0 for each in inputs)
 
     def in_turn() -> Iterator[Input]:
-        if total is not None and total < _SHORT_WORK:
-            yield from inputs
-            meanwhile()
-        else:
-            meanwhile()
-            yield from inputs
+        yield from inputs
+        last()
 
+    if total is None or total >= _SHORT_WORK:
+        meanwhile()
+    last = meanwhile if total is not None and total < _SHORT_WORK else lambda: None
     staging, refused, done = Staging(), Counter[str](), 0
     remembered = subjects.Remembered(workspace.secret, given, subject_columns) if subject_columns else None
     options = options._replace(relay=options.relay and not callable(jobs), remembered=remembered)
-    for report, recorded in read_batches(in_turn(), options, partial(record_batch, workspace, given), mapper_for(jobs)):
+    work, mapper = partial(record_batch, workspace, given), mapper_for(jobs)
+    if memos:
+        batches = read_changed(inputs, options, work, mapper, memos, last)
+    else:
+        batches = read_batches(in_turn(), options, work, mapper)
+    for report, recorded in batches:
         files = file_rows.describe(workspace.secret, recorded.origin, report.starts)
         staging.batches.append(recorded._replace(source={**recorded.source, **report.tables}, files=files))
         staging.files += (name for name in report.files if name not in report.passed_over)
@@ -220,17 +227,23 @@ def add(
     given, options = check_reading(view, keywords)
     said, options, jobs = check_commit(view, keywords), options._replace(sizes=sizes), keywords.get("jobs")
     (inputs, notes), columns = choose(as_paths(paths), options, splits, configs), subjects.remembered(view)
+    recall = not view.joined  # after a join, each record is looked up, since the store may have it twice
     while True:
         try:
             with store.staging() as folder:
                 workspace = Workspace(store.folder.for_workers(folder), view.secret)
                 prepare = partial(_prepare_commit, view)
-                staging = stage_inputs(workspace, inputs, given, options, jobs, progress, prepare, columns)
+                memos = Memos(view, given, columns) if recall else None
+                staging = stage_inputs(workspace, inputs, given, options, jobs, progress, prepare, columns, memos)
                 reread = (
                     None if options.in_place else partial(_in_place, workspace, inputs, given, options, jobs, columns)
                 )
                 with store.transaction() as transaction:
+                    if memos:
+                        memos.confirm(transaction, staging.batches if options.in_place else ())
                     return commit_staged(transaction, replace(staging, notices=notes), said, keywords, reread=reread)
+        except OutdatedError:
+            recall = False
         except subjects.SubjectsNotReadError as error:  # read again, with the column that the commit found
             if error.source in columns or any(each.size is None for each in inputs):
                 raise

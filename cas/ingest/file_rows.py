@@ -94,10 +94,16 @@ def stored_runs(view: View, batch: Recorded, arrived: Members) -> Iterator[Run]:
     if not (batch.staged and (files := list(spans(batch)))):
         return
     number = view.numbers.get(batch.staged.file.root)
-    if number is not None and span(number, batch.staged.file.length) <= arrived:
-        first = address(number)
-        yield from ((file, first + rows.start, len(rows)) for file, rows in files)
-        return
+    if number is not None:
+        first, lacking = address(number), span(number, batch.staged.file.length) - arrived
+        if not lacking:
+            yield from ((file, first + rows.start, len(rows)) for file, rows in files)
+            return
+        if lacking <= view.erased and lacking <= view.members("store", "removed"):
+            for file, rows in files:
+                held = Members(range(first + rows.start, first + rows.stop)) - lacking
+                yield from ((file, *run) for run in runs_in(held))
+            return
     equals = equals_of(view, batch, view.found("source", batch.origin["source"], among=arrived))
     for file, rows in files:
         yield from ((file, *run) for run in runs_in(sorted({at for row in rows for at in equals[row]})))

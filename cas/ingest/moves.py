@@ -62,6 +62,10 @@ def _may_hold_moved(view: View, batch: Recorded) -> bool:
     return any(at in same or _is_lost(segment, entry) for at, entry, segment in _in_place(view, same | ends))
 
 
+def may_have_moved(view: View, batches: Sequence[Recorded]) -> bool:
+    return any(_may_hold_moved(view, batch) for batch in batches if batch.staged)
+
+
 class _Search:
     def __init__(self, view: View, follows: bool) -> None:
         self._view, self._follows = view, follows  # does a repeat move even if its old place is sound?
@@ -110,7 +114,7 @@ def follow(transaction: Transaction, batches: Sequence[Recorded], reread: Reread
 
     `reread` is given if the add is not in place itself. It then moves only what can no longer be read.
     """
-    if not any(_may_hold_moved(transaction, batch) for batch in batches):
+    if not may_have_moved(transaction, batches):
         return 0, {}
     search = _Search(transaction, follows=reread is None)
     for batch in reread() if reread else batches:

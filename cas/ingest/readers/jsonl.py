@@ -9,7 +9,6 @@ from typing import Any, BinaryIO
 
 import orjson
 
-from cas.ingest.readers import splits
 from cas.ingest.readers.inputs import Input
 from cas.ingest.readers.metadata import plain
 from cas.ingest.readers.splits import MAX_LINE, MAX_VALUES, DamagedSplit, PastLimit, ReadOptions, Split, Unreadable
@@ -36,6 +35,14 @@ class LineSplit(TableSplit):
                 start += len(stream.readline(self.end - start))
             yield from lines(stream, start, self.end, exact=True)
 
+    def extent(self) -> str | None:
+        if self.end is None:
+            return None
+        with opened(self.file) as stream:
+            stream.seek(self.end - 1)
+            rest = stream.readline(MAX_LINE)  # of its last line
+        return repr((self.origin, self.table, self.start, self.end, len(rest))) if rest.endswith(b"\n") else None
+
     def place(self, position: int) -> dict[str, Any]:
         return {"format": "jsonl", "start": 0 if self.end is None else position, "exact": True}
 
@@ -59,6 +66,9 @@ class RelayedLines(TableSplit):
         if self.data is None:
             return iter([(self.start, None, PastLimit("line_too_long"))])
         return lines(io.BytesIO(self.data), self.start, exact=True)
+
+    def extent(self) -> str | None:
+        return repr((self.origin, self.table, self.start, len(self.data))) if self.data else None
 
     def place(self, position: int) -> dict[str, Any]:
         return {"format": "jsonl", "start": 0, "exact": True}
@@ -144,7 +154,8 @@ def plan(file: Input, head: bytes, codec: str | None, options: ReadOptions) -> I
     if codec:
         yield LineSplit(file, origin, size, table, 0, None)
         return
-    for start, end in splits.even_ranges(size, options.sizes.split):
+    for start in range(0, size or 1, options.sizes.split):  # not evenly, so that a file keeps its splits as it grows
+        end = min(start + options.sizes.split, size)
         yield LineSplit(file, origin, end - start, table, start, end)
 
 
@@ -152,10 +163,11 @@ def relay(file: Input, head: bytes, stream: BinaryIO, options: ReadOptions, raw:
     """Cut a stream into pieces of whole lines. `raw` is the file under it, which shows the progress."""
     origin, table = survey(file, lines(io.BytesIO(head), 0), options)
     start, line, consumed, more = 0, 1, 0, True
+    step = min(1 << 16, options.sizes.split)
     while more:
         pieces, size, overlong, damage = [], 0, 0, None
         try:
-            while size < options.sizes.split and (piece := stream.read1(1 << 16)):  # type: ignore[attr-defined]
+            while size < options.sizes.split and (piece := stream.read1(step)):  # type: ignore[attr-defined]
                 pieces.append(piece)
                 size += len(piece)
             more = size >= options.sizes.split

@@ -24,9 +24,11 @@ __all__ = ["Batch", "Input", "Origin", "ReadOptions", "Report", "Skipped", "read
 
 T = TypeVar("T")
 Task = Split | list[Input]
+Unit = Input | list[Input]  # a file that is planned by itself, or a bundle of small ones
 
 
 _BUNDLE_FILES = 5_000
+_PACKED = (*COMPRESSED_SUFFIXES, ".parquet", ".wacz")
 
 
 class Batch(NamedTuple):
@@ -35,7 +37,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class _Outcome(Generic[T]):
+class Outcome(Generic[T]):
     results: list[tuple[Report, T]]
     error: InputError | None = None  # not raised yet: the split may have begun at a false record boundary
     ranged: RangedSplit | None = None
@@ -47,35 +49,43 @@ def read_batches(
     inputs: Iterable[Input], options: ReadOptions, work: Callable[[Batch], T], mapper: Mapper = map
 ) -> Iterator[tuple[Report, T]]:
     """Call `work` on each batch, inside `mapper`'s workers, and yield the results in input order."""
-    run = partial(_run, options, work)
-    expected = 0  # where the last split of an archive stopped
+    run = partial(run_task, options, work)
+    expected = 0
     with ExitStack() as cleanup:
-        for outcome in mapper(run, _tasks(inputs, options, cleanup)):
-            split = outcome.ranged
-            if split and not split.exact and outcome.began != expected:
-                if expected >= (split.end or 0):  # the previous record reaches past this split
-                    continue
-                (outcome,) = mapper(run, [replace(split, start=expected, exact=True)])
-            if outcome.error:
-                raise outcome.error
-            if split and split.end:
-                # Progress follows the bytes really read, scaled because a WACZ's member is only part of its file.
-                began = split.start if split.exact else expected
-                expected = outcome.stopped or split.file.size or 0
-                for report, _ in outcome.results:
-                    report.consumed = 0
-                outcome.results[-1][0].consumed = (expected - began) * split.size // (split.end - split.start)
-            yield from outcome.results
+        tasks = (task for unit in units(inputs, options) for task in tasks_of(unit, options, cleanup))
+        for outcome in mapper(run, tasks):
+            results, expected = settle(outcome, expected, partial(mapper, run))
+            yield from results
 
 
-def _tasks(inputs: Iterable[Input], options: ReadOptions, cleanup: ExitStack) -> Iterator[Task]:
+def settle(
+    outcome: Outcome[T], expected: int, again: Callable[[list[Task]], Iterable[Outcome[T]]]
+) -> tuple[list[tuple[Report, T]], int]:
+    """A task's results, and where the next split of its archive has to begin. `expected` is where this one had to."""
+    split = outcome.ranged
+    if split and not split.exact and outcome.began != expected:
+        if expected >= (split.end or 0):  # the previous record reaches past this split
+            return [], expected
+        (outcome,) = again([replace(split, start=expected, exact=True)])
+    if outcome.error:
+        raise outcome.error
+    if split and split.end:
+        # Progress follows the bytes really read, scaled because a WACZ's member is only part of its file.
+        began = split.start if split.exact else expected
+        expected = outcome.stopped or split.file.size or 0
+        for report, _ in outcome.results:
+            report.consumed = 0
+        outcome.results[-1][0].consumed = (expected - began) * split.size // (split.end - split.start)
+    return outcome.results, expected
+
+
+def units(inputs: Iterable[Input], options: ReadOptions) -> Iterator[Unit]:
     bundle: list[Input] = []
     held = 0
     for file in inputs:
         if options.in_place and printable(file.path) != file.path:
             raise InputError(f"{file.label} cannot be added in place: its name is not UTF-8; rename it")
-        packed = file.name.lower().endswith((*COMPRESSED_SUFFIXES, ".parquet", ".wacz"))
-        weight = (file.size or 0) * (splits.COMPRESSION_RATIO if packed else 1)
+        weight = weight_of(file)
         small = file.size is not None and weight <= options.sizes.split
         if bundle and (not small or held + weight > options.sizes.split or len(bundle) == _BUNDLE_FILES):
             yield bundle
@@ -84,14 +94,25 @@ def _tasks(inputs: Iterable[Input], options: ReadOptions, cleanup: ExitStack) ->
             bundle.append(file)
             held += weight
         else:
-            yield from plan_pipe(file, options, cleanup) if file.size is None else plan(file, options)
+            yield file
     if bundle:
         yield bundle
 
 
-def _run(options: ReadOptions, work: Callable[[Batch], T], task: Task) -> _Outcome[T]:
+def weight_of(file: Input) -> int:
+    """A guess of its size once decoded."""
+    return (file.size or 0) * (splits.COMPRESSION_RATIO if file.name.lower().endswith(_PACKED) else 1)
+
+
+def tasks_of(unit: Unit, options: ReadOptions, cleanup: ExitStack) -> Iterable[Task]:
+    if isinstance(unit, list):
+        return [unit]
+    return plan_pipe(unit, options, cleanup) if unit.size is None else plan(unit, options)
+
+
+def run_task(options: ReadOptions, work: Callable[[Batch], T], task: Task) -> Outcome[T]:
     reading = Reading(options)
-    outcome: _Outcome[T] = _Outcome([])
+    outcome: Outcome[T] = Outcome([])
     if isinstance(task, Split):
         parts: Iterable[Split] = [task]
     else:

@@ -140,6 +140,10 @@ class Split:
     def items(self, reading: Reading) -> Iterator[Item]:
         raise NotImplementedError
 
+    def extent(self) -> str | None:
+        """What it reads. If a file has only grown, splits with one extent give the same. None: that is not known."""
+        return None
+
 
 @dataclass(eq=False, repr=False)
 class RangedSplit(Split):
