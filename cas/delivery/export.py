@@ -8,11 +8,12 @@ from pathlib import Path
 
 from cas.core import refs
 from cas.core.encoding import encode, object_id
-from cas.core.errors import DamagedError, InputError, RefusedError
+from cas.core.errors import InputError, RefusedError
 from cas.core.names import check_name
 from cas.core.sets import Members
 from cas.delivery.contents import Contents
-from cas.delivery.dataset_card import ATTRIBUTION, credits_kept, write_card_and_credits
+from cas.delivery.croissant import CROISSANT
+from cas.delivery.dataset_card import ATTRIBUTION, CARD, credits_kept, write_card_and_credits
 from cas.delivery.drafts import Drafts, spans_of
 from cas.delivery.export_folder import ExportFolder
 from cas.delivery.formats import FORMATS, Layout
@@ -26,12 +27,13 @@ from cas.delivery.tokenizing import require_text
 from cas.parallel.pool import Jobs, Progress
 from cas.rights.advice import remedies
 from cas.rights.gate import Decision, decide
+from cas.rights.giving_way import giving_way, unless_removed
 from cas.rights.redactor import Redactor
 from cas.rights.rules import erasing_rules
 from cas.snapshots.order import Order
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.store.segment import CHUNK
-from cas.store.storage import Location, locate, write_new
+from cas.store.storage import Location, digest_of, locate, write_new
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
 from cas.store.view import View
@@ -130,22 +132,16 @@ def export(
         frozen = find_snapshot(view := store.view(), frozen.name)  # the wait for the folder may have been long
         earlier = Earlier(view, frozen, target) if refresh else None
         work = _Export(view, frozen, earlier.request(request) if earlier else request, earlier, output.draft, jobs)
-        while True:
-            try:
-                work.update(view, progress)
-                head, view = view.head, store.view()
-                if view.head != head:  # most of what others changed meanwhile is caught up with outside the lock
-                    work.update(view)
-                break
-            except DamagedError:  # try again if an erasure replaced a pack while the workers read it
-                erased, view = view.erased, store.view()
-                if view.erased == erased:
-                    raise
-        with store.transaction() as transaction:
+        note = {"folder": str(target), **({"approved_by": approved_by} if approved_by else {})}
+        store.reading(partial(work.update, progress=progress), view)
+        store.reading(work.update)  # what others changed meanwhile, before they have to wait their turn
+
+        def finish(transaction: Transaction) -> Exported:
             work.update(transaction)
-            note = {"folder": str(target), **({"approved_by": approved_by} if approved_by else {})}
             identity, written = work.publish(transaction, output, note, message)
-            done = _describe(transaction, identity, target, written)
+            return _describe(transaction, identity, target, written)
+
+        done = giving_way(store, finish)
     for warning in dict.fromkeys(shard.warning for shard in work.drafts.shards.values() if shard and shard.warning):
         warnings.warn(warning, stacklevel=2)
     if earlier:
@@ -253,7 +249,9 @@ class _Export:
     ) -> tuple[str, dict[str, Location]]:
         """Commit, and move the files into place. Returns the entry's id, and the shards' new files."""
         earlier, layout = self.earlier, self.drafts.layout
+        unless_removed(transaction, self.members)
         if earlier and earlier.is_current(self.members, self.drafts, self.request.run):
+            transaction.lock()
             return earlier.places.export, {}
         entry, written = self._entry(transaction, note)
         identity, contents = (
@@ -265,14 +263,17 @@ class _Export:
             if earlier and ATTRIBUTION in earlier.digests
             else self._credits()
         )
+        for name in (CARD, CROISSANT, ATTRIBUTION, TOKENIZER):  # of an attempt that a takedown overtook
+            (output.draft / name).unlink(missing_ok=True)
         companions = write_card_and_credits(transaction, contents, credits, credit_parents=not earlier)
         if layout.encoder:
             write_new(companions.setdefault(TOKENIZER, output.draft / TOKENIZER), layout.encoder.file.definition)
+        digests = {name: digest_of(path) for name, path in companions.items()}
         output.require_empty()
         said = f"{len(self.members):,} documents of {self.frozen.name} as {layout.format}"
         said = f"Refresh export {earlier.places.export}: {said}" if earlier else f"Export {said}"
         transaction.commit("export", message or said)
-        files = written | companions | write_manifest(transaction, identity, contents, companions)
+        files = written | companions | write_manifest(transaction, identity, contents, digests)
         if earlier:
             held = {*files, *(name for shard in entry["shards"] for name in files_of(shard))}
             indexes = [name for shard in entry["shards"] for name in shard.get("beside", ()) if name in written]

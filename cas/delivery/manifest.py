@@ -33,10 +33,8 @@ def _listed(shard: refs.ShardEntry) -> Object:
     return listed
 
 
-def write_manifest(
-    view: View, export: str, contents: Contents, companions: Mapping[str, Location]
-) -> dict[str, Location]:
-    """Write and sign the manifest of an export, which the head commit must have recorded."""
+def write_manifest(view: View, export: str, contents: Contents, companions: Mapping[str, bytes]) -> dict[str, Location]:
+    """Write and sign the manifest of an export, which the head commit must have recorded. `companions` are digests."""
     entry, folder = view[refs.EXPORT / export], contents.layout.folder
     stated = ("snapshot", "purpose", "run", "policy", "format", "documents", "withheld", "redistributable")
     manifest: Object = {
@@ -52,7 +50,7 @@ def write_manifest(
         "columns": contents.layout.columns,
         "shards": list(map(_listed, entry["shards"])),
         "blake3": {name: digest.hex() for each in entry["shards"] for name, digest in files_of(each).items()}
-        | {name: digest_of(path).hex() for name, path in companions.items()},
+        | {name: digest.hex() for name, digest in companions.items()},
     }
     write_new(folder / MANIFEST, _as_json(manifest))
     write_new(folder / SIGNED, sign_statement(view, "manifest", {"manifest": _as_json(manifest)}))

@@ -18,6 +18,7 @@ from cas.delivery.plans import Resume, require_count
 from cas.delivery.shards import digest_of
 from cas.query.history import pins_of
 from cas.query.progress import Progress, rows_read
+from cas.rights.giving_way import giving_way
 from cas.snapshots.snapshot import find_snapshot
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
@@ -140,7 +141,8 @@ def pin(
                 f"{value[:_LONGEST]!r} cannot be a run's {key}: give one line of up to {_LONGEST} characters"
             )
     draft = None if megatron_cache is None else megatron_plan(view, run, name, megatron_cache, batch_size, resume)
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> Pinned:
         others = record_megatron_plan(transaction, run, draft) if draft else []
         amended = _set_fields(transaction, run, [name, *others], given, amend)
         progress, pinned = Progress(transaction, run), refs.PIN / f"{run}/{name}"
@@ -166,3 +168,5 @@ def pin(
             last_step=progress.schedule.steps.stop - 1 if progress.plan else None,
             megatron_files=draft.files if draft else [],
         )
+
+    return giving_way(store, work)

@@ -23,10 +23,12 @@ from cas.parallel.pool import Jobs, Progress, mapper_for
 from cas.query.progress import Progress as RunProgress
 from cas.query.progress import steps_of
 from cas.query.schedule import NewStream, Numbering, Schedule
+from cas.rights.giving_way import giving_way
 from cas.snapshots.order import TRAIN, Order
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.steps.pii.masking import outdated
 from cas.store.store import PathLike, Store
+from cas.store.transaction import Transaction
 from cas.store.view import Part, View, members_of
 
 _MOST_ENTRIES = 2_000_000_000  # it is made in memory, at 8 bytes each and as much again to sign
@@ -271,7 +273,8 @@ def _steps(name: str, stream: NewStream, plan: refs.Plan) -> int:
 
 
 def _sign(store: Store, run: str, draft: _Draft, asked: dict[str, Any], message: str | None) -> Planned:
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> Planned:
         if is_planned(transaction, run, asked):
             return _planned(transaction, run, changed=False)
         if steps_of(transaction, run):
@@ -295,3 +298,5 @@ def _sign(store: Store, run: str, draft: _Draft, asked: dict[str, Any], message:
         steps = plan["streams"][TRAIN]["steps"]
         transaction.commit("plan", message or f"Plan {steps:,} steps of the run {run} on {frozen.name}")
         return _planned(transaction, run, changed=True)
+
+    return giving_way(store, work)

@@ -19,6 +19,7 @@ from cas.recipes.describing import differences, without_expression
 from cas.recipes.scores import makers
 from cas.recipes.selections import scores_named, selecting_stages, stale_selection
 from cas.recipes.stages import Stage, read_stage
+from cas.rights.giving_way import giving_way
 from cas.store import graph
 from cas.store.past import changes_of, find_commit, findings_at, replay
 from cas.store.state import Verdict
@@ -55,7 +56,8 @@ def revert(store: Store, commit: str, *, declarations: bool = False, message: st
     An add's documents leave its dataset, and lose what it declared unless a snapshot or another dataset holds them.
     With `declarations` they stay instead, and all of them lose it.
     """
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> Reverted:
         undone = _moving(transaction, find_commit(transaction, commit))
         operation = undone.content["operation"]
         if operation not in _UNDONE:
@@ -70,6 +72,8 @@ def revert(store: Store, commit: str, *, declarations: bool = False, message: st
             raise RefusedError(f"there is nothing to revert: {undone.name} is undone already, or changed no dataset")
         said = message or f"Revert {undone.id.hex()[:12]}: {'; '.join(map(without_expression, result.changes))}"
         return replace(result, commit=transaction.commit("revert", said, reverts=undone.id.hex()).hex())
+
+    return giving_way(store, work)
 
 
 def _later(view: View, commit: Commit) -> Iterator[Commit]:

@@ -14,8 +14,10 @@ from cas.reports.model import Body, Chart, Field, Table, Text, listed, plain_sec
 from cas.reports.rendering import Report
 from cas.reports.report import check_kind, drafted, refuse_draft
 from cas.reports.versions import AnswerVersion, latest_in, maker_of, versions_in
+from cas.rights.giving_way import giving_way
 from cas.store.storage.disk import unique_name
 from cas.store.store import Store
+from cas.store.transaction import Transaction
 from cas.store.view import View
 
 _PLURAL = {"Document": "Documents", "Source": "Sources"}
@@ -157,7 +159,8 @@ def publish_report(store: Store, kind: str, model: str, *, annex: bool = False, 
 
     With `seen`, it is refused unless it says exactly what was shown.
     """
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> Publication:
         saved, made = to_publish(transaction, kind, model, annex=annex)
         refuse_draft(made, "fill them in")
         if seen not in (None, seen_of(made)):
@@ -178,3 +181,5 @@ def publish_report(store: Store, kind: str, model: str, *, annex: bool = False, 
         transaction.set_ref(refs.PUBLISHED / unique_name()[:12], entry)
         transaction.commit("publish", f"Publish version {entry['number']} of the {kind} report of {model}")
         return publications_in(transaction, kind, model)[-1]
+
+    return giving_way(store, work)

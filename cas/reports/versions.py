@@ -12,9 +12,11 @@ from cas.core.wording import plain
 from cas.reports.answers import Given, as_toml, question_of, read_answers, read_slot
 from cas.reports.contradictions import COVERAGE, contradictions, models_of
 from cas.reports.facts import Facts
+from cas.rights.giving_way import giving_way
 from cas.store.acts import act_of, commits_of, who_and_when
 from cas.store.storage.disk import unique_name
 from cas.store.store import Store
+from cas.store.transaction import Transaction
 from cas.store.view import View
 
 _LONGEST_NAME = 200
@@ -117,7 +119,8 @@ def save_slots(
     if not model.strip() or model != plain(" ".join(model.split())) or len(model) > _LONGEST_NAME:
         raise InputError(f"{model[:80]!r} cannot name a model: write up to {_LONGEST_NAME} characters on one line")
     coverage = {**coverage, "runs": sorted(set(coverage["runs"])), "snapshots": sorted(set(coverage["snapshots"]))}
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> AnswerVersion:
         facts = Facts(transaction, coverage["snapshots"], coverage["runs"])
         coverage["snapshots"] = sorted(each.name for each in facts.snapshots[: len(coverage["snapshots"])])
         last = latest_in(transaction, model)
@@ -147,6 +150,8 @@ def save_slots(
         transaction.set_ref(refs.ANSWERS / unique_name()[:12], saved)
         transaction.commit("answers", f"Save version {saved['number']} of the answers for {model}")
         return versions_in(transaction, model)[-1]
+
+    return giving_way(store, work)
 
 
 def save_answers(

@@ -14,6 +14,7 @@ from cas.core.vocabulary import Finding, Group
 from cas.rights import erased_opt_outs
 from cas.rights.reach import BY_ORIGIN, Reach, Traces, copies_among, reach
 from cas.rights.selectors import hits, index_keys, printed_alike
+from cas.store import graph
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
@@ -94,6 +95,17 @@ def extend_rule(transaction: Transaction, name: str, rule: refs.Rule, among: Mem
     alike = printed_alike(transaction, rule, found) if rule["erase"] else Members()
     reached = reach(transaction, rule["kind"], found - alike, Traces.of(rule), among, erased=erased, alike=alike)
     apply_rule(transaction, name, rule, reached)
+
+
+def extend_rules(transaction: Transaction, stated: Mapping[str, refs.Rule]) -> None:
+    """Make these rules withhold, and doom, all that they reach among all records."""
+    for name, rule in stated.items():
+        extend_rule(transaction, name, rule)
+        # An erased record is no hit any more, but another writer may have derived something from it.
+        for group in ("rule", "doomed"):
+            descendants = graph.with_descendants(transaction, transaction.members(group, name))
+            transaction.change_set(group, name, add=descendants)
+    rebuild_removed(transaction)
 
 
 def enforce(transaction: Transaction, new: Members) -> None:

@@ -15,10 +15,12 @@ from cas.rights.advice import next_step, remedies
 from cas.rights.declarations import Declarations, declare
 from cas.rights.forms import Question
 from cas.rights.gate import decide, source_name
+from cas.rights.giving_way import giving_way
 from cas.rights.versions import Version, versions
 from cas.store import graph
 from cas.store.documents import among
 from cas.store.store import PathLike, Store
+from cas.store.transaction import Transaction
 from cas.store.view import View
 
 
@@ -200,7 +202,8 @@ def declare_source(
     said = Declarations(license, grant, assume_allowed, replace_license)
     if not names or said == Declarations():
         raise InputError("there is nothing to declare: name a source, with --license, --grant or --assume-allowed")
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> tuple[Transaction, Members]:
         said.check(transaction)
         sources = {name: _documents(transaction, _existing_id(transaction, name)) for name in names}
         for name, held in sources.items():
@@ -209,16 +212,21 @@ def declare_source(
         documents = union(sources.values())
         said.check_replacing(transaction, documents)
         declare(transaction, documents, said)
-        decision = decide(transaction, documents)
-        head = transaction.head
         if not transaction.is_empty:
-            head = transaction.commit("declare", message or f"Declare of {', '.join(names)}: {said}", sources=names)
-        current = graph.with_descendants(transaction, decision.admitted) & transaction.dataset("main")
+            transaction.commit("declare", message or f"Declare of {', '.join(names)}: {said}", sources=names)
+        return transaction, documents
+
+    def outcome(view: View) -> Declared:
+        decision = decide(view, documents)
+        current = graph.with_descendants(view, decision.admitted) & view.dataset("main")
         return Declared(
-            commit=head.hex(),
+            commit=transaction.head.hex(),
             documents=len(documents),
             eligible=len(decision.admitted),
             withheld=decision.withheld,
-            remedies=remedies(transaction, decision),
-            next=next_step(transaction.within("main"), decide(transaction, current).admitted),
+            remedies=remedies(view, decision),
+            next=next_step(view.within("main"), decide(view, current).admitted),
         )
+
+    transaction, documents = giving_way(store, work)
+    return store.reading(outcome, transaction)

@@ -12,6 +12,7 @@ from cas.recipes.describing import RecipeStep, recipe_rows
 from cas.recipes.flow import Flow
 from cas.recipes.stages import read_stage
 from cas.rights.gate import decide
+from cas.rights.giving_way import giving_way
 from cas.rights.stand_ins import membership
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.store import documents
@@ -64,7 +65,8 @@ def create_dataset(store: Store, name: str, start: str | None = None, *, message
     Where a dataset and a snapshot share a name, `snapshot/NAME` means the snapshot.
     """
     check_name("dataset", name)
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> Transaction:
         if name in transaction.datasets():
             raise RefusedError(f"the dataset {name} exists: choose another name, or run `prov dataset delete {name}`")
         if start is None:
@@ -77,9 +79,12 @@ def create_dataset(store: Store, name: str, start: str | None = None, *, message
         transaction.change_set("intake", name, add=intake)
         datasets.set_state(transaction, name, state | {"previous": []}, shared=True)
         said = message or f"Create the dataset {name}" + (f" from {start}" if start else "")
-        commit = transaction.commit("dataset", said, dataset=name).hex()
+        transaction.commit("dataset", said, dataset=name)
+        return transaction
+
+    transaction = giving_way(store, work)
     made = describe_dataset(transaction, name)
-    made.commit = commit
+    made.commit = transaction.head.hex()
     return made
 
 
@@ -118,7 +123,8 @@ def _flow_of_snapshot(transaction: Transaction, frozen: Snapshot) -> Flow:
 
 def delete_dataset(store: Store, name: str, *, message: str | None = None) -> Dataset:
     """Its records, results and snapshots stay, and `revert` brings it back. Returns it as it was."""
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> Dataset:
         deleted = describe_dataset(transaction, name)
         if name == "main":
             raise RefusedError("the dataset main is the default, and is always there: `prov revert` undoes an add")
@@ -126,4 +132,6 @@ def delete_dataset(store: Store, name: str, *, message: str | None = None) -> Da
             datasets.move(transaction, name, datasets.flow_of(transaction, name))
         datasets.delete(transaction, name)
         deleted.commit = transaction.commit("dataset", message or f"Delete the dataset {name}", dataset=name).hex()
-    return deleted
+        return deleted
+
+    return giving_way(store, work)

@@ -28,10 +28,12 @@ from cas.recipes.links import Addresses, Links, members_at, places_in
 from cas.recipes.results import results_of
 from cas.recipes.scores import Numbers, put_scores
 from cas.recipes.selections import stale_selection
+from cas.rights.giving_way import giving_way, unless_erased
 from cas.steps.evaluation_set import WHOLE_ROWS, table_entries
 from cas.store import graph
 from cas.store.storage.disk import unique_name
 from cas.store.store import PathLike, Store
+from cas.store.transaction import Transaction
 from cas.store.view import View, is_hex_id
 
 _AT_ONCE = 100_000  # rows
@@ -204,7 +206,8 @@ def annotate(
             f"{path}: none of its {total:,} rows names a document in the store. `id` is a record's id, as exports and"
             " `prov ls` give it; for a table with ids of its own, add a column `url`"
         )
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> tuple[Transaction, list[str]]:
         if not transaction.keeps_addresses(view.roots):
             raise RefusedError("the store was joined with another meanwhile, and nothing was recorded: try again")
         for dataset in transaction.datasets():  # their results carry the scores to later versions
@@ -221,8 +224,13 @@ def annotate(
             refs.ANNOTATION / identity, refs.Annotation(name=name, scores=put_scores(transaction, stored))
         )
         said = message or f"Score {matched:,} documents as {name}: {', '.join(stored)}"
-        commit = transaction.commit("annotate", said, files=[each.path for each in files])
+        for addresses, _ in stored.values():
+            unless_erased(transaction, members_at(addresses))
+        transaction.commit("annotate", said, files=[each.path for each in files])
+        return transaction, list(stored)
+
+    transaction, names = giving_way(store, work)
     notices += filter(None, (stale_selection(transaction, each) for each in transaction.datasets()))
     if total > matched:
         notices.append(f"the first row that names no document is row {first_missed:,}")
-    return Annotated(commit.hex(), name, matched, total - matched, list(stored), notices)
+    return Annotated(transaction.head.hex(), name, matched, total - matched, names, notices)

@@ -27,6 +27,7 @@ from cas.recipes import datasets
 from cas.recipes.results import put_result, results_of, step_id
 from cas.recipes.stages import Stage
 from cas.rights.gate import decide
+from cas.rights.giving_way import giving_way
 from cas.rights.rules import erased_texts
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import active_members
@@ -215,10 +216,13 @@ def commit_rows(
         outputs.update(part)
     for at in (accept.named & usable) - done - accept.taken:
         outputs.fail(at, "the only rows made from it were refused")
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> StepResult:
         if not transaction.keeps_addresses(view.roots):
             raise RefusedError("the store was joined with another meanwhile, and nothing was imported: try again")
-        result = _commit(transaction, dataset, origin, outputs, missing, purpose, message, jobs)
+        return _commit(transaction, dataset, origin, outputs, missing, purpose, message, jobs)
+
+    result = giving_way(store, work)
     return Imported(result, sum(len(batch.families) for batch in batches), dict(accept.refused), len(missing))
 
 

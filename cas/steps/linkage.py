@@ -11,13 +11,14 @@ import orjson
 
 from cas.core import refs
 from cas.core.errors import InputError
-from cas.parallel.pool import Jobs, mapper_for
+from cas.parallel.pool import Jobs
 from cas.rights.gate import decide
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import membership
 from cas.steps.engine.passes import open_to_steps
 from cas.steps.engine.tasks import as_document
 from cas.steps.pii import reidentify
+from cas.store.erased_meanwhile import map_parts
 from cas.store.store import PathLike, Store
 from cas.store.view import Part, read_parts
 
@@ -62,7 +63,7 @@ def link(
             rows += 1
             yield row
 
-    found = mapper_for(jobs, len(members))(partial(_matches, reidentify.people_in(people())), view.parts(members))
+    found = map_parts(view, partial(_matches, reidentify.people_in(people())), members, jobs)
     matches = [match for some in found for match in some]
     of = "snapshot" if snapshot else "dataset"
     tested = refs.Linkage(of=of, head=view.head, documents=len(members), rows=rows, singled_out=len(matches))

@@ -16,6 +16,7 @@ from cas.core.vocabulary import FixedSignal, Value, reviewed
 from cas.core.wording import count
 from cas.recipes.reviews import VERSION, spread_rejections
 from cas.rights.gate import been_through, decide, personal, rejected, source_name
+from cas.rights.giving_way import giving_way, unless_erased
 from cas.steps import copyright
 from cas.steps.decisions import Decision, standing_decision
 from cas.steps.engine.tasks import LARGEST_INPUT, as_document
@@ -28,6 +29,7 @@ from cas.store.documents import versions
 from cas.store.naming import Name, names_of
 from cas.store.segment import Entry, Segment
 from cas.store.store import Store
+from cas.store.transaction import Transaction
 from cas.store.view import View, read_parts
 
 _DECISIONS: dict[str, Value] = {"approve": "approved", "reject": "rejected"}
@@ -197,7 +199,8 @@ def review(
     value, ids = _DECISIONS[decision], [records] if isinstance(records, str) else records
     if bool(ids) == (domain is not None) and (ids or kind is None):
         raise InputError("say what to decide: give ids, or else a domain, a kind or both")
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> Reviewed:
         scoped = transaction.within(dataset)
         if ids:
             named, chosen = _named(scoped, ids, kind, value)
@@ -224,9 +227,13 @@ def review(
                 f" that, approve {', '.join(each.hex()[:12] for each in islice(transaction.ids(others), 1))}"
             )
         message = f"{value.title()} {_in_words(transaction, decided, domain)} in review" + (f": {note}" if note else "")
+        if len(decided) == 1:  # the message may give its URL
+            unless_erased(transaction, decided)
         about = {name: given for name, given in (("domain", domain), ("kind", kind)) if given}
         commit = transaction.commit("review", message, signer=None, documents=len(decided), **about)
         return Reviewed(commit.hex(), value, len(decided), earlier)
+
+    return giving_way(store, work)
 
 
 def _in_words(view: View, decided: Members, domain: str | None) -> str:

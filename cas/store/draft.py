@@ -32,6 +32,7 @@ class Draft:
         self.segments: dict[SegmentRoot, int] = {}  # each new segment's root and number of records
         self.changes: list[Object] = []
         self.refs: dict[str, ObjectId[Any]] = {}
+        self.notes: list[Mapping[str, object]] = []
         self.erased = Members()
         self.replaced: dict[BlobId, BlobId | None] = {}  # loose blobs to erase, each with its redacted copy or None
 
@@ -57,6 +58,7 @@ class Draft:
 
         A value that is bytes is JSON already.
         """
+        self.notes.append(note)
         fields = (b"%b: %b" % (_json(name), _json(value)) for name, value in {"salt": unique_name(), **note}.items())
         return cast(NoteId[Any], self.put_blob(b"{%b}" % b", ".join(fields)))
 

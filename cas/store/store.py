@@ -2,14 +2,16 @@
 
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Literal, TypeVar
 
 from cas.core.commits import ListedKey
 from cas.core.encoding import secret_id
-from cas.core.errors import InputError, ProvError, RefusedError, RemoteError
+from cas.core.errors import DamagedError, InputError, ProvError, RefusedError, RemoteError
 from cas.core.ids import CommitId
+from cas.core.sets import Members
 from cas.core.signing import fingerprint
 from cas.store import s3_ownership as ownership
 from cas.store import user_config
@@ -17,7 +19,7 @@ from cas.store.folder import FOLDERS, PACKS, Folder
 from cas.store.index.database import IndexReader
 from cas.store.index.environment import open_environment
 from cas.store.index_refresh import current, private_index
-from cas.store.publish import destroy_erased, is_erasing
+from cas.store.publish import adopt_erasures, finish_erasing, rewrite_packs
 from cas.store.state import State
 from cas.store.storage import locked, remove_tree, sync_folder, write_new
 from cas.store.storage.disk import staging_folder, sweep_staging, unique_name
@@ -26,6 +28,9 @@ from cas.store.transaction import Transaction
 from cas.store.view import View
 
 STORE_NAME = ".prov"
+TURN = "turn.lock"  # the file that writers lock to go one at a time
+When = Literal["in turn", "urgent", "late"]
+Result = TypeVar("Result")
 PathLike = str | os.PathLike[str]
 
 
@@ -119,11 +124,18 @@ class Store:
                         shared.remove_tree()
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
-        """Lock the store and view its head. Nothing changes unless `commit` is called."""
+    def transaction(self, when: When = "in turn") -> Iterator[Transaction]:
+        """View the head, to change it. Nothing changes unless `commit` is called.
+
+        Writers go "in turn", and hold the lock throughout. An "urgent" one, a takedown, waits only for the lock. A
+        "late" one has its turn but takes the lock only to commit, so urgent ones pass it: see `giving_way`.
+        """
         if user_config.last_seen(str(self.path)) is None and (doubt := doubt_about(self._current(None), None)):
             raise RefusedError(doubt)
-        with locked(self.path / "lock"):
+        with ExitStack() as stack, ExitStack() as lock:
+            if when != "urgent":
+                stack.enter_context(locked(self.path / TURN))
+            lock.enter_context(self._locked())
             sweep_staging(self.path / "staging")
             transaction = current(Transaction, self.folder, holding_lock=True)
             if doubt := doubt_about(transaction, user_config.last_seen(str(self.path))):
@@ -131,13 +143,48 @@ class Store:
             if packs := self.folder.packs:
                 ownership.require_owner(packs, self.path / PACKS, transaction, holding_lock=True)
                 ownership.sweep(packs, self.path / "staging")
-            with self.staging() as transaction.scratch:
-                if is_erasing(self.folder):
-                    destroy_erased(transaction, self.folder, transaction.scratch, transaction.erased)
-                yield transaction
-            if packs:
+            scratch = stack.enter_context(self.staging())
+            if adopt_erasures(self.folder, scratch):
+                lock.close()
+                self._destroy(transaction, transaction.erased, scratch)
+                lock.enter_context(self._locked())
+                transaction = current(Transaction, self.folder, holding_lock=True)
+            transaction.scratch = scratch
+            if when == "late":
+                lock.close()
+                transaction.take_lock = lambda: lock.enter_context(self._locked())
+            yield transaction
+            if packs and transaction.is_locked:
                 with suppress(ProvError):  # the commit stands, and the next writer records it
                     ownership.record_head(packs, self.path / PACKS, transaction, self.folder.head())
+            lock.close()
+            if transaction.to_destroy:
+                self._destroy(*transaction.to_destroy, scratch)
+
+    def _locked(self) -> AbstractContextManager[object]:
+        return locked(self.path / "lock")
+
+    def _destroy(self, view: View, members: Members, scratch: Path) -> None:
+        rewrite_packs(view, self.folder, scratch, members, self._locked)
+        with self._locked():
+            if view.head != self.folder.head():
+                view = current(View, self.folder, holding_lock=True)
+            finish_erasing(view, self.folder, scratch)
+
+    def reading(self, work: Callable[[View], Result], view: View | None = None) -> Result:
+        """Do `work` on a view, and again on a newer one if an erasure takes away something that it reads."""
+        while True:
+            view = view or self.view()
+            try:
+                return work(view)
+            except DamagedError:
+                if not self.erased_since(view):
+                    raise
+                view = None
+
+    def erased_since(self, view: View) -> bool:
+        """Whether a record or a note that this view has is gone now, which explains a failure to read it."""
+        return any("erasure" in each.content for each in self.folder.history(self.folder.head(), view.commits[-1:]))
 
 
 def trust(root: str) -> None:

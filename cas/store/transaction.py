@@ -1,20 +1,20 @@
 """One commit in the making. Its changes show in its own view at once, and in the store only after `commit`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, TypedDict, cast, overload
+from typing import Any, Literal, NamedTuple, TypedDict, cast, overload
 
 import lmdb
 from pyroaring import BitMap
 
-from cas.core.commits import CommitContent, Erasure, KeptCommits, ListedKey, Revocation
+from cas.core.commits import Commit, CommitContent, Erasure, KeptCommits, ListedKey, Revocation
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError, RefusedError
 from cas.core.ids import BlobId, CommitId, NoteId, ObjectId, TrieRoot
-from cas.core.refs import Content, RefKind, RefName, SetObject
+from cas.core.refs import DATASET, TOMBSTONE, Content, RefKind, RefName, SetObject
 from cas.core.sets import Members, pack_set
 from cas.core.vocabulary import Group, Signal, StoreSet
 from cas.store import fold
@@ -23,8 +23,8 @@ from cas.store.folder import Folder
 from cas.store.index.database import IndexReader, IndexWriter
 from cas.store.index.pending import PendingKeys
 from cas.store.index.sorted_arrays import SortedArray
-from cas.store.index_refresh import keys_to_forget
-from cas.store.publish import destroy_erased, is_erasing, mark_erasing, move_head
+from cas.store.index_refresh import current, keys_to_forget
+from cas.store.publish import mark_erasing, move_head
 from cas.store.segment import SegmentFile
 from cas.store.staging import Staged, Workspace, restage
 from cas.store.state import Verdict
@@ -42,8 +42,19 @@ class ExtraFields(TypedDict, total=False):
     erasure: ObjectId[Erasure]
 
 
+class OvertakenError(Exception):
+    """A commit that went ahead of a late transaction has made its work invalid."""
+
+
+class Passed(NamedTuple):
+    """What the takedowns did that went ahead of a late transaction."""
+
+    rules: list[str]
+    erased: Members
+
+
 class Transaction(View):
-    """A view whose every change goes to the fold and to a draft. `Store.transaction` makes it, and holds the lock."""
+    """A view whose every change goes to the fold and to a draft. `Store.transaction` makes it."""
 
     scratch: Path
 
@@ -51,7 +62,14 @@ class Transaction(View):
         super().__init__(folder, index)
         self.fields: ExtraFields = {}
         self.noted: Object = {}  # more of its note, such as whom a server acts for
+        self.take_lock: Callable[[], object] | None = None  # of a late transaction, until its commit calls it
+        self.when_passed: list[Callable[[Passed], None]] = []  # each may change the draft, or raise OvertakenError
+        self.to_destroy: tuple[View, Members] | None = None  # what it erased, which goes once the lock is released
         self._pending = PendingKeys()
+
+    @property
+    def is_locked(self) -> bool:
+        return self.take_lock is None
 
     @cached_property
     def _draft(self) -> Draft:
@@ -84,6 +102,9 @@ class Transaction(View):
 
     def put_note(self, note: Mapping[str, object]) -> NoteId[Any]:
         return self._draft.put_note(note)
+
+    def new_notes(self) -> list[Mapping[str, object]]:
+        return self._draft.notes
 
     def blob(self, identity: BlobId) -> bytes | None:
         waiting = self._draft.files["blobs"].get(identity)
@@ -170,17 +191,55 @@ class Transaction(View):
         """`skip_last` leaves out the batch of segments that was added last."""
         return chain(super().matches(wanted), self._pending.matches(wanted, skip_last=skip_last))
 
+    def lock(self) -> None:
+        """Have a late transaction take the lock, and fold in the takedowns that went ahead of it."""
+        if self.take_lock:
+            self._catch_up()  # most of them, while others can still pass
+            self.take_lock()
+            self._catch_up()
+            self.index, self.take_lock = current(View, self.folder, holding_lock=True).index, None
+
+    def _catch_up(self) -> None:
+        """Their changes and ours give one state in either order, so theirs are folded in on top."""
+        if not (commits := list(self.folder.history(self.folder.head(), self.commits[-1:]))[::-1]):
+            return
+        if not all(map(self._commutes_with, commits)):
+            raise OvertakenError
+        erased, start = self.erased, TOMBSTONE / ""
+        for commit in commits:
+            self.folder.fold(self, commit)
+        for root in self._draft.segments:
+            self.segment_commits[self.numbers[root]] = len(self.commits)
+        self._draft.erased -= self.erased
+        names = (name for commit in commits for name in commit.content.get("refs", ()))
+        passed = Passed([name.removeprefix(start) for name in names if name.startswith(start)], self.erased - erased)
+        for settle in self.when_passed:
+            settle(passed)
+
+    def _commutes_with(self, commit: Commit) -> bool:
+        content, draft = commit.content, self._draft
+        changes = self.object(content["changes"])["changes"] if "changes" in content else []
+        replaced = self.object(content["erasure"])["blobs"] if "erasure" in content else []
+        return (
+            content["operation"] in ("remove", "access")
+            and commit.parent is not None
+            and not any(name in draft.refs or name.startswith(DATASET / "") for name in content.get("refs", ()))
+            and not any("signal" in change for change in changes)
+            and not any(blob in draft.replaced for blob, _ in replaced)
+        )
+
     def commit(self, operation: str, message: str, *, signer: str | None = None, **note: object) -> CommitId:
         """Sign and publish; returns the commit's id. The message and `note` go into an erasable note."""
         draft, folder = self._draft, self.folder
+        forgotten = keys_to_forget(self, draft.erased)
+        self.lock()
         content = draft.content(self, self.roots, operation, {"message": message, **note, **self.noted})
-        content.update(cast(CommitContent, self.fields))
+        content = cast(CommitContent, {**self.fields, **content})
         commit = draft.sign(content, self.authority, signer)
         authority = self.authority.admit(commit)
-        forgotten, unfinished = keys_to_forget(self, draft.erased), is_erasing(folder)
         if "erasure" in content:
             fold.erase(self, draft.erased, draft.replaced)
-            mark_erasing(folder, commit.id, self.scratch)
+            mark_erasing(folder, self.scratch)
         fold.close(self, commit, authority)
         # This user may read bodies in place from now on, since the commit may name some.
         if draft.segments or any(name.startswith("place/") for name in draft.refs):
@@ -195,5 +254,5 @@ class Transaction(View):
             self._pending.write(writer, self.roots)
             writer.save(self, forgotten)
         if "erasure" in content:
-            destroy_erased(self, folder, self.scratch, self.erased if unfinished else draft.erased)
+            self.to_destroy = self, draft.erased
         return commit.id

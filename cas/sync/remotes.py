@@ -19,11 +19,11 @@ from cas.store.storage import Location, copy_if, listing, locked, open_ranges, s
 from cas.store.storage.disk import replace_file, staging_folder, sweep_staging
 from cas.store.storage.s3 import S3Path, Status
 from cas.store.storage.s3_lock import RacedError
-from cas.store.store import STORE_NAME, PathLike
+from cas.store.store import STORE_NAME, TURN, PathLike
 
 REMOTES = "remotes"
 CHUNK = 1 << 20
-_LAYOUT = {*FOLDERS, "staging", "secret", "lock", NO_BODIES, ERASING}  # what a first push may leave before its HEAD
+_LAYOUT = {*FOLDERS, "staging", "secret", "lock", TURN, NO_BODIES, ERASING}  # what a first push may leave
 _SCHEME = re.compile(r"[A-Za-z][\w+.:-]*://")
 
 

@@ -15,7 +15,7 @@ from cas.store.index.database import IndexWriter
 from cas.store.index.environment import open_environment
 from cas.store.index.sorted_arrays import SortedArray
 from cas.store.index_refresh import current, in_batches
-from cas.store.publish import destroy_erased, is_erasing, mark_erasing, move_head
+from cas.store.publish import finish_erasing, mark_erasing, move_head, rewrite_packs
 from cas.store.state import State
 from cas.store.storage import listing, locked, sync_folder
 from cas.store.storage.disk import replace_file, staging_folder, sweep_staging
@@ -209,13 +209,14 @@ def _advance(ours: Transaction, receiver: Receiver, head: CommitId, jobs: Jobs, 
         receiver.result.joined = True
     receiver.accept()
     if len(ahead.erased) > len(ours.erased) or ahead.replaced != ours.replaced:
-        mark_erasing(ours.folder, head, ours.scratch)
+        mark_erasing(ours.folder, ours.scratch)
+        ours.to_destroy = ahead, ahead.erased
     if join and not ahead.is_empty:
         join.commit_settled(ahead)
     else:
         move_head(ours.folder, head, ours.scratch)
-    if is_erasing(ours.folder):
-        destroy_erased(ahead, ours.folder, ours.scratch, ahead.erased)
+    if ahead.to_destroy:
+        ours.to_destroy = ahead, ahead.erased
 
 
 def clone(
@@ -306,4 +307,6 @@ def _fill(receiver: Receiver, head: CommitId, jobs: Jobs, progress: Progress | N
     writer.save(theirs)
     receiver.check_links(current(View, _Ahead(path, head), holding_lock=True), jobs)
     receiver.accept()
-    destroy_erased(theirs, receiver.folder, receiver.scratch, theirs.erased)  # an earlier attempt may have left more
+    # An earlier attempt may have left more.
+    rewrite_packs(theirs, receiver.folder, receiver.scratch, theirs.erased, jobs=jobs)
+    finish_erasing(theirs, receiver.folder, receiver.scratch)

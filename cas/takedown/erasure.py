@@ -16,7 +16,7 @@ from cas.store import graph
 from cas.store.erased_links import links_of
 from cas.store.index.sorted_arrays import distinct_keys
 from cas.store.storage.disk import unique_name
-from cas.store.transaction import Transaction
+from cas.store.transaction import Passed, Transaction
 from cas.store.view import View
 from cas.takedown.holds import protected, protected_contracts
 from cas.takedown.redaction import redact_notes
@@ -91,7 +91,7 @@ def return_merged_parents(transaction: Transaction, erasing: Members) -> None:
 
 def apply_erasure(transaction: Transaction, erasure: Erasure, *, every_host: bool = False) -> int:
     """Have the transaction's commit destroy the records and clean the notes; returns the number of those notes."""
-    notes, scores = redact_notes(transaction, erasure.redactor, every_host=every_host), {}
+    notes, scores = redact_notes(transaction, erasure.redactor, every_host=every_host, blobs=transaction.blobs), {}
     if transaction.ref_names(refs.SCORES):
         from cas.recipes.scores import without_scores  # loads numpy
 
@@ -109,18 +109,15 @@ def apply_erasure(transaction: Transaction, erasure: Erasure, *, every_host: boo
     if log["urls"] or log["opt_outs"] or "links" in log:
         transaction.set_ref(refs.ERASED / unique_name()[:12], log)
     transaction.erase(erasure.records, notes | scores | dict.fromkeys(erasure.contracts))
+    cleaned = {*transaction.blobs}
+
+    def clean_newer_notes(_: Passed) -> None:
+        newer = [blob for blob in transaction.blobs if blob not in cleaned]
+        transaction.erase(Members(), redact_notes(transaction, erasure.redactor, every_host=every_host, blobs=newer))
+        cleaned.update(newer)
+
+    transaction.when_passed.append(clean_newer_notes)
     return len(notes)
-
-
-def extend_rules(transaction: Transaction) -> None:
-    """Make every standing rule withhold, and doom, all that it reaches among all records."""
-    for name, rule in list(rules.standing_rules(transaction)):
-        rules.extend_rule(transaction, name, rule)
-        # An erased record is no hit any more, but another clone may have derived something from it.
-        for group in ("rule", "doomed"):
-            descendants = graph.with_descendants(transaction, transaction.members(group, name))
-            transaction.change_set(group, name, add=descendants)
-    rules.rebuild_removed(transaction)
 
 
 def _orphans(view: View) -> Members:
@@ -136,7 +133,7 @@ def _orphans(view: View) -> Members:
 
 def reapply(transaction: Transaction) -> Erasure:
     """Apply every standing rule to all records, and erase what erasing rules cover and no hold protects."""
-    extend_rules(transaction)
+    rules.extend_rules(transaction, dict(rules.standing_rules(transaction)))
     erasing = rules.erasing_rules(transaction)
     erasure = plan_erasure(transaction, pending(transaction), erasing, _orphans(transaction))
     if erasing or erasure.records:

@@ -7,7 +7,8 @@ from cas.core.encoding import Object
 from cas.core.sets import Members, union
 from cas.core.times import DAY, now
 from cas.rights.gate import added_before, source_name, stated_terms
-from cas.rights.rules import erasing_rules
+from cas.rights.giving_way import giving_way
+from cas.rights.rules import erasing_rules, extend_rules, standing_rules
 from cas.store import graph
 from cas.store.storage import Location
 from cas.store.store import Store
@@ -15,7 +16,6 @@ from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown.erasure import (
     apply_erasure,
-    extend_rules,
     pending,
     plan_erasure,
     return_merged_parents,
@@ -33,18 +33,18 @@ class Collected:
     expired: list[Object]  # each with `kind`, `name`, `retention_days` and `records`
 
 
-def _unreferenced(transaction: Transaction) -> list[Location]:
+def _unreferenced(view: View) -> list[Location]:
     """Every file that no commit needs. Commits on the joined side of a history count too."""
-    commits = [*transaction.commits, *transaction.joined]
-    contents = [transaction.folder.commit(identity).content for identity in commits]
+    commits = [*view.commits, *view.joined]
+    contents = [view.folder.commit(identity).content for identity in commits]
     needed: dict[str, Sequence[bytes]] = {
         "commits": commits,
-        "segments": transaction.roots,
-        "blobs": transaction.blobs,
+        "segments": view.roots,
+        "blobs": view.blobs,
         "tries": [root for content in contents for root in content.get("tries", ())],
         "objects": [identity for content in contents for identity in content.get("objects", ())],
     }
-    at, kept = transaction.folder.at, {name: set(map(bytes.hex, ids)) for name, ids in needed.items()}
+    at, kept = view.folder.at, {name: set(map(bytes.hex, ids)) for name, ids in needed.items()}
     return [path for name in kept for path in at(name).iterdir() if path.name not in kept[name] and path.is_file()]
 
 
@@ -58,12 +58,16 @@ def _past_retention(view: View) -> Iterator[tuple[Object, Members]]:
 
 def gc(store: Store, *, erase_expired: bool = False, dry_run: bool = False) -> Collected:
     """Tidy the store. Data past its retention is withheld in any case, and destroyed only with `erase_expired`."""
-    with store.transaction() as transaction:  # which itself finishes an erasure that was cut short
-        files = _unreferenced(transaction)
-        size = sum(path.stat().st_size for path in files)
-        for path in () if dry_run else files:
-            path.unlink()
-        extend_rules(transaction)
+    files, size = [], 0
+    if _unreferenced(store.view()):
+        with store.transaction() as transaction:  # a file may be one that a writer was about to name
+            files = _unreferenced(transaction)
+            size = sum(path.stat().st_size for path in files)
+            for path in () if dry_run else files:
+                path.unlink()
+
+    def work(transaction: Transaction) -> Collected:  # the transaction itself finishes an erasure that was cut short
+        extend_rules(transaction, dict(standing_rules(transaction)))
         return_merged_parents(transaction, Members())  # format 1 did not
         expired = list(_past_retention(transaction))
         due = graph.with_descendants(transaction, union(of for _, of in expired)) if erase_expired else Members()
@@ -74,6 +78,7 @@ def gc(store: Store, *, erase_expired: bool = False, dry_run: bool = False) -> C
         if not (dry_run or transaction.is_empty):
             message = f"Erase {len(erasure.records):,} records that a rule covers or that are past their retention"
             commit = transaction.commit("gc", message if erasure.records else "Apply the standing rules again").hex()
-    return Collected(
-        commit, len(files), size, len(erasure.records), notes, erasure.held, [entry for entry, _ in expired]
-    )
+        listed = [entry for entry, _ in expired]
+        return Collected(commit, len(files), size, len(erasure.records), notes, erasure.held, listed)
+
+    return giving_way(store, work)

@@ -92,7 +92,9 @@ def _rows_by_note(view: View, rows: dict[int, set[str]]) -> dict[BlobId | None, 
     return found
 
 
-def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bool) -> dict[BlobId, BlobId | None]:
+def redact_notes(
+    transaction: Transaction, redactor: Redactor, *, every_host: bool, blobs: Iterable[BlobId]
+) -> dict[BlobId, BlobId | None]:
     """Put a clean copy of each note that needs one; returns the copies by the notes that they replace."""
     view = transaction
     reasons = {view.last_copy(note) for note in _reason_notes(view, redactor)}
@@ -107,7 +109,7 @@ def redact_notes(transaction: Transaction, redactor: Redactor, *, every_host: bo
 
     gone = redactor.emptied_hosts(redactor.hosts)
     copies: dict[BlobId, BlobId | None] = {}
-    for blob in dict.fromkeys(view.blobs):
+    for blob in dict.fromkeys(blobs):
         with open_plain(view.folder.path / "blobs" / blob.hex(), f"blobs/{blob.hex()}") as file:
             start = _NOTE.match(file.read(100))
         if not start or (start[1] == b"hosts" and not (gone or every_host)):

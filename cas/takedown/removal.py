@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice, takewhile
 
 from cas.core import refs
 from cas.core.encoding import Object, blob_id, encode
 from cas.core.errors import InputError, RefusedError
+from cas.core.ids import CommitId
 from cas.core.index_keys import split_keys
 from cas.core.sets import Members, by_segment, union
 from cas.core.url_masking import masked_url
@@ -19,6 +21,7 @@ from cas.query.matching import Match, Matched, choose_rules, in_doubt, match_req
 from cas.query.places import TokenRange
 from cas.query.uses import remotes_of, uses_of
 from cas.rights import rules, selectors
+from cas.rights.giving_way import giving_way
 from cas.rights.reach import Reach, Traces, reach
 from cas.rights.redactor import Redactor
 from cas.rights.selectors import Token, token_of, tokens_of
@@ -34,6 +37,7 @@ from cas.takedown.case_notes import Asker, open_case
 from cas.takedown.earlier_use import erased_already, uses_by
 from cas.takedown.erasure import Erasure, apply_erasure, plan_erasure
 
+URGENT = 10_000  # records and values; a takedown with more is itself a long command, which lets smaller ones pass
 _EXAMPLES = 10  # of each way in which a record is reached
 
 
@@ -81,6 +85,7 @@ class Restored:
 
 @dataclass
 class _Plan:
+    head: CommitId
     name: str
     match: Match
     reached: Reach
@@ -150,7 +155,7 @@ def _plan(view: View, name: str, match: Match, erase: bool, erase_copies: bool) 
     result.covered_by, sets = list(earlier), [each.to_array().tobytes() for each in (members, destroyed)]
     outcome = [match.selector, erase, erase_copies, result.covered_by, *sets]
     result.seen = f"{name}-{blob_id(encode(outcome)).hex()[:24]}"
-    return _Plan(name, match, reached, erasure, result)
+    return _Plan(view.head, name, match, reached, erasure, result)
 
 
 def _as_made(view: View, name: str) -> Removed:
@@ -265,15 +270,18 @@ def remove(
         return plan
 
     if dry_run:
-        return planned(store.view()).result
-    with store.transaction() as transaction:
-        role = "eraser" if erase else "writer"
+        return store.reading(planned).result
+    role = "eraser" if erase else "writer"
+    view = store.writable_view(role, open_key=False)
+    first = None if view.ref(refs.RULE / name) else store.reading(planned, view)
+
+    def work(transaction: Transaction) -> tuple[Transaction, _Plan | None]:
         user_config.choose_signer(transaction.authority, role)
         if made := transaction.ref(refs.RULE / name):
             if (made["kind"], made["erase"]) != (kind, erase):
                 raise InputError("that is the `seen` of another takedown: preview this one")
-            return _as_made(transaction, name)
-        plan = planned(transaction)
+            return transaction, None
+        plan = first if first and first.head == transaction.head else planned(transaction)
         if seen not in (None, plan.result.seen):
             now = count(plan.result.documents)
             raise RefusedError(
@@ -283,10 +291,19 @@ def remove(
             )
         if plan.result.in_doubt:
             refuse_near(kind, plan.result.values)
-        folder = receipts.prepare_folder(store, receipt_folder)
+        receipts.prepare_folder(store, receipt_folder)
         _commit(transaction, plan, reason, asker, erase_copies)
-        named = [each.value for each in plan.result.values]
-        plan.result.receipt = receipts.write_receipt(transaction, plan.name, named, reason, folder, role)
+        return transaction, plan
+
+    if first and first.result.records + len(first.match.values) > URGENT:
+        view, plan = giving_way(store, work)
+    else:
+        with store.transaction("urgent") as transaction:
+            view, plan = work(transaction)
+    if plan is None:
+        return store.reading(partial(_as_made, name=name), view)
+    named, folder = [each.value for each in plan.result.values], receipts.prepare_folder(store, receipt_folder)
+    plan.result.receipt = store.reading(lambda at: receipts.write_receipt(at, name, named, reason, folder, role), view)
     return plan.result
 
 
@@ -317,7 +334,8 @@ def restore(
     Given both, it lifts those values of that rule alone. `seen` is the commit of the last event of the rule's case
     that the caller knows: if it has been lifted or reinstated since, nothing is done.
     """
-    with store.transaction() as transaction:
+
+    def work(transaction: Transaction) -> Restored:
         if rule and seen:
             refuse_if_changed(transaction, refs.RULE / rule, seen, "restore", "reinstate")
         chosen, _ = choose_rules(transaction, None if kind else rule, kind, values)
@@ -334,20 +352,24 @@ def restore(
                 transaction.change_set(group, name, remove=transaction.members(group, name))
         rules.rebuild_removed(transaction)
         freed = before - union(transaction.members("rule", name) for name in chosen)
-        live, removed = freed - transaction.erased, transaction.members("store", "removed")
         message = f"Restore what {', '.join(chosen)} removed"
-        originals = documents.among(transaction, live)
         commit = transaction.commit("restore", message, narrowed=narrowed, reason=reason or None).hex()
-    counts = (len(live - removed), len(live & removed), len(freed - live))
-    return Restored(commit, list(chosen), *counts, len(originals - removed), len(originals & removed))
+        live, removed = freed - transaction.erased, transaction.members("store", "removed")
+        originals = documents.among(transaction, live)
+        counts = (len(live - removed), len(live & removed), len(freed - live))
+        return Restored(commit, list(chosen), *counts, len(originals - removed), len(originals & removed))
+
+    return giving_way(store, work)
 
 
 def reinstate(store: Store, name: str, *, seen: str | None = None) -> str:
     """Undo the lifting of a rule that withholds, or the release of a hold, given its id; returns the commit."""
-    with store.transaction() as transaction:
+    start = name
+
+    def work(transaction: Transaction) -> str:
         found = [(kind, each) for kind in (refs.RULE, refs.HOLD) for each in transaction.ref_names(kind)]
-        if len(found := [pair for pair in found if name and pair[1].startswith(name)]) != 1:
-            raise InputError(f"{name!r} does not name one rule or hold: `prov rules --all` lists the rules")
+        if len(found := [pair for pair in found if start and pair[1].startswith(start)]) != 1:
+            raise InputError(f"{start!r} does not name one rule or hold: `prov rules --all` lists the rules")
         kind, name = found[0]
         if seen:
             refuse_if_changed(transaction, kind / name, seen, "restore", "release", "reinstate")
@@ -362,6 +384,8 @@ def reinstate(store: Store, name: str, *, seen: str | None = None) -> str:
             transaction.set_ref(refs.RULE / name, rule := rule | {"lifted": False})
             rules.extend_rule(transaction, name, rule)
         return transaction.commit("reinstate", f"Reinstate the {kind.prefix} {name}").hex()
+
+    return giving_way(store, work)
 
 
 def list_rules(store: Store, *, lifted: bool = False) -> list[Object]:

@@ -93,7 +93,7 @@ def _uses(call: Call, versions: Members, related: Members) -> Object:
 @route("POST", "/document/raw", Right.ASK, "raw.html", masked=False)
 def raw_document(call: Call) -> Object:
     """The stored text and every field. A POST, so that no link or prefetch can open it in someone's name."""
-    with call.store.transaction() as transaction:
+    with call.store.transaction("urgent") as transaction:
         at = transaction.resolve(call.text("id"))
         request = access.granted(transaction, call.holder, at=at)
         if not (request or call.may(Right.RAW)):

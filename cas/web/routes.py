@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from cas.core.encoding import Object
 from cas.core.errors import InputError, ProvError, RefusedError
 from cas.store import user_config
-from cas.store.store import PathLike, Store, doubt_about
+from cas.store.store import PathLike, Store, When, doubt_about
 from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.web.roles import Right, may
@@ -38,8 +38,8 @@ class ActingStore(Store):
         return view
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
-        with super().transaction() as transaction:
+    def transaction(self, when: When = "in turn") -> Iterator[Transaction]:
+        with super().transaction(when) as transaction:
             transaction.noted = {"actor": self._holder.name, "role": self._holder.role, "token": self._holder.id}
             yield transaction
 

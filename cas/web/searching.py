@@ -272,7 +272,7 @@ def _scan(call: Call, text: str) -> str:
         found = search_texts(view, Search((text,), _MIN_OVERLAP), jobs=1)
         matches = {match.at: (match.overlap, match.passage) for match in found}
         if call.may(Right.RAW):
-            with call.store.transaction() as transaction:
+            with call.store.transaction("urgent") as transaction:
                 access.enter(transaction, call.holder, "search", "Search all texts for a quotation")
         masked = masking.searchable(view, Members(matches))
         kept = {at: (overlap, passage if at in masked else None) for at, (overlap, passage) in matches.items()}

@@ -39,7 +39,7 @@ def open_reader(call: Call) -> Object:
         world_size=call.number("world_size", 1),
         note=note,
     )
-    with call.store.transaction() as transaction:
+    with call.store.transaction("urgent") as transaction:
         event, message = "raw_view" if request else "read", f"Stream {frozen.name} to the run {run}"
         access.enter(transaction, call.holder, event, message, f"reader-{delivery.id}", **details)
     return delivery._asdict()

@@ -38,7 +38,7 @@ def main(scratch, target):
     cas.run(store, "quality", dataset="imported")
     cas.import_step(store, write_jsonl("out.jsonl", rows), name="shorten", version="1", dataset="imported")
     cas.run(store, "pii", dataset="imported")
-    shutil.copytree(store.path, target, ignore=shutil.ignore_patterns("index", "staging", "lock"))
+    shutil.copytree(store.path, target, ignore=shutil.ignore_patterns("index", "staging", "*lock"))
 
 
 if __name__ == "__main__":

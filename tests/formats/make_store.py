@@ -113,7 +113,7 @@ def main(scratch, target):
     cas.prove(store, "v1", target / "present", url=f"{SITE}/open")
     cas.prove(store, "v1", target / "absent", url=f"{SITE}/reserved")
     assert cas.verify(store).ok
-    local = shutil.ignore_patterns("index", "staging", "lock", "remotes")
+    local = shutil.ignore_patterns("index", "staging", "*lock", "remotes")
     shutil.copytree(store.path, target / "store", ignore=local)
     (target / "expected.json").write_text(json.dumps({"root": root, **contents(store)}, indent=1) + "\n")
 

@@ -215,7 +215,7 @@ def test_an_erasure_that_a_crash_cut_short_is_finished_by_the_next_push(store, r
 def test_an_erasure_that_a_crash_cut_short_is_finished_by_the_next_pull(store, other, monkeypatch):
     erase(store, "base", 1)
     cas.push(store)
-    fail_once(monkeypatch, sync, "destroy_erased")
+    fail_once(monkeypatch, cas.Store, "_destroy")
     with pytest.raises(KeyboardInterrupt):
         cas.pull(other)
     assert not cas.verify(other, jobs=1).ok

@@ -7,11 +7,12 @@ from functools import partial
 from cas.core.errors import DamagedError, RemoteError, ReplacedError
 from cas.core.records import StepOrigin
 from cas.core.sets import Members
-from cas.parallel.isolation import Lost, Watch, supervise
+from cas.parallel.isolation import Lost, Result, Watch, Work, supervise
 from cas.parallel.pool import Progress
 from cas.steps.engine.base import Step, SurveyingStep
 from cas.steps.engine.outputs import ComparingStep, Outputs, OutputWriter
 from cas.steps.engine.tasks import Pass, Task, describe, normalize_outcome
+from cas.store.erased_meanwhile import Unread, despite_erasures
 from cas.store.staging import Workspace
 
 
@@ -35,12 +36,24 @@ def _outputs(step: Step, work: Pass) -> Iterator[Outputs]:
         return
     if isinstance(step, SurveyingStep):
         counts = Counter[bytes]()
-        for counted in supervise(partial(_survey, step), work.tasks(work.fresh & work.personal), step, work.jobs):
+        for counted in _supervised(partial(_survey, step), work.fresh & work.personal, step, work):
             counts.update(() if isinstance(counted, Lost) else counted)
         step.counts = counts
     apply = partial(_apply, work.workspace, step, work.step)
-    for done in supervise(apply, work.tasks(work.fresh), step, work.jobs):
+    for done in _supervised(apply, work.fresh, step, work):
         yield Outputs.lost([done.at], step.seconds) if isinstance(done, Lost) else done
+
+
+def _supervised(function: Work[Result], members: Members, step: Step, work: Pass) -> Iterator[Result | Lost]:
+    trying = partial(_trying, function)
+    return despite_erasures(work.view, members, lambda some: supervise(trying, work.tasks(some), step, work.jobs))
+
+
+def _trying(function: Work[Result], task: Task, some: Members, watch: Watch) -> Result | Unread:
+    try:
+        return function(task, some, watch)
+    except DamagedError as error:
+        return Unread(some, error)
 
 
 def _survey(step: SurveyingStep, task: Task, some: Members, watch: Watch) -> Counter[bytes]:

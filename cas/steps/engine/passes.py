@@ -24,6 +24,7 @@ from cas.recipes.scores import Numbers, put_scores
 from cas.rights import rules
 from cas.rights.built_in_steps import BUILT_IN, still_through
 from cas.rights.gate import Decision, rejected
+from cas.rights.giving_way import unless_erased
 from cas.steps.engine.outputs import Derived, Outputs, StepResult, step_object
 from cas.store.index_refresh import in_batches
 from cas.store.staging import Workspace, restage
@@ -70,6 +71,7 @@ def take_outputs(
     identity = step_id(version).hex()
     segments, valid = _still_valid(transaction, outputs.segments, outputs.inputs & valid, jobs)
     unchanged, failed = outputs.unchanged & valid, outputs.failed & valid
+    unless_erased(transaction, valid if outputs.scores else valid - unchanged - failed)
     found: defaultdict[Signal, defaultdict[Verdict, Members]] = defaultdict(lambda: defaultdict(Members))
     chosen = defaultdict[str, defaultdict[str, Members]](lambda: defaultdict(Members))
     new, links = _add_segments(transaction, [_as_new(transaction, each) for each in segments], found, chosen)

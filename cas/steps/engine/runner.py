@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from cas.recipes.results import put_result, results_of
 from cas.recipes.stages import Stage
 from cas.rights.advice import next_step
 from cas.rights.gate import decide
+from cas.rights.giving_way import giving_way, unless_erased
 from cas.rights.rules import erased_texts
 from cas.rights.settings import DEFAULT_PURPOSE, is_commercial
 from cas.rights.stand_ins import active_members
@@ -98,11 +100,14 @@ def run(
 def record_recipes(store: Store, view: View) -> bool:
     """Commit the recipes of any datasets of format 1, and say whether there were some."""
     if found := any(datasets.is_format_1(view, name) for name in view.datasets()):
-        with store.transaction() as transaction:
-            datasets.migrate(transaction)
-            if not transaction.is_empty:
-                transaction.commit("recipe", "Record the datasets' recipes, from their history")
+        giving_way(store, _migrate)
     return found
+
+
+def _migrate(transaction: Transaction) -> None:
+    datasets.migrate(transaction)
+    if not transaction.is_empty:
+        transaction.commit("recipe", "Record the datasets' recipes, from their history")
 
 
 @dataclass
@@ -151,8 +156,7 @@ class _Runner:
             moves = at == len(recipe) - 1 or (at >= len(kept) - 1 and not self._changes)
             flow = self._through(self._at(self.store.view(), flow), planned, kept[at + 1 :], moves=moves)
         if self._changes:  # the recipe is empty, or its last stage was left out
-            with self.store.transaction() as transaction:
-                self._commit(transaction, self._at(transaction, flow), True, None)
+            giving_way(self.store, lambda transaction: self._commit(transaction, self._at(transaction, flow), True))
 
     def _at(self, view: View, flow: Flow) -> Flow:
         """The same flow at a later head."""
@@ -198,23 +202,36 @@ class _Runner:
         if planned.optional and (work.fresh | work.outcome.inputs) <= failures:
             self.results.setdefault(id(planned.step), _reused(flow.view, planned.stage, work, flow.view.head.hex()))
             return flow
-        counts, stage = _reused(flow.view, planned.stage, work), work.outcome.stage
+        stage = work.outcome.stage
         step = self._step_for(planned, work)
         if not (step or moves):
-            return self._reported(planned, flow.then(stage, later), counts)
+            return self._reported(planned, flow.then(stage, later), _reused(flow.view, planned.stage, work))
         with self.store.staging() as folder:
             origin = _origin(flow.view, stage, work)
-            outputs = step and self._apply(step, flow, work, origin, folder)
-            with self.store.transaction() as transaction:
-                outdated = self._is_outdated(transaction, flow)
-                if outputs and transaction.keeps_addresses(flow.view.roots) and (stage.kind == "map" or not outdated):
-                    stage, taken = self._take(transaction, flow, work, origin, outputs)
-                    counts = _added(counts, taken)
-                if outdated:
-                    self._commit(transaction, flow, False, counts)
-                    raise _OutdatedError
-                flow = replace(flow, view=transaction, erased=transaction.erased).then(stage, later)
-                return self._commit(transaction, self._reported(planned, flow, counts), moves, counts)
+            outputs = self._apply(step, flow, work, origin, folder) if step else None
+            return giving_way(self.store, partial(self._land, flow, planned, later, work, origin, outputs, moves))
+
+    def _land(
+        self,
+        flow: Flow,
+        planned: Planned,
+        later: list[Stage],
+        work: Work,
+        origin: StepOrigin,
+        outputs: Outputs | None,
+        moves: bool,
+        transaction: Transaction,
+    ) -> Flow:
+        counts, stage = _reused(flow.view, planned.stage, work), work.outcome.stage
+        outdated = self._is_outdated(transaction, flow)
+        if outputs and transaction.keeps_addresses(flow.view.roots) and (stage.kind == "map" or not outdated):
+            stage, taken = self._take(transaction, flow, work, origin, outputs)
+            counts = _added(counts, taken)
+        if outdated:
+            self._commit(transaction, flow, False, counts)
+            raise _OutdatedError
+        flow = replace(flow, view=transaction, erased=transaction.erased).then(stage, later)
+        return self._commit(transaction, flow, moves, counts, planned)
 
     def _apply(self, step: Step, flow: Flow, work: Work, origin: StepOrigin, folder: Path) -> Outputs:
         view = flow.view
@@ -223,7 +240,7 @@ class _Runner:
         try:
             return apply_step(step, Pass(view, origin, *sets, workspace, self.jobs), self.progress)
         except DamagedError:
-            if self.store.view().erased == view.erased:
+            if not self.store.erased_since(view):
                 raise
             raise _OutdatedError from None  # records were erased while the workers read them
 
@@ -253,12 +270,24 @@ class _Runner:
             self._unmoved.append((id(planned.step) if planned.step else planned.stage.key, counts))
         return flow
 
-    def _commit(self, transaction: Transaction, flow: Flow, moves: bool, counts: StepResult | None) -> Flow:
+    def _commit(
+        self,
+        transaction: Transaction,
+        flow: Flow,
+        moves: bool,
+        counts: StepResult | None = None,
+        planned: Planned | None = None,
+    ) -> Flow:
+        unless_erased(transaction, transaction.found("merged"))
+        if moves:
+            datasets.move(transaction, self.dataset, flow)
+        transaction.lock()  # up to here, the work may have to be done again
+        if planned and counts:
+            self._reported(planned, flow, counts)
         said = (
             [f"Run {counts.name} on {counts.in_:,} documents"] if counts and (counts.in_ or not self._changes) else []
         )
         if moves:
-            datasets.move(transaction, self.dataset, flow)
             said = [*map(without_expression, self._changes), *said]
             self._state, self.request = (
                 transaction.ref_id(refs.DATASET / self.dataset),
