@@ -45,7 +45,7 @@ _EXAMPLES = 10  # of each way in which a record is reached
 class Removed:
     records: int
     documents: int  # the fetches and imports among the records
-    reached: dict[str, int]  # records by why: hit, lineage, same_body and the others of docs/takedowns.md
+    reached: dict[str, int]  # records by why: hit, lineage, same_body and the others of docs/governance.md
     examples: list[Object]  # each with `id`, `kind`, `url`, `why` and `destroyed`
     values: list[Matched]
     snapshots: list[str]

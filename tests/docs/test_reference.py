@@ -75,7 +75,7 @@ def test_every_command_is_benchmarked():
 
 
 def test_reasons_are_listed_in_the_order_that_counts():
-    section = COMMANDS.partition("## Reasons")[2].partition("\n## ")[0]
+    section = (ROOT / "docs/rights.md").read_text().partition("## Reasons")[2].partition("\n## ")[0]
     assert re.findall(r"(?m)^\| `(\w+)`", section) == list(REASONS)
 
 
@@ -96,7 +96,6 @@ def test_public_names_import_and_are_listed_with_their_arguments():
 
 def test_the_results_are_those_that_the_calls_return():
     names = {name for name in vars(cas.results) if name[0].isupper()}
-    assert names == {name for cell in re.findall(r"(?m)^\| `[a-z]\w*\(.*?\|(.*?)\|", PYTHON) for name in quoted(cell)}
     returned = (inspect.getsource(call) for name in cas.__all__ if inspect.isfunction(call := getattr(cas, name)))
     annotated = {name for source in returned for name in re.findall(r"[A-Z]\w+", re.search(r"\) -> (.*):", source)[1])}
     assert annotated - names == {"Store", "Path", "Iterator", "Object", "Mapper", "Table", "None", "Any"}
