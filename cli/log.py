@@ -141,6 +141,9 @@ def log(
 ) -> None:
     """Show the history, the lineage of one document, or a run's data.
 
+    A DATE is a day, a month or a year, such as 2030-12-31, "31 Dec 2030", "March 2030", today or "3 days ago". A plain
+    log follows one side of each join; with a filter or -o it covers both. Messages are not masked.
+
     \b
     prov log --oneline
     prov log --kind raw --since "3 days ago"

@@ -38,7 +38,7 @@ PLACEHOLDERS = {
     "FINGERPRINT": lambda printed: cas.status(cas.Store()).key,
     "ID": lambda printed: next(shown.id for shown in cas.ls(cas.Store()) if shown.eligible),
     "HOLD": lambda printed: cas.list_holds(cas.Store())[-1].hold,
-    "RULE": lambda printed: re.findall(r"prov case (\w+)", printed)[0],
+    "RULE": lambda printed: re.findall(r"prov case (\w+)", printed)[-1],
     "PUBLIC": lambda printed: re.findall(r"prov key add (\w+)", printed)[-1],
 }
 
