@@ -7,8 +7,8 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 
 from cas.core import refs, vocabulary
-from cas.core.sets import Members, union
-from cas.recipes.links import Addresses, Links, addresses_of
+from cas.core.sets import Members, address, by_segment, union
+from cas.recipes.links import Addresses, Links, addresses_of, members_at
 from cas.recipes.results import Result
 from cas.recipes.stages import Stage
 from cas.rights.built_in_steps import still_through
@@ -186,13 +186,37 @@ class Flow:
                 elif parents.intersect(of):
                     _add(findings, signal, value, still_through(signal, new - heirs(parents - of), markup))
 
-    def in_order(self, members: Members) -> Addresses:
-        """These members in the order in which their documents were added, whenever the steps happened to run."""
-        levels = [addresses_of(members)]
-        for outcome in reversed(self.outcomes):
+    def in_order(self, members: Members) -> Iterator[Addresses]:
+        """These members in the order in which their documents were added, whenever the steps happened to run.
+
+        They come in pieces, so that originals need no memory.
+        """
+        (made, origins), done = self._traced(members - self.intake), 0
+        for number, positions in by_segment(members & self.intake):
+            piece = np.asarray(positions.to_array(), np.uint64) + address(number)
+            if (stop := int(origins.searchsorted(piece[-1]))) > done:
+                piece, done = np.insert(piece, piece.searchsorted(origins[done:stop], "right"), made[done:stop]), stop
+            yield piece
+        yield made[done:]
+
+    def precedes(self, first: Members, second: Members) -> bool:
+        """Whether all of the first come before all of the second in that order. Neither is empty."""
+
+        def telling(members: Members) -> Members:
+            originals = members & self.intake
+            return (members - originals) | Members([originals.min(), originals.max()] if originals else [])
+
+        first, second = telling(first), telling(second)
+        return members_at(np.concatenate([*self.in_order(first | second)])[len(first) :]) == second
+
+    def _traced(self, made: Members) -> tuple[Addresses, Addresses]:
+        """Derived records in order, and the original of each."""
+        levels = [addresses_of(made)]
+        for outcome in reversed(self.outcomes) if made else ():
             if changing := [claim.result.links for claim in outcome.claims if claim.outputs != claim.inputs]:
                 levels.append(Links.joined(changing).first_parents(levels[-1]))
-        return levels[0][np.lexsort(levels)] if levels[1:] else levels[0]
+        order = np.lexsort(levels)
+        return levels[0][order], levels[-1][order]
 
 
 def _add(findings: Findings, signal: str, value: str, members: Members) -> None:

@@ -64,7 +64,8 @@ class Merge(ComparingStep):
             for at, key in keys:
                 groups[key + bytes(at in members for members in apart)].append(at)
         grown = [group for group in groups.values() if any(at in work.fresh for at in group)]
-        ranks = {at: rank for rank, at in enumerate(work.in_order(Members(chain.from_iterable(grown))).tolist())}
+        pieces = work.in_order(Members(chain.from_iterable(grown)))
+        ranks = {at: rank for rank, at in enumerate(chain.from_iterable(piece.tolist() for piece in pieces))}
 
         def tasks() -> Iterator[tuple[_Groups, Members]]:
             batch, members = {}, Members()

@@ -1,5 +1,6 @@
 """Words and runs of words, for scripts with and without spaces, with no loop in Python."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -67,6 +68,30 @@ def shingles(text: str, operators: bool = False) -> tuple[NDArray[np.uint64], in
             position += resume
         else:
             words, letters, position = words + len(starts), letters + piece_letters, position + _PIECE
+
+
+def _joined(texts: Sequence[str]) -> Iterator[tuple[str, NDArray[np.intp]]]:
+    """Pieces of as many whole texts as fit, with a space after each; and where each text begins, and the last ends."""
+    bounds, first = np.cumsum([0, *map(len, texts)]) + np.arange(len(texts) + 1), 0
+    while first < len(texts):
+        stop = int(bounds.searchsorted(bounds[first] + _PIECE, "right")) - 1
+        yield " ".join([*texts[first:stop], ""]), bounds[first : stop + 1] - bounds[first]
+        first = stop
+
+
+def shingles_of_each(
+    texts: Sequence[str], operators: bool
+) -> tuple[NDArray[np.uint64], NDArray[np.intp], NDArray[np.intp]]:
+    """`shingles` of texts that are each shorter than a piece: hashes, and where each text's begin and how many it has."""
+    hashes, starts, counts, done = [], [], [], 0
+    for piece, bounds in _joined(texts):
+        piece_hashes, words, _ = _hash_piece(piece, operators)
+        firsts = words.searchsorted(bounds)
+        hashes.append(piece_hashes)
+        starts.append(firsts[:-1] + done)
+        counts.append((np.diff(firsts) - (WIDTH - 1)).clip(0))
+        done += len(piece_hashes)
+    return np.concatenate(hashes), np.concatenate(starts), np.concatenate(counts)
 
 
 def initials(text: str) -> tuple[NDArray[Any], int, int]:

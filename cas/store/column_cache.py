@@ -1,4 +1,4 @@
-"""The files in `columns/`: one for each segment, local, and built again when missing.
+"""The files in `columns/`: a segment's columns and its signatures for `dedup`, local, and built again when missing.
 
 A file's name says which of its segment's records were erased when it was built, so an erasure outdates it. Files are
 written only under the folder's lock and at the store's present head. An erasure moves the head and then sweeps under
@@ -6,23 +6,32 @@ that lock, so a slow reader cannot put back what it destroyed.
 """
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from cas.core.encoding import blob_id
 from cas.core.sets import by_segment
+from cas.store import user_config
 from cas.store.folder import Folder
 from cas.store.state import State
 from cas.store.storage.disk import locked, remove_tree, sync_folder, unique_name
+from cas.store.view import View
 
 COLUMNS = "columns"
-_VERSION = 2  # raise it when the files' contents change
+TABLE = "2"  # the suffix of a file of columns; raise it when their contents change
+SIGNATURES = "signatures"
 
 
-def file_names(state: State) -> list[str]:
+def is_trusted(view: View) -> bool:
+    """Nothing signs these files, so those of a stranger's store are not opened."""
+    return user_config.last_seen(str(view.folder.path)) is not None or user_config.is_trusted(view.authority)
+
+
+def file_names(state: State, suffix: str = TABLE) -> list[str]:
     """By segment number."""
     erased = {number: blob_id(of.to_array().tobytes())[:8].hex() for number, of in by_segment(state.erased)}
-    return [f"{root.hex()}-{erased.get(number, 'whole')}.{_VERSION}" for number, root in enumerate(state.roots)]
+    return [f"{root.hex()}-{erased.get(number, 'whole')}.{suffix}" for number, root in enumerate(state.roots)]
 
 
 def _make(place: Path) -> None:
@@ -52,12 +61,26 @@ def keep(state: State, folder: Folder, name: str, data: bytes) -> None:
                     draft.unlink(missing_ok=True)
 
 
+def keep_files(state: State, folder: Folder, files: Mapping[str, Path]) -> None:
+    """Like `keep`, by links to finished files. They took long to make, so only an erasure or a join is in their way."""
+    place = folder.path / COLUMNS
+    with suppress(OSError):
+        if not place.exists():
+            _make(place)
+        with locked(place / "lock"):
+            since = folder.history(folder.head(), {state.head})
+            if not any("erasure" in commit.content or "joins" in commit.content for commit in since):
+                for name, path in files.items():
+                    (place / name).unlink(missing_ok=True)
+                    os.link(path, place / name)
+
+
 def sweep_columns(state: State, store: Path) -> None:
     """Delete every file that may hold an erased record: the outdated ones, and drafts that a crash left."""
     place = store / COLUMNS
     if place.is_dir() and not place.is_symlink():
         with locked(place / "lock"):
-            for name in set(os.listdir(place)).difference(file_names(state), ["lock"]):
+            for name in set(os.listdir(place)).difference(file_names(state), file_names(state, SIGNATURES), ["lock"]):
                 remove_tree(place / name)
                 (place / name).unlink(missing_ok=True)
             sync_folder(place)

@@ -22,8 +22,7 @@ from pyroaring import BitMap
 from cas.core.sets import Members, by_segment, span, union
 from cas.core.urls import public_suffixes, split_url
 from cas.parallel.pool import Jobs, mapper_for
-from cas.store import user_config
-from cas.store.column_cache import COLUMNS, file_names, keep, sweep_columns
+from cas.store.column_cache import COLUMNS, file_names, is_trusted, keep, sweep_columns
 from cas.store.segment import GROUP, SegmentFile
 from cas.store.storage.disk import open_plain
 from cas.store.view import View
@@ -205,8 +204,7 @@ def read_columns(
 ) -> list[Read]:
     """Columns of records that are not erased, in order of address. Those that are `hidden` show no metadata."""
     names, place = file_names(view), view.folder.path / COLUMNS
-    # Nothing signs these files, so those of a stranger's store are not opened.
-    trusted = user_config.last_seen(str(view.folder.path)) is not None or user_config.is_trusted(view.authority)
+    trusted = is_trusted(view)
     without_metadata, readers, found = dict(by_segment(hidden & members)), {}, {}
     for number, positions in by_segment(members):
         rows = np.asarray(positions.to_array())

@@ -5,7 +5,7 @@ Were all of a chat compared as one text, a long prompt that rows share would out
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import lru_cache, partial
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from cas.core.records import Record
 from cas.core.urls import split_url
 from cas.ingest.readers.metadata import fold
 from cas.rights.reach import is_caption
-from cas.steps.quality.notation import OPENINGS, is_code, may_be_in
+from cas.steps.quality.notation import MARKS, OPENINGS, is_code, may_be_in
 
 _ANSWERS = frozenset({"output", "response", "completion", "answer", "chosen", "rejected"})
 _TURNS = frozenset({"messages", "conversations", "conversation"})
@@ -42,14 +42,19 @@ _BOOKKEEPING = re.compile(
     r"|created|updated|added|count|length|len|size|tokens|lang|language|author|user|username|model|generator"
     r"|meta|metadata|headers|warc|signals|truncated)(?:_|$)|^(?:source|src)$|_(?:source|score|prob)$|^unnamed"
 ).search
-_NUMBERS = re.compile(r"(?<![a-zA-Z\d])\d+").findall
+_NUMBERS = re.compile(r"\d(?<![a-zA-Z\d]\d)\d*").findall
+# Takes digits, and what code may be known by, out of ASCII. Looking for them so is many times faster.
+_TELLING = bytes(255 if chr(byte) in f"0123456789`\n{MARKS}" else byte for byte in range(256))
 _COMMENTS = re.compile(r"(?ms)(?:^|(?<=\s))(?:#(?: |$)|// )[^\n]*|/\*.*?\*/|^[ \t]*\"\"\".*?\"\"\"").sub
 _FENCED = re.compile(r"(?s)```[^\n]*\n(.*?)```").findall
 _TOKENS = re.compile(r"\w+|\S").findall
 _OPENS_BLOCK = re.compile(r":[ \t\r]*\n[ \t]+\S").search
 _SHORT_PROSE = 1000  # characters; the copies of a longer text often differ in a date or a counter
 _SHORT = 2000  # characters; in a function or a sum, one word or number may be the whole point
-_MEDIA_HOST = re.compile(r"(?i)[/.](?:im(?:g|age)|photo|pic|media|thumb)s?\d*[/.]|[?&](?:format|fm)=(?:jpe?g|png|webp)")
+_MEDIA_HOST = re.compile(
+    r"[/.?&](?i:(?=[ipmtf])(?:(?<=[/.])(?:im(?:g|age)|photo|pic|media|thumb)s?\d*[/.]"
+    r"|(?<=[?&])(?:format|fm)=(?:jpe?g|png|webp)))"
+)
 _REPLY = re.compile(r"(?s).*(?:<\|assistant\|>|[>\n# ]assistant(?::|\n|<\|end_header)|\[/inst\]|### response:)", re.I)
 _TEMPLATE_STARTS = ("<|", "<s>", "[INST]", "###", "System:", "SYSTEM:", "Human:", "User:", "USER:", "Below is an")
 
@@ -59,29 +64,38 @@ class Sample(NamedTuple):
     near: list[str]
 
 
+_as_sample = partial(tuple.__new__, Sample)  # a third of the constructor's cost
+
+
 def parts_of(text: str, record: Record) -> Sample:
     """The text alone, whatever its numbers and columns. Held-out splits compare this, and so cast a wider net."""
     if record["type"] == CHAT:
         return _of_row(orjson.loads(text))
     if text[:20].lstrip().startswith(_TEMPLATE_STARTS) and (asked := _REPLY.match(text)):
         return Sample([asked[0]], [text[asked.end() :]])  # a chat that a template has made into one text
-    return Sample([], [text])
+    return _as_sample(([], [text]))
 
 
 def sample_of(text: str, record: Record) -> Sample:
     sample = parts_of(text, record)
-    sample.exact.extend([_digested(levels) for part in sample.exact if (levels := _indentation(part))])
-    sample.exact.extend(found for part in sample.near if len(part) <= _SHORT and (found := _particulars(part)))
+    exact, near = sample
+    if exact:
+        exact += [_digested(levels) for part in exact if (levels := _indentation(part))]
+    for part in near:
+        if len(part) <= _SHORT and (found := _particulars(part)):
+            exact.append(found)
     if (meta := record.get("meta")) and record["type"] in (TEXT, CHAT):
         columns = sorted(orjson.loads(meta).items())
-        sample.exact.extend(_digested(value) for name, value in columns if _belongs(name, value, text, record))
+        exact += [_digested(value) for name, value in columns if _belongs(name, value, text, record)]
     if "url" in record and _shows_media(text, record):
-        sample.exact.append(_digested(split_url(record["url"])[1]))
+        exact.append(_digested(split_url(record["url"])[1]))
     return sample
 
 
 def _particulars(text: str) -> str:
     """What a short text shares with its copies: the numbers of prose, and all of code but its comments."""
+    if text.isascii() and text.encode().translate(_TELLING).isascii() and not text.startswith(OPENINGS):
+        return ""
     code = "\n".join(_FENCED(text)) if "```" in text else ""
     if not code and (may_be_in(text) or text.startswith(OPENINGS)) and (_OPENS_BLOCK(text) or is_code(text)):
         return _of_code(text)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -236,7 +236,7 @@ class _Runner:
     def _apply(self, step: Step, flow: Flow, work: Work, origin: StepOrigin, folder: Path) -> Outputs:
         view = flow.view
         workspace = Workspace(self.store.folder.for_workers(folder), view.secret, erased_texts(view))
-        sets = work.fresh, work.settled, flow.in_order, work.personal, work.licensed
+        sets = work.fresh, work.settled, work.dropped, cache(work.links), flow.in_order, work.personal, work.licensed
         try:
             return apply_step(step, Pass(view, origin, *sets, workspace, self.jobs), self.progress)
         except DamagedError:

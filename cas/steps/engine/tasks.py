@@ -21,7 +21,7 @@ from cas.store.staging import Workspace
 from cas.store.view import Part, View, members_of, read_parts
 
 if TYPE_CHECKING:
-    from cas.recipes.links import Addresses
+    from cas.recipes.links import Addresses, Links
 
 LARGEST_INPUT = MAX_BLOCK // 4  # a step holds a document whole
 _CHARSET = re.compile(r"charset\s*=\s*[\"']?([\w.:-]+)", re.I)
@@ -70,7 +70,9 @@ class Pass(NamedTuple):
     step: StepOrigin
     fresh: Members  # its inputs
     settled: Members  # those that went through it in an earlier pass
-    in_order: Callable[[Members], "Addresses"]  # sorts members as their documents were added
+    dropped: Members  # those that an earlier pass found to be duplicates
+    links: Callable[[], "Links"]  # of the earlier passes
+    in_order: Callable[[Members], Iterator["Addresses"]]  # sorts members as their documents were added
     personal: Members
     licensed: Members
     workspace: Workspace

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cas.core.sets import Members, union
 from cas.parallel.pool import Jobs
 from cas.recipes.flow import Flow, Outcome
-from cas.recipes.links import members_at
+from cas.recipes.links import Links
 from cas.recipes.results import Result, results_of
 from cas.recipes.selections import annotations_in
 from cas.recipes.stages import Stage
@@ -21,10 +21,15 @@ class Work(NamedTuple):
     outcome: Outcome  # without running the step
     fresh: Members  # the documents to give it
     settled: Members  # for a step that compares, those that it has had and compares them with
+    dropped: Members  # those that it has had and found to be duplicates
     unseen: Members  # those that it has kept and that are withheld or gone now, so that the fresh ones do not meet them
     personal: Members
     licensed: Members
     context: Members | None  # `personal` or `licensed`, if the step's results depend on that
+
+    def links(self) -> Links:
+        """From what the stage has made so far to its inputs."""
+        return Links.joined(claim.result.links for claim in self.outcome.claims)
 
 
 def _selected(flow: Flow, stage: Stage, later: Sequence[Stage], usable: Members, jobs: Jobs) -> Stage:
@@ -63,7 +68,7 @@ def _is_out_of_order(flow: Flow, outcome: Outcome, usable: Members, later: Seque
     fresh, kept = outcome.pending & usable, outcome.inputs & outcome.outputs & usable
     if not (fresh and kept) or outcome.stand_ins or any(each.kind == "import" for each in later):
         return False
-    return members_at(flow.in_order(fresh | kept)[len(kept) :]) != fresh
+    return not flow.precedes(kept, fresh)
 
 
 def work_for(flow: Flow, stage: Stage, later: Sequence[Stage], *, retry: bool, jobs: Jobs) -> Work:
@@ -90,11 +95,12 @@ def work_for(flow: Flow, stage: Stage, later: Sequence[Stage], *, retry: bool, j
             if rules.personal_signal and result in reused and result.marked("context") != context:
                 fresh = fresh | (inputs & context)
     fresh -= union(result.input for each in later if each.kind == "import" for result in each.results)
-    settled = unseen = Members()
+    settled = dropped = unseen = Members()
     if stage.kind == "merge":
         settled = outcome.inputs & usable
     elif stage.kind == "compare":
         settled = outcome.inputs & outcome.outputs & usable
+        dropped = (outcome.inputs & usable) - settled - fresh
         ever_kept = union(result.input & result.output for result in outcome.stage.results)
         unseen = ever_kept - settled - (fresh & usable) - flow.erased - graph.survivors(view, outcome.replaced)
-    return Work(outcome, fresh & usable, settled, unseen, marks["personal"], decision.licensed, context)
+    return Work(outcome, fresh & usable, settled, dropped, unseen, marks["personal"], decision.licensed, context)

@@ -68,7 +68,7 @@ _TEX = re.compile(
 ).subn
 _RELATION = re.compile(r"[\w)\]}|!'] ?[=<>≤≥≠≈≡∈⊂⊆→⇒] ?[-−\w(\[{\\|√∑∫±]").search
 _LONG_WORDS = re.compile(r"(?<![\\\w])[^\W\d_]{4,}").findall
-_MARKS = "={}<>_$\\^"
+MARKS = "={}<>_$\\^"
 _READ = 20_000  # characters
 _INTRODUCTION = 300  # characters of prose before any statement, which no program has
 _ENOUGH = 12  # statements before any prose
@@ -81,7 +81,7 @@ class Parts(NamedTuple):
 
 def may_be_in(sample: str) -> bool:
     """Whether a sample has the marks of code or formulas, which most prose has not."""
-    marks = sum([sample.count(mark) for mark in _MARKS if mark in sample])
+    marks = sum([sample.count(mark) for mark in MARKS if mark in sample])
     return 150 * marks > len(sample) or ("`" in sample and "```" in sample) or "\n    " in sample
 
 

@@ -2,11 +2,12 @@ import random
 from multiprocessing import get_context
 
 import pytest
+from signed import duplicates_among
 
-from cas.core.errors import DamagedError
 from cas.steps.dedup import clusters
-from cas.steps.dedup.clusters import THRESHOLD, find_duplicates
-from cas.steps.dedup.minhash import signature, similarity
+from cas.steps.dedup.candidates import Sizes
+from cas.steps.dedup.clusters import THRESHOLD
+from cas.steps.dedup.minhash import DIGEST_SIZE, SIZE, signature, similarities, similarity
 
 
 def text(start, length=194):
@@ -16,16 +17,21 @@ def text(start, length=194):
 
 @pytest.fixture
 def find(tmp_path):
-    def run(texts, **options):
-        paths = [tmp_path / name for name in "abc"]
-        half = len(texts) // 2
-        for path, part in zip(paths, (texts[:half], [], texts[half:]), strict=True):
-            path.write_bytes(b"".join(map(signature, part)))
-        found = list(find_duplicates(paths, tmp_path / "scratch", **options))
-        assert not list((tmp_path / "scratch").iterdir())
-        return found
+    return lambda texts, **options: duplicates_among(b"".join(map(signature, texts)), tmp_path, 170, **options)
 
-    return run
+
+def one_by_one(texts):
+    """The rule itself, with no files and no arrays."""
+    signatures, buckets, survivors, found = list(map(signature, texts)), {}, [], []
+    for number, own in enumerate(signatures):
+        mine = [buckets.setdefault((at, own[at : at + 8]), []) for at in range(DIGEST_SIZE // 2, SIZE, 8)]
+        tried = (survivors[each] for each in sorted({bucket[end] for bucket in mine if bucket for end in (0, -1)}))
+        survivors.append(next((each for each in tried if similarity(own, signatures[each]) >= THRESHOLD), number))
+        if survivors[-1] != number:
+            found.append((number, survivors[-1], similarity(own, signatures[survivors[-1]])))
+        for bucket in mine:
+            bucket.append(number)
+    return found
 
 
 def test_the_earliest_survives(find):
@@ -63,25 +69,26 @@ def test_a_chain_does_not_merge_its_ends(find):
         assert score == similarity(signature(texts[duplicate]), signature(texts[survivor])) >= THRESHOLD
 
 
-def test_a_crowd_costs_one_comparison_each(find, monkeypatch):
-    calls = []
-    monkeypatch.setattr(clusters, "similarity", lambda *pair: calls.append(1) or similarity(*pair))
+def test_a_crowd_costs_a_few_comparisons_each(find, monkeypatch):
+    compared = []
+    monkeypatch.setattr(clusters, "similarities", lambda *of: compared.append(len(of[0])) or similarities(*of))
+    monkeypatch.setattr(clusters, "similarity", None)  # the workers' comparisons settle it
     found = find([f"{text(0)} page{number}" for number in range(1000)])
     assert [row[:2] for row in found] == [(number, 0) for number in range(1, 1000)]
-    assert len(calls) == 999
+    assert sum(compared) < 4000
 
 
-@pytest.mark.parametrize("settled", [0, 130])
-def test_partitions_and_mapper_change_nothing(find, settled):
+@pytest.mark.parametrize("settled", [0, 130, 460])
+def test_partitions_mapper_and_earlier_runs_change_nothing(find, settled):
     generator = random.Random(2)
-    texts = [text(generator.choice([0, generator.randrange(2000)])) for _ in range(500)]
-    expected = find(texts, settled=settled)
-    assert len(expected) > 250
+    texts = [text(generator.choice([0, generator.randrange(2000), generator.randrange(2000)])) for _ in range(500)]
+    expected = one_by_one(texts)
+    earlier = {duplicate: survivor for duplicate, survivor, _ in expected if duplicate < settled}
+    later = expected[len(earlier) :]
+    assert len(expected) > 250 and find(texts, settled=settled, earlier=earlier) == later
     with get_context("fork").Pool(2) as pool:
-        assert find(texts, settled=settled, mapper=pool.imap, chunk=37, partition=90, block=50) == expected
+        assert find(texts, settled=settled, earlier=earlier, mapper=pool.imap, sizes=Sizes(37, 90, 50)) == later
 
 
-def test_a_truncated_file_is_named(tmp_path):
-    (tmp_path / "cut").write_bytes(signature("text")[:-1])
-    with pytest.raises(DamagedError, match="cut"):
-        list(find_duplicates([tmp_path / "cut"], tmp_path))
+def test_a_duplicate_whose_survivor_has_left_stands_for_nothing(find):
+    assert find([text(0)] * 3, settled=1, earlier={0: None}) == [(2, 1, 1.0)]

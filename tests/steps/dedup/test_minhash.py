@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from blake3 import blake3
 
-from cas.steps.dedup.minhash import DIGEST_SIZE, SIZE, signature, similarity
+from cas.steps.dedup import minhash
+from cas.steps.dedup.minhash import DIGEST_SIZE, SIZE, signature, signatures, similarity
+from cas.steps.dedup.sample import Sample
 from cas.steps.shingles import shingles
 
 WORDS = [f"word{number}" for number in range(20_000)]
@@ -49,6 +51,16 @@ def test_only_identical_texts_score_one():
 @pytest.mark.parametrize("pair", [("yes", "no"), ("2+2", "2-2"), ("好", "坏"), ("", "?"), ("😀" * 50, "😡" * 50)])
 def test_different_short_texts_are_unlike(pair):
     assert similarity(*map(signature, pair)) < 0.1
+
+
+def test_texts_that_are_signed_together_get_their_own_signatures(monkeypatch):
+    generator = random.Random(3)
+    stock = [*WORDS[:50], *HAN[:9], "a", "=", "+", "É", ".", "\n", " "]
+    texts = [" ".join(generator.choices(stock[: generator.choice((51, 99))], k=size % 400)) for size in range(700)]
+    samples = [(text, Sample([text[:9]] * (n % 2), [text, text[::-1]][: n % 3])) for n, text in enumerate(texts)]
+    together = signatures(samples).tobytes()
+    monkeypatch.setattr(minhash, "_SHORT", 0)
+    assert together == b"".join(signature(*each) for each in samples)
 
 
 def test_long_texts_lose_no_shingle_at_a_seam():
