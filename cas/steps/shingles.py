@@ -82,7 +82,7 @@ def _joined(texts: Sequence[str]) -> Iterator[tuple[str, NDArray[np.intp]]]:
 def shingles_of_each(
     texts: Sequence[str], operators: bool
 ) -> tuple[NDArray[np.uint64], NDArray[np.intp], NDArray[np.intp]]:
-    """`shingles` of texts that are each shorter than a piece: hashes, and where each text's begin and how many it has."""
+    """`shingles` of texts each shorter than a piece: hashes, and where each text's begin and how many it has."""
     hashes, starts, counts, done = [], [], [], 0
     for piece, bounds in _joined(texts):
         piece_hashes, words, _ = _hash_piece(piece, operators)

@@ -20,6 +20,7 @@ from cas.store.storage import Location, open_ranges, remove_tree
 
 _COLUMNS = range(1, SIZE // 8)  # a signature's 64-bit words: half of the digest, then the bands
 _AT_ONCE = 4  # keys on disk for each document; the columns take turns
+_TASKS = 16  # pairing tasks at least, unless there is little to share out
 _ENTRY = np.dtype([("key", "<u8"), ("document", "<u4")])
 _SPARSENESS, _LARGEST_SIEVE = 32, 28  # a sieve has so many bits for each key, up to this power of two
 
@@ -64,10 +65,14 @@ def find_candidates(signed: Signed, wanted: range, mapper: Mapper, sizes: Sizes)
     chunks = [range(start, min(start + sizes.chunk, count)) for start in range(0, count, sizes.chunk)]
     turns = []
     for start in range(0, len(_COLUMNS), width):
-        columns, scattered, paired = _COLUMNS[start : start + width], signed.folder / "keys", signed.folder / f"p{start}"
+        columns, scattered, paired = (
+            _COLUMNS[start : start + width],
+            signed.folder / "keys",
+            signed.folder / f"p{start}",
+        )
         scattered.mkdir()
         paired.mkdir()
-        shards = min(int(count * share * len(columns)) // sizes.partition + 1, 1 << 16)
+        shards = min(max(int(count * share * len(columns)) // sizes.partition + 1, min(len(chunks), _TASKS)), 1 << 16)
         scatter = partial(_scatter, signed, scattered, columns, sieve, shards)
         partitions = _across(scattered, mapper(scatter, enumerate(chunks)))
         pair = partial(_pair, paired, wanted[:: sizes.block], 2 * sizes.partition)
@@ -121,7 +126,7 @@ def _sifted(keys: Keys, sieve: NDArray[np.uint8]) -> Iterator[NDArray[np.intp]]:
 def _scatter(
     signed: Signed, folder: Location, columns: range, sieve: Location | None, shards: int, task: tuple[int, range]
 ) -> NDArray[np.int64]:
-    """Write one chunk's keys by shard, and within a shard by document. Returns the shards' offsets."""
+    """Write one chunk's keys by shard. Returns the shards' offsets."""
     number, documents = task
     keys = _keys(signed, documents, columns)
     owners = np.arange(documents.start, documents.stop, dtype=np.uint32).repeat(len(columns))
@@ -143,6 +148,14 @@ def _maybe_repeated(keys: Keys) -> NDArray[np.bool_]:
     return repeated.take(_slots(keys, bits))
 
 
+def _in_buckets(entries: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """In order of key and then of document, and which lead a bucket. Two quick sorts beat a stable one."""
+    entries, leads = entries.take(entries["key"].argsort()), np.ones(len(entries), bool)
+    leads[1:] = entries["key"][1:] != entries["key"][:-1]
+    entries["document"] = np.sort(leads.cumsum(dtype=np.uint64) << np.uint64(32) | entries["document"])
+    return entries, leads
+
+
 def _pair(folder: Location, blocks: range, most: int, task: tuple[int, Slices]) -> NDArray[np.int64]:
     """Write one partition's pairs by block of documents. Returns the blocks' offsets."""
     number, partition = task
@@ -153,13 +166,11 @@ def _pair(folder: Location, blocks: range, most: int, task: tuple[int, Slices]) 
     with (folder / str(number)).open("wb") as file:
         for portion, is_last in _portions(partition, most):
             fresh = np.frombuffer(portion, _ENTRY)
-            floor = max(blocks.start, int(fresh["document"][0]))
+            floor = max(blocks.start, int(fresh["document"].min()))
             entries = np.concatenate((known, fresh)) if len(known) else fresh
             repeated = _maybe_repeated(entries["key"].copy())
-            shared = entries.take(np.flatnonzero(repeated))
-            shared = shared.take(np.argsort(shared["key"], kind="stable"))
-            documents, leads = shared["document"], np.ones(len(shared), bool)
-            leads[1:] = shared["key"][1:] != shared["key"][:-1]
+            shared, leads = _in_buckets(entries.take(np.flatnonzero(repeated)))
+            documents = shared["document"]
             later = np.flatnonzero(~leads & (documents >= floor))
             first = np.flatnonzero(leads)[np.cumsum(leads)[later] - 1]
             high = documents[later].astype(np.uint64) << np.uint64(32)

@@ -106,7 +106,8 @@ def _decide_in_turn(
         return dict(zip(wanted.tolist(), map(bytes, signed.at(wanted)), strict=True))
 
     fate, address = fates.data, block.addresses.data  # the same memory, read as Python integers
-    for document, candidate, estimate in zip(documents.data, candidates.data, block.alike[pairs].data, strict=True):
+    estimates: list[float] = block.alike[pairs].tolist()
+    for document, candidate, estimate in zip(documents.data, candidates.data, estimates, strict=True):
         if fate[document] or fate[candidate] > _NOBODY:
             continue
         if survivor := fate[candidate]:

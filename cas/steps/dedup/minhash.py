@@ -48,7 +48,7 @@ def signatures(samples: Sequence[tuple[str, Sample]]) -> Signatures:
     parts = [_folded(part) for _, sample in samples for part in sample.near]
     computing = list(map(_computes, parts))
     values, is_long = _values(parts, computing)
-    rows, taken = [], zip(parts, computing, is_long, strict=True)
+    rows, taken = list[bytes](), zip(parts, computing, is_long, strict=True)
     for text, (exact, near) in samples:
         digest = blake3(text.encode("utf-8", "surrogatepass"))
         fixed, key = [_plain(_folded(part)) for part in exact] if exact else [], _NO_KEY

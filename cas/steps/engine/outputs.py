@@ -104,9 +104,11 @@ class Outputs:
         self.errors.update(other.errors)
         self.segments += other.segments
         for reason, members in other.dropped.items():
-            self.dropped[reason] = self.dropped.get(reason, Members()) | members
+            self.dropped.setdefault(reason, Members())
+            self.dropped[reason] |= members
         for finding, members in other.findings.items():
-            self.findings[finding] = self.findings.get(finding, Members()) | members
+            self.findings.setdefault(finding, Members())
+            self.findings[finding] |= members
 
 
 class ComparingStep(Step):

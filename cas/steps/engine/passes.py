@@ -14,10 +14,10 @@ from cas.core import refs, vocabulary
 from cas.core.errors import InputError
 from cas.core.names import MOST_SCORES
 from cas.core.records import StepOrigin
-from cas.core.sets import Members, address, lift, span, union
+from cas.core.sets import Members, address, by_segment, lift, span, union
 from cas.core.vocabulary import Signal
 from cas.parallel.pool import Jobs, mapper_for
-from cas.recipes.links import Addresses, Links, addresses_of, places_in
+from cas.recipes.links import Addresses, Links, addresses_of, members_at, places_in
 from cas.recipes.results import new_result, step_id
 from cas.recipes.reviews import COPYRIGHT
 from cas.recipes.scores import Numbers, put_scores
@@ -133,7 +133,13 @@ def _sample(view: View, members: Members, sampled: Members, step: str) -> Member
     fresh = members - sampled - view.found("review:sample", "approved", "rejected")
     wanted = -(-len(members) // 100) - len(sampled)
     ranks = random.Random(f"{step} {len(view.commits)}").sample(range(len(fresh)), min(max(0, wanted), len(fresh)))
-    return Members(map(fresh.to_array().__getitem__, ranks))
+    chosen, ordered, start = [], np.sort(np.array(ranks, np.int64)), 0
+    for number, positions in by_segment(fresh) if ranks else ():  # all the addresses at once might not fit in memory
+        first, stop = ordered.searchsorted([start, start + len(positions)])
+        if stop > first:
+            chosen.append(np.asarray(positions.to_array())[ordered[first:stop] - start] + np.uint64(address(number)))
+        start += len(positions)
+    return members_at(np.concatenate(chosen)) if chosen else Members()
 
 
 def _still_valid(
