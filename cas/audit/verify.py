@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat
-from operator import le
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ from cas.store import user_config
 from cas.store.folder import Folder
 from cas.store.index.database import IndexReader
 from cas.store.index.environment import open_environment
-from cas.store.index.sorted_arrays import SHARDS, addresses_of, as_numbers, shard_of, sort_keys
+from cas.store.index.sorted_arrays import addresses_of, as_numbers, sort_keys
 from cas.store.index_refresh import current
 from cas.store.keys.keyring import revocation_problems
 from cas.store.segment import REBUILD
@@ -194,13 +193,7 @@ def _probe_index(folder: Folder, salt: int, _: object) -> tuple[bytes, object, i
         view = current(View, folder)
     if view.commits[-1:] != [folder.head()]:
         view = current(View, folder)
-    total = 0
-    for shard in range(SHARDS):
-        for entries in view.index.arrays(shard):
-            keys = entries.keys.tolist()
-            if keys and not (shard_of(keys[0]) == shard == shard_of(keys[-1]) and all(map(le, keys, keys[1:]))):
-                raise DamagedError("an array is out of order")
-            total += _key_sum(salt, keys, entries.addresses)
+    total = sum(_key_sum(salt, keys, addresses) for keys, addresses in view.index.entries())
     if view.index.indexed() != (len(view.roots), b"".join(view.roots[-1:])):
         return b"", b"", 0
     return view.head, _contents(view), total

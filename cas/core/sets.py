@@ -47,14 +47,14 @@ def union(sets: Iterable[Members]) -> Members:
     return reduce(or_, reversed(pending), Members())
 
 
-def _joined(segments: Iterable[tuple[int, BitMap]]) -> Members:
+def from_segments(segments: Iterable[tuple[int, BitMap]]) -> Members:
     """Segments come in order. A portable 64-bit roaring bitmap is a count, then pairs of (high 32 bits, bitmap)."""
     pairs = [segment.to_bytes(4, "little") + positions.serialize() for segment, positions in segments if positions]
     return Members.deserialize(len(pairs).to_bytes(8, "little") + b"".join(pairs))
 
 
 def lift(segment: int, positions: BitMap) -> Members:
-    return _joined([(segment, positions)])
+    return from_segments([(segment, positions)])
 
 
 def extend_serialized(serialized: bytes, later: Members) -> bytes:
@@ -75,6 +75,14 @@ def by_segment(members: Members) -> Iterator[tuple[int, BitMap]]:
         start = address(segment + 1)
 
 
+def within_segments(members: Members, first: int, end: int) -> Members:
+    """The members in the segments from `first` to before `end`."""
+    kept = members.copy()
+    kept.remove_range(0, address(first))
+    kept.remove_range(address(end), 1 << 63)
+    return kept
+
+
 def pack_set(members: Members, roots: Sequence[bytes]) -> list[list[bytes]]:
     return [[roots[segment], positions.serialize()] for segment, positions in by_segment(members)]
 
@@ -87,6 +95,6 @@ def unpack_set(stored: Any, numbers: Mapping[SegmentRoot, int], counts: Sequence
             if positions and positions.max() >= counts[numbers[root]]:
                 raise ValueError("a position lies past its segment's end")
             segments[numbers[root]] |= positions
-        return _joined(sorted(segments.items()))
+        return from_segments(sorted(segments.items()))
     except MALFORMED as error:
         raise DamagedError(f"a set is malformed or names an unknown segment ({error!r})") from error

@@ -28,6 +28,7 @@ from cas.rights import licenses
 from cas.rights.advice import next_step, remedies
 from cas.rights.declarations import Declarations, declare
 from cas.rights.gate import REASONS, Decision, decide
+from cas.rights.giving_way import giving_way, unless_removed
 from cas.store import user_config
 from cas.store.corrected import record_corrections
 from cas.store.staging import Workspace
@@ -149,6 +150,7 @@ def commit_staged(
     if corrected.replaced:
         from cas.recipes.datasets import exchange  # loads numpy
 
+        unless_removed(transaction, corrected.replaced)
         exchange(transaction, dataset, corrected.replaced)
         record_corrections(transaction, corrected.pairs)
     file_rows.remember(transaction, staging.batches, arrived.runs, arrived.earlier)
@@ -238,16 +240,28 @@ def add(
                 reread = (
                     None if options.in_place else partial(_in_place, workspace, inputs, given, options, jobs, columns)
                 )
-                with store.transaction() as transaction:
-                    if memos:
-                        memos.confirm(transaction, staging.batches if options.in_place else ())
-                    return commit_staged(transaction, replace(staging, notices=notes), said, keywords, reread=reread)
+                staging = replace(staging, notices=notes)
+                return giving_way(store, partial(_commit_read, staging, said, keywords, reread, memos, options))
         except OutdatedError:
             recall = False
         except subjects.SubjectsNotReadError as error:  # read again, with the column that the commit found
             if error.source in columns or any(each.size is None for each in inputs):
                 raise
             columns[error.source] = error.column
+
+
+def _commit_read(
+    staging: Staging,
+    said: Declarations,
+    keywords: CommitKeywords,
+    reread: moves.Reread | None,
+    memos: Memos | None,
+    options: ReadOptions,
+    transaction: Transaction,
+) -> Added:
+    if memos:
+        memos.confirm(transaction, staging.batches if options.in_place else ())
+    return commit_staged(transaction, staging, said, keywords, reread=reread)
 
 
 def _in_place(

@@ -12,6 +12,7 @@ from cas.ingest.keywords import AddKeywords, check_commit, check_reading, refuse
 from cas.ingest.readers.reading import resolve
 from cas.rights import rules
 from cas.rights.forms import read_limited
+from cas.rights.giving_way import giving_way
 from cas.rights.selectors import UrlRules
 from cas.store.staging import Workspace
 from cas.store.store import PathLike, Store
@@ -85,8 +86,8 @@ def fetch(
         keywords["message"] = keywords.get("message") or f"Fetch {report.fetched:,} responses"
         workspace = Workspace(store.folder.for_workers(folder), view.secret)
         staging = stage_inputs(workspace, resolve([str(archive)]), given, options, keywords.get("jobs"))
-        with store.transaction() as transaction:
-            added = commit_staged(transaction, staging if warc else replace(staging, files=[]), said, keywords, "fetch")
+        staging = staging if warc else replace(staging, files=[])
+        added = giving_way(store, lambda transaction: commit_staged(transaction, staging, said, keywords, "fetch"))
     return Fetched(
         **vars(added),
         fetched=report.fetched,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pyroaring import BitMap
 
 from cas.core import refs
-from cas.core.sets import Members, address, by_segment, lift, span, union
+from cas.core.sets import Members, address, by_segment, from_segments, span, union
 from cas.core.times import iso
 from cas.core.vocabulary import Finding
 from cas.ingest import file_rows, moves, opt_outs, repeats, shifts, subjects
@@ -21,10 +21,9 @@ from cas.rights import licenses, rules
 from cas.rights.declarations import declare_finding
 from cas.rights.detect import signals
 from cas.store import graph
-from cas.store.index_refresh import in_batches
 from cas.store.staging import Staged, Workspace, restage
 from cas.store.state import Verdict
-from cas.store.transaction import Transaction
+from cas.store.transaction import OvertakenError, Passed, Transaction
 
 
 class TakenIn(NamedTuple):
@@ -56,11 +55,12 @@ def take_in(
     before = earlier | {file: of | earlier.get(file, Members()) for file, of in holds.items()}
     batches, shifted = shifts.without_shifted(transaction, batches, before, jobs)
     origins = {transaction.put_object(batch.origin): batch for batch in batches}
+    described = {identity: batch.origin for identity, batch in origins.items()}
     new, outdated, known = Members(), Members(), union(file_rows.by_file(shifted).values())
     repeated, refused, twins = len(known), 0, list[list[int]]()
     for card, pairs in groupby(zip(_cards(batches), batches, strict=True), itemgetter(0)):
         staged = [batch.staged for _, batch in pairs if batch.staged]
-        brought, held, times, covered, differing = _add_segments(transaction, staged, jobs)
+        brought, held, times, covered, differing = _add_segments(transaction, staged, described, jobs)
         outdated |= differing
         if held and transaction.joined:
             twins += (found := list(repeats.twins(transaction, staged)))
@@ -78,9 +78,18 @@ def take_in(
     repeats.refuse_late_urls(transaction, new, jobs)
     rejudged = opt_outs.judge_arrivals(transaction, new, jobs) - new
     rules.enforce(transaction, new)
+    transaction.when_passed.append(partial(_check_passed, transaction, new, known | rejudged, moved))
     arrived = new | known
     runs = [*shifted, *(run for batch in read for run in file_rows.stored_runs(transaction, batch, arrived))]
     return TakenIn(new, known, repeated, refused, rejudged, twins, outdated - new, moved, runs, earlier)
+
+
+def _check_passed(transaction: Transaction, new: Members, relied_on: Members, moved: int, passed: Passed) -> None:
+    """Start again if a takedown that went ahead forbids storing a new record, or erased one that mattered here."""
+    doomed = any(transaction.members("doomed", name, new) for name in passed.rules)
+    evidence = transaction.found("role", among=passed.erased)
+    if doomed or evidence or passed.erased.intersect(relied_on) or (moved and passed.erased):
+        raise OvertakenError
 
 
 def _register_source(
@@ -141,44 +150,36 @@ def _apply_card(transaction: Transaction, card: _Card, members: Members) -> None
 
 
 def _add_segments(
-    transaction: Transaction, staged: list[Staged], jobs: Jobs
+    transaction: Transaction, staged: list[Staged], origins: repeats.Origins, jobs: Jobs
 ) -> tuple[Members, Members, int, int, Members]:
     """Add the segments and their findings, without repeats. Returns `TakenIn`'s first four fields and `outdated`."""
-    new, known, outdated, repeated, refused = Members(), Members(), Members(), 0, 0
-    findings: defaultdict[Finding, Members] = defaultdict(Members)
-    first = len(transaction.roots)
-    for batch in in_batches(staged, (each.file.length for each in staged)):
-        fresh: dict[bytes, Staged] = {}
-        for each in batch:
-            number = transaction.numbers.get(each.file.root)
-            if number is None and each.file.root not in fresh:
-                fresh[each.file.root] = each
-                continue
-            held = Members() if number is None else span(number, each.file.length)
-            gone = held & transaction.erased
-            if anew := _restage_erased(transaction, each):
-                fresh[anew.file.root] = anew
-            known |= held - gone
-            repeated, refused = (
-                repeated + each.file.length - len(gone),
-                refused + len(gone & transaction.members("store", "removed")),
-            )
-        batch = list(fresh.values())
-        numbers = transaction.add_segments(batch)
-        brought = union(span(number, transaction.counts[number]) for number in numbers)
-        again, originals, differing = repeats.among(transaction, batch, numbers)
-        outdated |= differing
-        covered = rules.never_stored(transaction, brought, _findings_of(batch, numbers))
-        known |= originals
-        repeated, refused = repeated + len(again - covered), refused + len(covered)
-        if unwanted := dict(by_segment(again | covered)):
-            transaction.drop_segments(numbers)
-            batch = _without(transaction, batch, {at - numbers.start: of for at, of in unwanted.items()}, jobs)
-            numbers = transaction.add_segments(batch)
-        new |= union(span(number, transaction.counts[number]) for number in numbers)
-        for finding, members in _findings_of(batch, numbers).items():
-            findings[finding] |= members
-    known.remove_range(address(first), 1 << 63)
+    known, repeated, refused, fresh = Members(), 0, 0, dict[bytes, Staged]()
+    for each in staged:
+        number = transaction.numbers.get(each.file.root)
+        if number is None and each.file.root not in fresh:
+            fresh[each.file.root] = each
+            continue
+        held = Members() if number is None else span(number, each.file.length)
+        gone = held & transaction.erased
+        if anew := _restage_erased(transaction, each):
+            fresh[anew.file.root] = anew
+        known.update(held - gone)
+        repeated += each.file.length - len(gone)
+        refused += len(gone & transaction.members("store", "removed"))
+    batch = list(fresh.values())
+    numbers, suspects = transaction.add_and_search(batch, jobs)
+    new, findings = union(span(number, transaction.counts[number]) for number in numbers), _findings_of(batch, numbers)
+    again, originals, outdated = repeats.among(transaction, batch, numbers, suspects, origins, jobs)
+    covered = rules.never_stored(transaction, new, findings)
+    known |= originals
+    known.remove_range(address(numbers.start), 1 << 63)
+    repeated, refused = repeated + len(again - covered), refused + len(covered)
+    if unwanted := dict(by_segment(again | covered)):
+        transaction.drop_segments(numbers)
+        batch = _without(transaction, batch, {at - numbers.start: of for at, of in unwanted.items()}, jobs)
+        numbers = transaction.add_segments(batch, jobs)
+        new = union(span(number, transaction.counts[number]) for number in numbers)
+        findings = _findings_of(batch, numbers)
     for signal in sorted({finding[0] for finding in findings}):
         verdicts = {finding[1:]: members for finding, members in findings.items() if finding[0] == signal}
         transaction.record_finding(signal, verdicts, evaluator=signals.VERSION)
@@ -196,11 +197,11 @@ def _restage_erased(transaction: Transaction, staged: Staged) -> Staged | None:
 
 
 def _findings_of(batch: list[Staged], numbers: range) -> dict[Finding, Members]:
-    findings: defaultdict[Finding, Members] = defaultdict(Members)
+    findings = defaultdict[Finding, list[tuple[int, BitMap]]](list)
     for number, staged in zip(numbers, batch, strict=True):
         for finding, positions in staged.findings.items():
-            findings[finding] |= lift(number, positions)
-    return findings
+            findings[finding].append((number, positions))
+    return {finding: from_segments(of) for finding, of in findings.items()}
 
 
 def _without(transaction: Transaction, batch: list[Staged], unwanted: dict[int, BitMap], jobs: Jobs) -> list[Staged]:

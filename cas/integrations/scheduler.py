@@ -42,6 +42,7 @@ from cas.ingest.readers.reading import Input
 from cas.ingest.recording import Files, Given, Recorded, SourceFacts
 from cas.ingest.subjects import SubjectsNotReadError, remembered_in_history
 from cas.parallel.pool import Progress, mapper_for
+from cas.rights.giving_way import giving_way
 from cas.store.folder import MAX_FILE
 from cas.store.segment import SegmentFile
 from cas.store.staging import KeyCollector, Staged, Workspace
@@ -318,12 +319,11 @@ def sign_in(
             staging.batches.append(recorded)
             if progress:
                 progress(len(staging.batches), len(tasks))
-        with store.transaction() as transaction:
-            staging = replace(staging, refused=dict(refused))
-            try:
-                added = commit_staged(transaction, staging, said, keywords)
-            except SubjectsNotReadError as error:
-                raise RefusedError(f"{error}. Delete {spool} before you run the tasks again") from error
+        staging = replace(staging, refused=dict(refused))
+        try:
+            added = giving_way(store, lambda transaction: commit_staged(transaction, staging, said, keywords))
+        except SubjectsNotReadError as error:
+            raise RefusedError(f"{error}. Delete {spool} before you run the tasks again") from error
     _clear(spool, added)
     return added
 

@@ -13,6 +13,7 @@ from cas.core.encoding import MALFORMED, Object, blob_id, commit_id, decode, obj
 from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.ids import CommitId, ObjectId, SegmentRoot
 from cas.core.refs import PLACE, Content
+from cas.parallel.pool import Jobs
 from cas.store import user_config
 from cas.store.fold import apply
 from cas.store.segment import SegmentFile
@@ -133,6 +134,10 @@ class Folder:
     def for_workers(self, staging: Path) -> Location:
         """Where workers write for a folder from `Store.staging`: that folder, or its twin beside packs in S3."""
         return self.packs / "staging" / staging.name if self.packs else staging
+
+    def near_index(self, jobs: Jobs) -> Jobs:
+        """The workers that can reach index/. With packs in S3, those are only this machine's."""
+        return None if callable(jobs) and self.packs else jobs
 
     def segment(self, root: SegmentRoot, count: int) -> SegmentFile:
         return SegmentFile(self.at(f"segments/{root.hex()}"), root, count, self.reads_in_place)

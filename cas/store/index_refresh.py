@@ -1,7 +1,8 @@
 """Keeps the index level with the history."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -9,53 +10,61 @@ from typing import TypeVar
 import lmdb
 from pyroaring import BitMap
 
-from cas.core.errors import DamagedError
-from cas.core.sets import Members, by_segment, span, union
-from cas.parallel.pool import mapper_for
+from cas.core.errors import DamagedError, ProvError
+from cas.core.sets import Members, by_segment, within_segments
+from cas.parallel.pool import Jobs, mapper_for
 from cas.store.folder import Folder
-from cas.store.index.database import IndexReader, IndexWriter
+from cas.store.index.database import Forgotten, IndexReader, IndexWriter
 from cas.store.index.environment import Environment, open_environment
-from cas.store.index.sorted_arrays import KeyTable, SortedArray, as_numbers, sort_keys
+from cas.store.index.sorted_arrays import KeyTable, Spooled, addresses_of, as_numbers, spool
 from cas.store.segment import SegmentFile
 from cas.store.staging import read_keys
 from cas.store.storage import locked, remove_tree
 from cas.store.view import View
 
-RECORDS_PER_BATCH = 400_000  # bounds the memory that sorting takes
+RECORDS_PER_BATCH = 16_000_000  # in a rebuild; it bounds the scratch space, and the work that a kill loses
+_FEW_ERASED = 1000  # with more than one record in so many, writing the key files anew is quicker than reading the keys
 
 AnyView = TypeVar("AnyView", bound=View)
-Piece = TypeVar("Piece")
+_Task = tuple[int, SegmentFile, BitMap]
 
 
-def in_batches(pieces: Iterable[Piece], sizes: Iterable[int]) -> Iterator[list[Piece]]:
-    batch: list[Piece] = []
-    total = 0
-    for piece, size in zip(pieces, sizes, strict=True):
-        batch.append(piece)
-        total += size
-        if total >= RECORDS_PER_BATCH:
-            yield batch
-            batch, total = [], 0
-    if batch:
-        yield batch
-
-
-def _read_keys(secret: bytes, task: tuple[int, SegmentFile, BitMap]) -> tuple[int, KeyTable]:
+def _read_keys(secret: bytes, task: _Task) -> tuple[int, KeyTable]:
     number, file, positions = task
     return number, read_keys(file, positions, secret)
 
 
-def _key_tables(view: View, members: Members) -> Iterator[tuple[int, KeyTable]]:
+def _spool_keys(secret: bytes, scratch: Path, task: _Task) -> Spooled:
+    return spool(_read_keys(secret, task)[1] if task[2] else KeyTable(b"", b""), scratch)
+
+
+def keys_to_forget(view: View, members: Members) -> Forgotten:
+    """What the index needs to drop the entries of records that are being erased. It reads them, if they are few."""
+    if not members or len(members) * _FEW_ERASED > sum(view.counts):
+        return Forgotten(members.copy())
     tasks = ((number, view.segment(number), positions) for number, positions in by_segment(members))
-    return mapper_for(None, len(members))(partial(_read_keys, view.secret), tasks)
+    keys = defaultdict[int, list[int]](list)
+    for number, table in mapper_for(None, len(members))(partial(_read_keys, view.secret), tasks):
+        for key, at in zip(as_numbers(table.keys), addresses_of(number, table), strict=True):
+            keys[key].append(at)
+    return Forgotten(members.copy(), keys)
 
 
-def keys_to_forget(view: View, members: Members) -> Sequence[int] | None:
-    """The sorted index keys of records that are being erased; None if they are so many that every array has some."""
-    if len(members) > RECORDS_PER_BATCH:
-        return None
-    tables = _key_tables(view, members) if members else ()
-    return sort_keys(as_numbers(b"".join(table.keys for _, table in tables)))
+def _live(view: View, numbers: range) -> Iterator[_Task]:
+    erased = dict(by_segment(view.erased))
+    for number in numbers:
+        yield number, view.segment(number), BitMap(range(view.counts[number])) - erased.get(number, BitMap())
+
+
+def _index_segments(view: View, writer: IndexWriter, first: int) -> None:
+    from cas.store.index.sorting import batches, sort_tables
+
+    for some in batches(view.counts[first:], RECORDS_PER_BATCH):
+        numbers = range(first + some.start, first + some.stop)
+        mapper = mapper_for(None, sum(view.counts[numbers.start : numbers.stop]))
+        with writer.scratch() as scratch:
+            tables = list(mapper(partial(_spool_keys, view.secret, scratch), _live(view, numbers)))
+            writer.append(sort_tables(tables, numbers.start, scratch, mapper).files, view.roots)
 
 
 def _catch_up(folder: Folder, environment: Environment) -> None:
@@ -69,14 +78,30 @@ def _catch_up(folder: Folder, environment: Environment) -> None:
     indexed, last_root = view.index.indexed()
     if indexed and view.roots[indexed - 1 : indexed] != [last_root]:
         raise DamagedError("index/ belongs to another history")
-    # Read the newly erased records' index keys. If their pack has dropped them, this raises and the index is rebuilt.
-    newly_erased = view.erased - erased
-    newly_erased.remove_range(span(indexed, 1).min(), 1 << 63)
-    forgotten = keys_to_forget(view, newly_erased)
-    for numbers in in_batches(range(indexed, len(view.roots)), view.counts[indexed:]):
-        members = union(span(number, view.counts[number]) for number in numbers) - view.erased
-        writer.append(SortedArray.of_tables(_key_tables(view, members)), numbers[-1] + 1, view.roots[numbers[-1]])
+    forgotten = Forgotten(within_segments(view.erased - erased, 0, indexed))
+    with suppress(DamagedError):  # if their packs have dropped them, they are found by address
+        forgotten = keys_to_forget(view, forgotten.members)
+    if indexed < len(view.roots):
+        _index_segments(view, writer, indexed)
     writer.save(view, forgotten)
+
+
+def merge_keys(folder: Folder, scratch: Path, jobs: Jobs, lock: Callable[[], AbstractContextManager[object]]) -> None:
+    """Merge the newest key files, if they have become many. The `lock` is taken only to put the result in their place.
+
+    A failure loses nothing, and the next writer tries again.
+    """
+    from cas.store.index.sorting import merge, to_merge
+
+    place, start = folder.path / "index", 0
+    with suppress(ProvError, lmdb.Error, OSError):
+        while files := to_merge([each for each in IndexReader(open_environment(place)).files if each.first >= start]):
+            merged = merge(files, scratch, folder.near_index(jobs))
+            with lock():
+                if (changed := IndexWriter(open_environment(place)).replace(files, merged)) is None:
+                    return
+            merged.path.unlink()
+            start = changed
 
 
 def _refresh(folder: Folder, place: Path) -> Environment:
@@ -119,8 +144,9 @@ def private_index(folder: Folder) -> Environment:
     place = Path(tempfile.mkdtemp(prefix="prov-index-"))
     try:
         environment = open_environment(place)
-        environment.check_pages()  # now, since that needs the files' names
+        _catch_up(folder, environment)
+        IndexReader(environment)  # opens the key files
+        environment.is_private = True
     finally:
         remove_tree(place)  # the open files live on, and nothing is left behind
-    _catch_up(folder, environment)
     return environment

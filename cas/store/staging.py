@@ -13,7 +13,7 @@ from cas.core.ids import SegmentRoot
 from cas.core.index_keys import KEY_SIZE, IndexKeys
 from cas.core.records import Record
 from cas.core.vocabulary import Finding
-from cas.store.index.sorted_arrays import KeyTable
+from cas.store.index.sorted_arrays import KeyTable, Spooled
 from cas.store.segment import SegmentFile, SegmentWriter
 from cas.store.storage import Location
 
@@ -58,6 +58,10 @@ def read_keys(file: SegmentFile, positions: Iterable[int], secret: bytes) -> Key
 class Staged(NamedTuple):
     file: SegmentFile
     findings: dict[Finding, BitMap]
+
+    @property
+    def table(self) -> Spooled:
+        return Spooled(self.file.path.with_suffix(".keys"), self.file.length * KEY_SIZE)
 
     def keys(self) -> tuple[KeyTable, bytes]:
         """All the index keys, and each record's first. They wait on disk, so the driver's memory is bounded."""

@@ -18,7 +18,7 @@ from cas.store import user_config
 from cas.store.folder import FOLDERS, PACKS, Folder
 from cas.store.index.database import IndexReader
 from cas.store.index.environment import open_environment
-from cas.store.index_refresh import current, private_index
+from cas.store.index_refresh import current, merge_keys, private_index
 from cas.store.publish import adopt_erasures, finish_erasing, rewrite_packs
 from cas.store.state import State
 from cas.store.storage import locked, remove_tree, sync_folder, write_new
@@ -149,7 +149,7 @@ class Store:
                 self._destroy(transaction, transaction.erased, scratch)
                 lock.enter_context(self._locked())
                 transaction = current(Transaction, self.folder, holding_lock=True)
-            transaction.scratch = scratch
+            transaction.scratch, began = scratch, transaction.head
             if when == "late":
                 lock.close()
                 transaction.take_lock = lambda: lock.enter_context(self._locked())
@@ -160,6 +160,8 @@ class Store:
             lock.close()
             if transaction.to_destroy:
                 self._destroy(*transaction.to_destroy, scratch)
+            if when != "urgent" and self.folder.head() != began:
+                merge_keys(self.folder, scratch, transaction.jobs, self._locked)
 
     def _locked(self) -> AbstractContextManager[object]:
         return locked(self.path / "lock")

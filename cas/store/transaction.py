@@ -17,12 +17,12 @@ from cas.core.ids import BlobId, CommitId, NoteId, ObjectId, TrieRoot
 from cas.core.refs import DATASET, TOMBSTONE, Content, RefKind, RefName, SetObject
 from cas.core.sets import Members, pack_set
 from cas.core.vocabulary import Group, Signal, StoreSet
+from cas.parallel.pool import Jobs
 from cas.store import fold
 from cas.store.draft import Draft
 from cas.store.folder import Folder
 from cas.store.index.database import IndexReader, IndexWriter
-from cas.store.index.pending import PendingKeys
-from cas.store.index.sorted_arrays import SortedArray
+from cas.store.index.key_file import KeyFile
 from cas.store.index_refresh import current, keys_to_forget
 from cas.store.publish import mark_erasing, move_head
 from cas.store.segment import SegmentFile
@@ -65,7 +65,8 @@ class Transaction(View):
         self.take_lock: Callable[[], object] | None = None  # of a late transaction, until its commit calls it
         self.when_passed: list[Callable[[Passed], None]] = []  # each may change the draft, or raise OvertakenError
         self.to_destroy: tuple[View, Members] | None = None  # what it erased, which goes once the lock is released
-        self._pending = PendingKeys()
+        self.jobs: Jobs = None  # the workers that sorted its keys, and may merge them afterwards
+        self._pending: list[KeyFile] = []  # the keys of its new segments
 
     @property
     def is_locked(self) -> bool:
@@ -158,18 +159,30 @@ class Transaction(View):
     def pack(self, members: Members) -> list[list[bytes]]:
         return pack_set(members, self.roots)
 
-    def add_segments(self, batch: Sequence[Staged]) -> range:
-        """Number staged segments and make them searchable. `in_batches` gives batches of a fitting size."""
+    @property
+    def key_files(self) -> list[KeyFile]:
+        return [*self.index.files, *self._pending]
+
+    def add_segments(self, batch: Sequence[Staged], jobs: Jobs = None) -> range:
+        """Number staged segments, and have workers make them searchable. Give all at once: each call makes a file."""
+        return self._add_segments(batch, jobs, None)[0]
+
+    def add_and_search(self, batch: Sequence[Staged], jobs: Jobs) -> tuple[range, Members]:
+        """`add_segments`, with the new records whose first index key an earlier record has too."""
+        return self._add_segments(batch, jobs, self.key_files)
+
+    def _add_segments(self, batch: Sequence[Staged], jobs: Jobs, older: list[KeyFile] | None) -> tuple[range, Members]:
+        from cas.store.index.sorting import sort_tables
+
         first = len(self.roots)
         for staged in batch:
             fold.add_segment(self, staged.file.root, staged.file.length)
             self._draft.segments[staged.file.root] = staged.file.length
             self._draft.files["segments"][staged.file.root] = staged.file.path
-        if batch:
-            self._pending.spill(self.scratch)
-            tables = ((number, staged.keys()[0]) for number, staged in enumerate(batch, first))
-            self._pending.add(SortedArray.of_tables(tables), len(self.roots))
-        return range(first, len(self.roots))
+        self.jobs, tables = jobs, [staged.table for staged in batch]
+        files, suspects = sort_tables(tables, first, self.scratch, self.folder.near_index(jobs), older)
+        self._pending += files
+        return range(first, len(self.roots)), suspects
 
     def restage_anew(self, staged: Staged, unwanted: BitMap) -> Staged | None:
         """Write a staged segment again with new ids, so that it does not repeat one that the store has."""
@@ -178,7 +191,8 @@ class Transaction(View):
     def drop_segments(self, numbers: range) -> None:
         """Undo the last `add_segments`, before any set names its records."""
         if numbers:
-            self._pending.drop_last()
+            while self._pending and self._pending[-1].first >= numbers.start:
+                self._pending.pop().path.unlink()
             for root in self.roots[numbers.start :]:
                 del self.numbers[root], self._draft.segments[root], self._draft.files["segments"][root]
             del self.roots[numbers.start :], self.counts[numbers.start :], self.segment_commits[numbers.start :]
@@ -187,9 +201,8 @@ class Transaction(View):
         file = super().segment(number)
         return file._replace(path=self._draft.files["segments"].get(file.root, file.path))
 
-    def matches(self, wanted: Sequence[int], *, skip_last: bool = False) -> Iterator[tuple[int, Sequence[int]]]:
-        """`skip_last` leaves out the batch of segments that was added last."""
-        return chain(super().matches(wanted), self._pending.matches(wanted, skip_last=skip_last))
+    def matches(self, wanted: Sequence[int]) -> Iterator[tuple[int, Sequence[int]]]:
+        return chain.from_iterable(file.matches(wanted) for file in self.key_files)
 
     def lock(self) -> None:
         """Have a late transaction take the lock, and fold in the takedowns that went ahead of it."""
@@ -251,7 +264,7 @@ class Transaction(View):
         move_head(folder, commit.id, self.scratch)
         with suppress(lmdb.Error, DamagedError, OSError):  # the commit stands, and the next command mends the index
             writer = IndexWriter(self.index.environment)
-            self._pending.write(writer, self.roots)
+            writer.append(self._pending, self.roots)
             writer.save(self, forgotten)
         if "erasure" in content:
             self.to_destroy = self, draft.erased

@@ -16,7 +16,7 @@ from cas.core.errors import DamagedError, RefusedError
 from cas.core.ids import CommitId
 from cas.parallel.pool import Jobs, Progress, mapper_for
 from cas.store.folder import FOLDERS, MAX_FILE, NO_BODIES, Folder
-from cas.store.index.sorted_arrays import KeyTable
+from cas.store.index.sorted_arrays import Spooled, spool
 from cas.store.keys.keyring import revocation_problems
 from cas.store.segment import copy_segment
 from cas.store.state import State
@@ -113,8 +113,8 @@ class Receiver:
 
     def contents(
         self, theirs: State, blobs: Iterable[bytes], jobs: Jobs, progress: Progress | None
-    ) -> Iterator[tuple[int, KeyTable]]:
-        """Fetch and check blobs and packs; yields the number and the index keys of each new segment."""
+    ) -> Iterator[Spooled]:
+        """Fetch and check blobs and packs; yields the index keys of each new segment."""
         bodies = self.folder.has_bodies()
         tasks = [task for task in tasks_for(self.folder, theirs) if task.file.root not in self.ours.numbers]
         if tasks and bodies and self.remote.has(NO_BODIES):
@@ -132,7 +132,7 @@ class Receiver:
             self._parents.append(checked.parents)
             if progress:
                 progress(done + 1, len(tasks))
-            yield checked.number, keys
+            yield keys
 
     def check_links(self, view: View, jobs: Jobs, *, joining: bool = False) -> None:
         """The checks that need an index. In a join, their records may come from parents that we have erased."""
@@ -147,7 +147,7 @@ class Receiver:
         self._suspects.clear()
 
 
-def _take_segment(secret: bytes, scratch: Location, bodies: bool, task: Task) -> tuple[Checked, KeyTable]:
+def _take_segment(secret: bytes, scratch: Location, bodies: bool, task: Task) -> tuple[Checked, Spooled]:
     """Check a fetched pack, after dropping its erased records. Files that its records name are never opened."""
     with task.file.open() as segment:
         unwanted = not bodies or any(map(segment.find, task.erased))
@@ -156,4 +156,5 @@ def _take_segment(secret: bytes, scratch: Location, bodies: bool, task: Task) ->
             move(copy_segment(task.file, scratch, task.erased, bodies=bodies), task.file.path)
         except (KeyError, TypeError) as error:
             raise DamagedError(f"segments/{task.file.root.hex()} has a malformed record ({error!r})") from error
-    return check_segment(secret, task, bodies=bodies, in_place=False)
+    checked, table = check_segment(secret, task, bodies=bodies, in_place=False)
+    return checked, spool(table, scratch)

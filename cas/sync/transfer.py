@@ -13,8 +13,8 @@ from cas.store import user_config
 from cas.store.folder import FOLDERS, NO_BODIES, Folder, format_head
 from cas.store.index.database import IndexWriter
 from cas.store.index.environment import open_environment
-from cas.store.index.sorted_arrays import SortedArray
-from cas.store.index_refresh import current, in_batches
+from cas.store.index.sorting import sort_tables
+from cas.store.index_refresh import current
 from cas.store.publish import finish_erasing, mark_erasing, move_head, rewrite_packs
 from cas.store.state import State
 from cas.store.storage import listing, locked, sync_folder
@@ -301,9 +301,8 @@ def _fill(receiver: Receiver, head: CommitId, jobs: Jobs, progress: Progress | N
     replace_file(path / "secret", receiver.remote.read("secret", 1024) or b"", receiver.scratch)
     shutil.rmtree(path / "index", ignore_errors=True)
     writer = IndexWriter(open_environment(path / "index"))
-    for batch in in_batches(receiver.contents(theirs, theirs.blobs, jobs, progress), theirs.counts):
-        last = batch[-1][0]
-        writer.append(SortedArray.of_tables(batch), last + 1, theirs.roots[last])
+    tables = list(receiver.contents(theirs, theirs.blobs, jobs, progress))
+    writer.append(sort_tables(tables, 0, receiver.scratch, jobs).files, theirs.roots)
     writer.save(theirs)
     receiver.check_links(current(View, _Ahead(path, head), holding_lock=True), jobs)
     receiver.accept()

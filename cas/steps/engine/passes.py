@@ -26,7 +26,6 @@ from cas.rights.built_in_steps import BUILT_IN, still_through
 from cas.rights.gate import Decision, rejected
 from cas.rights.giving_way import unless_erased
 from cas.steps.engine.outputs import Derived, Outputs, StepResult, step_object
-from cas.store.index_refresh import in_batches
 from cas.store.staging import Workspace, restage
 from cas.store.state import Verdict
 from cas.store.transaction import Transaction
@@ -74,7 +73,7 @@ def take_outputs(
     unless_erased(transaction, valid if outputs.scores else valid - unchanged - failed)
     found: defaultdict[Signal, defaultdict[Verdict, Members]] = defaultdict(lambda: defaultdict(Members))
     chosen = defaultdict[str, defaultdict[str, Members]](lambda: defaultdict(Members))
-    new, links = _add_segments(transaction, [_as_new(transaction, each) for each in segments], found, chosen)
+    new, links = _add_segments(transaction, [_as_new(transaction, each) for each in segments], found, chosen, jobs)
     for (signal, value, basis), members in outputs.findings.items():
         if _in_result(signal):
             chosen[signal][value] |= members & unchanged
@@ -185,6 +184,7 @@ def _add_segments(
     segments: list[Derived],
     found: defaultdict[Signal, defaultdict[Verdict, Members]],
     chosen: defaultdict[str, defaultdict[str, Members]],
+    jobs: Jobs,
 ) -> tuple[Members, Links]:
     """Each new record gets its own findings, and its parents' for the other store-wide signals."""
     held = [
@@ -196,31 +196,30 @@ def _add_segments(
     ]
     pairs = []
     new = Members()
-    for batch in in_batches(segments, (len(each.parents) for each in segments)):
-        for number, each in zip(transaction.add_segments([each.staged for each in batch]), batch, strict=True):
-            whole = span(number, len(each.parents))
-            parents = Members(each.parents).union(*map(Members, each.others.values()))
-            markup = lift(number, each.staged.findings.get(("format", "markup", "observed"), BitMap()))
-            new |= whole
-            own: defaultdict[Signal, Members] = defaultdict(Members)
-            for (signal, value, basis), positions in each.staged.findings.items():
-                if _in_result(signal):
-                    chosen[signal][value] |= lift(number, positions)
-                else:
-                    found[signal][value, basis] |= lift(number, positions)
-                own[signal] |= lift(number, positions)
-            merges = [(address(number, position), at) for position, others in each.others.items() for at in others]
-            pairs.append((addresses_of(whole), np.asarray(each.parents, np.uint64)))
-            pairs += [(np.array(merges, np.uint64)[:, 0], np.array(merges, np.uint64)[:, 1])] if merges else []
-            for signal, verdict, members in held:
-                # A merged document has been through a step, or been approved, only if all of it has.
-                if signal.startswith("step:") or (signal.startswith("review:") and verdict[0] == "approved"):
-                    inheriting = whole - lift(number, _children(each, parents, parents - members))
-                    inheriting = still_through(signal, inheriting, markup)
-                else:
-                    inheriting = lift(number, _children(each, parents, members))
-                if inheriting := inheriting if _adds_up(signal, verdict) else inheriting - own[signal]:
-                    found[signal][verdict] |= inheriting
+    for number, each in zip(transaction.add_segments([each.staged for each in segments], jobs), segments, strict=True):
+        whole = span(number, len(each.parents))
+        parents = Members(each.parents).union(*map(Members, each.others.values()))
+        markup = lift(number, each.staged.findings.get(("format", "markup", "observed"), BitMap()))
+        new |= whole
+        own: defaultdict[Signal, Members] = defaultdict(Members)
+        for (signal, value, basis), positions in each.staged.findings.items():
+            if _in_result(signal):
+                chosen[signal][value] |= lift(number, positions)
+            else:
+                found[signal][value, basis] |= lift(number, positions)
+            own[signal] |= lift(number, positions)
+        merges = [(address(number, position), at) for position, others in each.others.items() for at in others]
+        pairs.append((addresses_of(whole), np.asarray(each.parents, np.uint64)))
+        pairs += [(np.array(merges, np.uint64)[:, 0], np.array(merges, np.uint64)[:, 1])] if merges else []
+        for signal, verdict, members in held:
+            # A merged document has been through a step, or been approved, only if all of it has.
+            if signal.startswith("step:") or (signal.startswith("review:") and verdict[0] == "approved"):
+                inheriting = whole - lift(number, _children(each, parents, parents - members))
+                inheriting = still_through(signal, inheriting, markup)
+            else:
+                inheriting = lift(number, _children(each, parents, members))
+            if inheriting := inheriting if _adds_up(signal, verdict) else inheriting - own[signal]:
+                found[signal][verdict] |= inheriting
     return new, Links(pairs)
 
 

@@ -1,32 +1,38 @@
-"""The index: a local LMDB cache of the state and of every record's index keys. Deleting it loses nothing.
+"""The index: a local cache of the state and of every record's index keys. Deleting it loses nothing.
 
-Index keys are kept as sorted arrays in 256 shards, and a shard's arrays are merged by size. So a write costs the same
-in a store of any size, where one LMDB entry for each index key would touch every page.
+LMDB holds the state and the list of key files. A file is synced before the list names it, and deleted only once the
+list does not. A reader keeps its files open, so it goes on as it began.
 """
 
-from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from typing import Any
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cbor2
-import lmdb
 from blake3 import blake3
 
 from cas.core.encoding import blob_id, decode
 from cas.core.errors import DamagedError
-from cas.core.sets import address
+from cas.core.sets import POSITION_BITS, Members, within_segments
 from cas.store.index.environment import Environment, damaged, map_lock
-from cas.store.index.sorted_arrays import SHARDS, SortedArray, is_bulk, shard_bounds, shard_of
+from cas.store.index.key_file import Extent, KeyFile, Shape
 from cas.store.named_sets import Groups
 from cas.store.state import State
+from cas.store.storage.disk import remove_tree, sync_folder
 
-_LAYOUT = b"index 2.0"  # change it whenever records get other index keys, or the state another shape
-_FAN_IN = 8
-_LARGE, _LARGEST_MERGED = 1 << 11, 1 << 17  # entries
-_MERGED_AT_ONCE = 4  # shards; with the largest array, this bounds the memory that a merge takes
-_SUMMARY, _INDEXED, _SET, _ARRAY, _LENGTH = b"h", b"i", b"s", b"r", b"e"
+_LAYOUT = b"index 3.0"  # change it whenever records get other index keys, or the state another shape
+_SUMMARY, _INDEXED, _SET = b"h", b"i", b"s"
+_KEYS, _SCRATCH = "keys-", "scratch"
+REWRITTEN = 5000  # a file with fewer entries than this for each erased record is written anew, and not written over
+
+
+class Forgotten(NamedTuple):
+    """Records whose entries are to go."""
+
+    members: Members
+    keys: Mapping[int, Sequence[int]] | None = None  # their addresses by key, if they were few enough to read
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
@@ -55,156 +61,162 @@ def _scan(transaction: Any, prefix: bytes) -> Iterator[tuple[bytes, memoryview]]
             yield bytes(name), value
 
 
-def _arrays(transaction: Any, shard: int) -> list[tuple[bytes, SortedArray]]:
-    try:
-        return [(name, SortedArray(value)) for name, value in _scan(transaction, _ARRAY + bytes([shard]))]
-    except (lmdb.Error, TypeError) as error:
-        raise damaged(error) from error
+def _listed(folder: Path, sealed: bytes | memoryview | None) -> tuple[list[KeyFile], bytes]:
+    """The key files, and the root of their last segment."""
+    stored, last_root = ([], b"") if sealed is None else _unseal(memoryview(sealed))
+    files: list[KeyFile] = []
+    for name, segments, bits, parts, edits in stored:
+        shape = Shape(segments, bits, list(map(Extent._make, parts)))
+        files.append(KeyFile(folder / (_KEYS + name.hex()), files[-1].end if files else 0, shape, edits))
+    return files, last_root
 
 
-def _put_array(transaction: Any, name: bytes, entries: SortedArray) -> None:
-    """Store an array, and its length apart from it, since a cursor that passes a value touches all its pages."""
-    transaction.put(_ARRAY + name, entries.data)
-    transaction.put(_LENGTH + name, len(entries).to_bytes(4))
-
-
-def _to_merge(transaction: Any, shard: int) -> list[bytes]:
-    """Arrays of like size, once there are enough. Large ones wait longer, since merging them rewrites the index."""
-    tiers: dict[int, list[bytes]] = {}
-    for name, value in _scan(transaction, _LENGTH + bytes([shard])):
-        if (length := int.from_bytes(value)) < _LARGEST_MERGED:
-            peers = tiers.setdefault(length.bit_length() // 3, [])
-            peers.append(name[1:])
-            if len(peers) >= (_FAN_IN if length < _LARGE else 4 * _FAN_IN):
-                return peers
-    return []
-
-
-def _by_shard(keys: Sequence[int] | None) -> Iterator[tuple[int, Sequence[int] | None]]:
-    if keys is None:
-        return ((shard, None) for shard in range(SHARDS))
-    return ((shard, keys[start:end]) for shard, start, end in shard_bounds(keys))
+def _opened(environment: Environment, files: list[KeyFile]) -> list[KeyFile]:
+    held = {}
+    for file in files:
+        known = environment.key_files.get(name := (file.path, file.edits))
+        held[name] = known if known is not None and (environment.is_private or known.is_still_named()) else file
+        held[name].require_whole()
+    environment.key_files = held
+    return list(held.values())
 
 
 class IndexReader:
-    """The index as it was at one moment. What it returns is copied out of the map, which may be replaced."""
+    """The index as it was at one moment, but that the keys of records which are erased later may vanish."""
 
     def __init__(self, environment: Environment) -> None:
-        self.environment = environment
-        with map_lock:
-            self._begin()
-            sealed = self._transaction.get(_INDEXED)
-            self._indexed: tuple[int, bytes] = (0, b"") if sealed is None else tuple(_unseal(sealed))
-        self._later = range(0)  # the addresses to hide, because they were indexed after that moment
-
-    def _begin(self) -> None:
-        self._transaction = self.environment.begin()
-        self._remaps, self._file_size = self.environment.remaps, self.environment.file_size()
-
-    @contextmanager
-    def _reading(self) -> Iterator[Any]:
-        """The LMDB transaction. If a growing map has ended it, a new one takes its place."""
-        with map_lock:
-            if self.environment.file_size() < self._file_size:
-                raise damaged("it was cut short")
-            if self._remaps != self.environment.remaps:
-                self._begin()
-                self._later = range(address(self._indexed[0]), 1 << 64)
-            yield self._transaction
-
-    def _copy(self, addresses: memoryview) -> Sequence[int]:
-        copy = array("Q", addresses.tobytes())
-        return [at for at in copy if at not in self._later] if self._later else copy
+        self.environment, tried = environment, None
+        while True:
+            with map_lock, environment.begin() as transaction:
+                sealed, summary = (transaction.get(name) for name in (_INDEXED, _SUMMARY))
+                listed, self._summary = sealed and bytes(sealed), summary and bytes(summary)
+                self._sets = [bytes(value) for _, value in _scan(transaction, _SET)]
+            files, self._last_root = _listed(environment.folder, listed)
+            try:
+                self.files: list[KeyFile] = _opened(environment, files)
+                return
+            except DamagedError:  # a file was merged meanwhile, unless the list is still the same
+                if tried == listed:
+                    raise
+                tried = listed
 
     def load(self, state: State) -> None:
+        if self._summary is None:
+            return
         groups: Groups = {}
-        with self._reading() as transaction:
-            if (sealed := transaction.get(_SUMMARY)) is None:
-                return
-            summary, set_count = _unseal(sealed)
-            for _, value in _scan(transaction, _SET):
-                group, name, members = _unseal(value)
-                groups.setdefault(group, {})[name] = members
+        summary, set_count = _unseal(memoryview(self._summary))
+        for value in self._sets:
+            group, name, members = _unseal(memoryview(value))
+            groups.setdefault(group, {})[name] = members
         if sum(map(len, groups.values())) != set_count:
             raise DamagedError("index/ lacks some of its sets")
         state.restore(summary, groups)
 
     def indexed(self) -> tuple[int, bytes]:
         """How many segments have their index keys here, and the root of the last. It can be ahead of the state."""
-        return self._indexed
+        return self.files[-1].end if self.files else 0, self._last_root
 
-    def arrays(self, shard: int) -> list[SortedArray]:
-        with self._reading() as transaction:
-            copies = [SortedArray(bytes(entries.data)) for _, entries in _arrays(transaction, shard)]
-        return [each.without(self._later) for each in copies] if self._later else copies
+    def entries(self) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
+        """Every key and its address, some at a time. DamagedError if a search could miss one."""
+        for file in self.files:
+            yield from file.entries()
 
     def matches(self, wanted: Sequence[int]) -> Iterator[tuple[int, Sequence[int]]]:
-        for shard, start, end in shard_bounds(wanted):
-            with self._reading() as transaction:
-                found = [
-                    (index_key, copy)
-                    for _, entries in _arrays(transaction, shard)
-                    for index_key, addresses in entries.matches(wanted[start:end], bulk=is_bulk(wanted))
-                    if (copy := self._copy(addresses))
-                ]
-            yield from found
+        for file in self.files:
+            yield from file.matches(wanted)
 
     def between(self, low: int, high: int) -> Iterator[Sequence[int]]:
-        for shard in range(shard_of(low), shard_of(high) + 1):
-            with self._reading() as transaction:
-                found = [self._copy(entries.between(low, high)) for _, entries in _arrays(transaction, shard)]
-            yield from found
-
-
-def _merge(shards: list[int], transaction: Any) -> None:
-    for shard in shards:
-        while peers := _to_merge(transaction, shard):
-            merged = SortedArray.merging([SortedArray(transaction.get(_ARRAY + name)) for name in peers])
-            for name in peers:
-                transaction.delete(_ARRAY + name)
-                transaction.delete(_LENGTH + name)
-            _put_array(transaction, max(peers), merged)
+        for file in self.files:
+            file.require_whole()
+            yield from (file.addresses(places) for _, places in file.between(low, high))
 
 
 class IndexWriter:
     """For the holder of the store's lock. Each LMDB transaction leaves the index whole."""
 
     def __init__(self, environment: Environment) -> None:
-        self._write = environment.write
+        self._environment, self._folder = environment, environment.folder
         environment.handle.reader_check()  # frees the pages that a killed reader would hold on to
+        with map_lock, environment.begin() as transaction:
+            self._files, self._last_root = _listed(self._folder, transaction.get(_INDEXED))
 
-    def append(self, entries: SortedArray, segments: int, last_root: bytes) -> None:
-        """Add the entries of the segments that bring the index to `segments`, and merge where a shard is crowded."""
-        crowded: list[int] = []
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for work under the lock."""
+        remove_tree(folder := self._folder / _SCRATCH)
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
+
+    def _take(self, file: KeyFile) -> KeyFile:
+        os.replace(file.path, path := self._folder / (_KEYS + file.path.name))
+        sync_folder(self._folder)
+        return KeyFile(path, file.first, file.shape)
+
+    def _put_list(self, transaction: Any) -> None:
+        stored = [[bytes.fromhex(each.path.name[len(_KEYS) :]), *each.shape, each.edits] for each in self._files]
+        transaction.put(_INDEXED, _seal([stored, self._last_root]))
+
+    def _sweep(self) -> None:
+        """Delete the files that were replaced, and what a killed writer left, which may hold an erased key."""
+        names = os.listdir(self._folder)
+        if unlisted := {name for name in names if name.startswith(_KEYS)} - {each.path.name for each in self._files}:
+            self._environment.handle.sync(True)  # or a crash could bring back a list that names them
+        for name in unlisted:
+            with suppress(FileNotFoundError):
+                (self._folder / name).unlink()
+        if _SCRATCH in names:
+            remove_tree(self._folder / _SCRATCH)
+
+    def append(self, files: Sequence[KeyFile], roots: Sequence[bytes]) -> None:
+        """Take the key files of the next segments from their scratch folder. `roots` are those of all segments."""
+        if not files:
+            return
+        if files[0].first != (self._files[-1].end if self._files else 0):
+            raise damaged("it lacks the keys of some segments")
+        self._files += map(self._take, files)
+        self._last_root = roots[files[-1].end - 1]
+        self._environment.write(self._put_list)
+
+    def replace(self, files: Sequence[KeyFile], merged: KeyFile) -> int | None:
+        """Put a merged file in the place of its sources, unless an erasure changed some: then say where they end."""
+        held = {(each.path.name, each.edits) for each in self._files}
+        if changed := [each.end for each in files if (each.path.name, each.edits) not in held]:
+            return max(changed)
+        kept = [each for each in self._files if not merged.first <= each.first < merged.end]
+        self._files = sorted([*kept, self._take(merged)], key=lambda each: each.first)
+        self._environment.write(self._put_list)
+        self._sweep()
+        return None
+
+    def _without(self, file: KeyFile, forgotten: Forgotten) -> KeyFile:
+        if not (gone := within_segments(forgotten.members, file.first, file.end)):
+            return file
+        if forgotten.keys is None or len(file) < REWRITTEN * len(gone):
+            from cas.store.index.sorting import merge
+
+            with self.scratch() as scratch:
+                return self._take(merge([file], scratch, None, gone))
+        own = range(file.first, file.end)
+        held = ((key, [at for at in of if at >> POSITION_BITS in own]) for key, of in forgotten.keys.items())
+        file.forget({key: of for key, of in held if of})
+        return KeyFile(file.path, file.first, file.shape, file.edits + 1)
+
+    def save(self, state: State, forgotten: Forgotten | None = None) -> None:
+        """Store the state, and drop erased records' entries."""
+        if forgotten and forgotten.members:
+            self._files = [self._without(file, forgotten) for file in self._files]
 
         def put(transaction: Any) -> None:
-            crowded.clear()
-            transaction.put(_INDEXED, _seal([segments, last_root]))
-            for shard, part in entries.shards():
-                _put_array(transaction, bytes([shard]) + segments.to_bytes(4), part)
-                if _to_merge(transaction, shard):
-                    crowded.append(shard)
-
-        self._write(put)
-        for start in range(0, len(crowded), _MERGED_AT_ONCE):
-            self._write(partial(_merge, crowded[start : start + _MERGED_AT_ONCE]))
-
-    def save(self, state: State, forgotten: Sequence[int] | None = ()) -> None:
-        """Store the state, and drop erased records' entries, given their sorted index keys. None searches all."""
-
-        def put(transaction: Any) -> None:
-            for shard, wanted in _by_shard(forgotten):
-                touched = [
-                    (name, entries.without(state.erased))
-                    for name, entries in _arrays(transaction, shard)
-                    if wanted is None or any(entries.matches(wanted, bulk=False))
-                ]
-                for name, entries in touched:
-                    _put_array(transaction, name[1:], entries)
+            if forgotten and forgotten.members:
+                self._put_list(transaction)
             for group, of in state.named_sets.changed:
                 name = _SET + blob_id(cbor2.dumps([group, of]))[:16]
                 transaction.put(name, _seal([group, of, state.named_sets.serialized(group, of)]))
             transaction.put(_SUMMARY, _seal([state.summary(), sum(map(len, state.groups.values()))]))
 
-        self._write(put)
+        self._environment.write(put)
         state.named_sets.changed.clear()
+        self._sweep()

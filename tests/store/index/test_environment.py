@@ -5,18 +5,16 @@ import random
 import resource
 import subprocess
 import sys
-from array import array
 
 import pytest
 from samples import texts, write_jsonl
 
 import cas
-from cas.core.sets import address
 from cas.store.index.database import IndexReader, IndexWriter
 from cas.store.index.environment import open_environment
-from cas.store.index.sorted_arrays import SortedArray
+from cas.store.state import Ref, State
 
-COUNT = 40_000  # entries of 16 bytes, where the map has 64 kB to spare
+COUNT = 40_000  # times 20 bytes, where the map has 64 kB to spare
 
 
 def python(program, *arguments, **options):
@@ -27,12 +25,16 @@ def python(program, *arguments, **options):
 
 
 def append(environment, segment):
-    entries = array("Q", [*range(COUNT), *range(address(segment), address(segment) + COUNT)])
-    IndexWriter(environment).append(SortedArray(entries.tobytes()), segment + 1, b"")
+    """Store a state that takes more room than the map has to spare."""
+    state = State()
+    IndexReader(environment).load(state)
+    state.refs[str(segment)] = Ref(bytes(20 * COUNT), 0)
+    IndexWriter(environment).save(state)
 
 
 def found(reader):
-    return sorted(at for _, addresses in reader.matches([7]) for at in addresses)
+    reader.load(state := State())
+    return sorted(map(int, state.refs))
 
 
 def test_the_map_grows_and_earlier_readers_keep_their_answers(tmp_path):
@@ -42,8 +44,7 @@ def test_the_map_grows_and_earlier_readers_keep_their_answers(tmp_path):
         append(environment, segment)
     assert environment.remaps > 2
     for segments, reader in enumerate([*readers, IndexReader(environment)]):
-        assert found(reader) == [address(segment) + 7 for segment in range(segments)]
-        assert sum(map(len, reader.arrays(0))) == segments * COUNT == sum(map(len, reader.between(0, COUNT)))
+        assert found(reader) == list(range(segments))
 
 
 def test_the_map_follows_what_another_process_wrote(tmp_path):
@@ -58,7 +59,7 @@ def test_the_map_follows_what_another_process_wrote(tmp_path):
             os._exit(0)
     os.waitpid(child, 0)
     assert len(found(IndexReader(environment))) == 5 and environment.remaps > remaps
-    assert found(earlier) == [7]
+    assert found(earlier) == [0]
 
 
 def test_a_store_works_in_8_gb_of_address_space(tmp_path, monkeypatch):
@@ -80,10 +81,10 @@ def filled(store):
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.02, 0.5, 0.97])
-def test_a_truncated_index_is_rebuilt_and_an_open_view_raises(filled, share):
+def test_a_truncated_key_file_is_rebuilt_and_an_open_view_raises(filled, share):
     program = """import cas, os, sys
 store = cas.Store(sys.argv[1])
-view, data = store.view(), store.path / "index" / "data.mdb"
+view, data = store.view(), next((store.path / "index").glob("keys-*"))
 os.truncate(data, int(data.stat().st_size * float(sys.argv[2])))
 try:
     view.lookup([view.index_keys.url("site2.example/2")])
