@@ -157,7 +157,7 @@ def commit_staged(
     scoped = transaction.within(dataset)
     decision, present = _decide_present(scoped, dataset, documents, known)
     withheld = Counter(decision.withheld) + Counter[Reason]({"removed": arrived.refused})
-    lost, snapshots = losses(transaction, arrived.rejudged)
+    lost, snapshots = losses(transaction, arrived.rejudged, keywords.get("jobs"))
     head = transaction.head
     if not transaction.is_empty or staging.damaged or staging.refused:
         files = staging.files

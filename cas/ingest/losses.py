@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from cas.core import refs
 from cas.core.sets import Members
+from cas.parallel.pool import Jobs
 from cas.rights.gate import decide
 from cas.rights.policy import RIGHTS, Policy, parse_policy
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.store import graph
+from cas.store.erased_meanwhile import map_parts
 from cas.store.transaction import Transaction
-from cas.store.view import View
+from cas.store.view import Part, View, read_parts
 
 
 @dataclass
@@ -19,7 +21,11 @@ class Loss:
     bytes: int
 
 
-def losses(transaction: Transaction, changed: Members) -> tuple[int, list[Loss]]:
+def _size(parts: list[Part]) -> int:
+    return sum(entry.record.get("size", 0) for _, entry, _ in read_parts(parts))
+
+
+def losses(transaction: Transaction, changed: Members, jobs: Jobs) -> tuple[int, list[Loss]]:
     """The number of documents lost, and each snapshot's loss. `changed` are the older records with new findings."""
     if not changed:
         return 0, []
@@ -35,6 +41,6 @@ def losses(transaction: Transaction, changed: Members) -> tuple[int, list[Loss]]
             frozen = transaction[refs.SNAPSHOT / name]
             policy = parse_policy(transaction.object(frozen["policy"])["toml"])
             if gone := lost(members, policy, frozen["purpose"]):
-                size = sum(entry.record.get("size", 0) for _, entry in transaction.records(gone))
+                size = sum(map_parts(transaction, _size, gone, jobs))
                 found.append(Loss(name, len(gone), size))
     return len(lost(changed - graph.derived(transaction), RIGHTS, DEFAULT_PURPOSE)), found

@@ -6,11 +6,12 @@ newest evidence, where that differs or a recheck has recorded it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from cas.core.errors import DamagedError
 from cas.core.ids import ObjectId
 from cas.core.index_keys import IndexKeys
 from cas.core.records import Origin
@@ -25,20 +26,59 @@ from cas.rights.detect import signals
 from cas.rights.detect.sites import MAX_REDIRECTS, Verdict
 from cas.rights.protocols import PROTOCOLS
 from cas.store import graph, state
+from cas.store.erased_meanwhile import Unread, despite_erasures, erased_later, map_parts
 from cas.store.transaction import Transaction
 from cas.store.view import Part, View, members_of, read_parts
 
-_PAGES_PER_TASK = 16_384
 _TASKS_PER_LOOKUP = 32  # tasks share a look-up, since one scan of a large index costs as much as a task
+_PAGES_PER_TASK, _FILES_PER_TASK = 131_072, 16_384  # at most, where pages share their sites' files
+_TASKS = 8  # at least
+_FEW = 16  # one record in this many
+
+
+Judge = Callable[[Transaction, Members, Jobs], Members]
+
+
+class _Survey(NamedTuple):
+    pages: Members
+    files: bytes  # the index keys of their opt-out files
+    urls: bytes  # and of their other records
+
+
+class _Group(NamedTuple):
+    """Pages with what bears on them."""
+
+    agent: str | None
+    pages: Members
+    files: Members
+    recaptures: Members  # other records of the same pages that can hold signals
+    same_pages: Members  # all their other records
 
 
 class _Task(NamedTuple):
     pages: list[Part]
     files: list[Part]
-    recaptures: list[Part]  # other records of the same pages that can hold signals
-    same_pages: Members  # all their other records
+    recaptures: list[Part]
     agent: str | None
-    tracked: Members | None  # the pages that have a finding of the latest state; None in a recheck, which gives all one
+    at_fetch: Members  # the pages whose state at the fetch is judged
+    tracked: Members  # those that get a finding of the latest state even if that is no different
+
+
+def _touched(view: View, new: Members, jobs: Jobs) -> Members:
+    """The records on which newly arrived ones may bear, and those of them on which anything may."""
+    arrived = view.found("located", among=new)
+    if not arrived:
+        return Members()
+    arrived -= graph.derived(view) | view.erased
+    if not (view.found("role", "opt_out") or view.found("refers")):
+        # Without opt-out files, only a reservation in one record of a page can bear on another.
+        reserving = view.found("tdm", *PROTOCOLS) | view.found("role", "recheck")
+        if len(reserving := reserving and reserving & _originals(view)) < len(arrived):
+            arrived &= _same_pages(view, reserving, jobs)
+        if not arrived:
+            return Members()
+    touched = arrived | governed_by(view, arrived, jobs)
+    return touched | _same_pages(view, touched & view.found("role", "recheck", "terms"), jobs)
 
 
 def judge_arrivals(transaction: Transaction, new: Members, jobs: Jobs) -> Members:
@@ -47,27 +87,26 @@ def judge_arrivals(transaction: Transaction, new: Members, jobs: Jobs) -> Member
     It reads the new records and the pages that they bear on. Returns the records whose findings changed, with their
     descendants.
     """
-    arrived = transaction.found("located", among=new)
-    if not arrived:
-        return Members()
-    arrived -= graph.derived(transaction) | transaction.erased
-    if not (transaction.found("role", "opt_out") or transaction.found("refers")):
-        # Without opt-out files, only a reservation in one record of a page can bear on another.
-        reserving = transaction.found("tdm", *PROTOCOLS) | transaction.found("role", "recheck")
-        if len(reserving := reserving and reserving & _originals(transaction)) < len(arrived):
-            arrived &= _same_pages(transaction, reserving, jobs)
-        if not arrived:
-            return Members()
-    touched = arrived | governed_by(transaction, arrived)
-    recaptured = _same_pages(transaction, touched & transaction.found("role", "recheck", "terms"), jobs)
-    changed, same_pages = judge(transaction, touched | recaptured, jobs)
-    return changed | judge(transaction, same_pages - touched - recaptured, jobs)[0]
+    if not (touched := _touched(transaction, new, jobs)):
+        return touched
+    changed, same_pages = _judge(transaction, touched, Members(), jobs)
+    return changed | _judge(transaction, same_pages - touched, Members(), jobs)[0]
+
+
+def judge_all(transaction: Transaction, new: Members, jobs: Jobs) -> Members:
+    """As `judge_arrivals`, and record the latest state of every page.
+
+    Every page, since the list of crawlers or the reading of a file may have changed since it was judged.
+    """
+    return _judge(transaction, _touched(transaction, new, jobs), pages(transaction), jobs)[0]
 
 
 def explain(view: View, page: int, *, latest: bool = False) -> Verdict:
     """One page's verdict with the lines that decide it, from the evidence now held."""
     one = Members([page])
-    task = next(_tasks(view, one, 1, recheck=True))
+    (agent,) = _by_agent(view, one)
+    (group,) = _groups(view, agent, iter([_survey(view.secret, _all_parts(view, one))]))
+    task = _task(view, group, one, one)
     (own,) = read_pages(task.pages)
     evidence = Evidence(task.files, [own], task.recaptures, task.agent, settings.crawlers(view) if task.files else ())
     return evidence.latest(own)[0] if latest else evidence.at_fetch(own)
@@ -91,7 +130,7 @@ def _same_pages(view: View, members: Members, jobs: Jobs) -> Members:
     """The records whose URL has the same normal form as one of these."""
     if not members:
         return members
-    return view.lookup(mapper_for(jobs, len(members))(partial(_url_keys, view.secret), view.parts(members)))
+    return view.lookup(map_parts(view, partial(_url_keys, view.secret), members, jobs))
 
 
 def _referred_to(view: View, new: Members) -> Members:
@@ -102,42 +141,53 @@ def _referred_to(view: View, new: Members) -> Members:
     return view.lookup(view.index_keys.url(url) for _, of in view.records(earlier) for url in of.record["refers"]) & new
 
 
-def governed_by(view: View, new: Members) -> Members:
+def _scope_keys(secret: bytes, parts: list[Part]) -> tuple[bytes, bytes]:
+    """The index keys of these files' hosts, and of the captures that point to them."""
+    keys, urls = IndexKeys(secret), {entry.record["url"] for _, entry, _ in read_parts(parts)}
+    hosts = {split_url(url)[0] for url in urls}
+    return b"".join([keys.key("domain", host) for host in hosts if host]), b"".join(map(keys.referral, urls))
+
+
+def _scopes(view: View, files: Members, jobs: Jobs) -> list[tuple[bytes, bytes]]:
+    return list(map_parts(view, partial(_scope_keys, view.secret), files, jobs))
+
+
+def governed_by(view: View, new: Members, jobs: Jobs) -> Members:
     """The older records on which new ones may bear as opt-out files, directly or at the end of a redirect or link."""
     older = _originals(view) - new
     if not older:
         return older
     files = (new & view.found("role", "opt_out")) | _referred_to(view, new)
-    frontier, linking, hosts = files, Members(), set[str | None]()
+    frontier, linking, hosts = files, Members(), list[bytes]()
     for _ in range(MAX_REDIRECTS):
-        urls = {entry.record["url"] for _, entry in view.records(frontier)}
-        hosts.update(split_url(url)[0] for url in urls)
-        frontier = view.lookup(map(view.index_keys.referral, urls)) - linking - files
+        scopes = _scopes(view, frontier, jobs)
+        hosts += (keys for keys, _ in scopes)
+        frontier = view.lookup(keys for _, keys in scopes) - linking - files
         if not frontier:
             break
         linking |= frontier
-    return (view.lookup(view.index_keys.key("domain", host) for host in hosts if host) | linking) & older
+    return (view.lookup(hosts) | linking) & older
 
 
-def _wanted_keys(secret: bytes, parts: list[Part]) -> tuple[bytes, bytes]:
-    """The index keys of these pages' opt-out files, and of their other records."""
+def _survey(secret: bytes, parts: list[Part]) -> _Survey:
     keys, hosts, linked, own = IndexKeys(secret), set(), set[str](), []
     for _, entry, _ in read_parts(parts):
         host, normal = split_url(entry.record["url"])
         hosts.add(host)
         linked.update(entry.record.get("refers", ()))
         own.append(keys.key("url", normal))
-    return b"".join([*(keys.key("site", host) for host in hosts if host), *map(keys.url, linked)]), b"".join(own)
+    files = b"".join([*(keys.key("site", host) for host in hosts if host), *map(keys.url, linked)])
+    return _Survey(members_of(parts), files, b"".join(own))
 
 
-def _looked_up(view: View, wanted: Iterator[tuple[bytes, bytes]]) -> Iterator[tuple[Members, Members]]:
-    while pairs := list(islice(wanted, _TASKS_PER_LOOKUP)):
-        found = view.lookup_each([keys for pair in pairs for keys in pair])
-        yield from zip(found, found, strict=True)
+def _looked_up(view: View, surveys: Iterator[_Survey]) -> Iterator[tuple[Members, Members, Members]]:
+    while some := list(islice(surveys, _TASKS_PER_LOOKUP)):
+        found = view.lookup_each([keys for each in some for keys in (each.files, each.urls)])
+        yield from zip((each.pages for each in some), found, found, strict=True)
 
 
-def _with_referred(view: View, files: Members, start: Members, originals: Members) -> Members:
-    referring, frontier = view.found("refers"), files | start
+def _with_referred(view: View, files: Members, start: Members, originals: Members, referring: Members) -> Members:
+    frontier = files | start
     for _ in range(MAX_REDIRECTS):
         urls = [url for _, entry in view.records(frontier & referring) for url in entry.record["refers"]]
         frontier = (view.lookup(map(view.index_keys.url, urls)) & originals) - files
@@ -151,25 +201,62 @@ def _all_parts(view: View, members: Members) -> list[Part]:
     return [part for task in view.parts(members, len(members) or 1) for part in task]
 
 
-def _tasks(view: View, members: Members, jobs: Jobs, *, recheck: bool) -> Iterator[_Task]:
-    by_agent: defaultdict[str | None, Members] = defaultdict(Members)
+def _plain_rows(view: View) -> Members:
+    """Rows of tables that hold no signal. They are not read as other captures of a page: millions may share a URL."""
+    rows = view.verdicts("located").get(("yes", "declared"), Members()) & view.found("format", "text")
+    return rows - view.found("tdm", *PROTOCOLS)
+
+
+def _without_idle(view: View, members: Members, jobs: Jobs) -> Members:
+    """Leave out the plain rows that no evidence bears on, where it is quicker to find those that some does."""
+    rows = _plain_rows(view)
+    others, idle = _originals(view) - rows, members & rows
+    if len(others) * _FEW > len(idle):
+        return members
+    idle -= view.found("refers") | view.found("robots_now") | view.found("tdm_now")
+    for signal in ("robots", "tdm"):  # a verdict whose evidence is gone has to be taken back
+        for (value, basis), of in view.verdicts(signal).items():
+            if value != "unknown" and basis != "declared":
+                idle -= of
+    governed = view.lookup(keys for keys, _ in _scopes(view, others & view.found("role", "opt_out"), jobs))
+    return members - (idle - governed - _same_pages(view, others, jobs))
+
+
+def _by_agent(view: View, members: Members) -> dict[str | None, Members]:
+    found: defaultdict[str | None, Members] = defaultdict(Members)
     for origin, of in view.values("origin", members).items():
         if of:
-            by_agent[view.object(ObjectId[Origin].fromhex(origin)).get("agent")] |= of
-    parts = [(agent, task) for agent, of in by_agent.items() for task in view.parts(of, _PAGES_PER_TASK)]
-    keys = mapper_for(jobs, len(members))(partial(_wanted_keys, view.secret), (task for _, task in parts))
-    originals, tracked = _originals(view), view.found("robots_now") | view.found("tdm_now")
-    reserving = view.found("tdm", *PROTOCOLS)
-    # Plain rows are not read as other captures of a page: they hold no signal, and millions may share one URL.
-    rows = view.verdicts("located").get(("yes", "declared"), Members()) & (view.found("format", "text") - reserving)
-    for (agent, task), (of_sites, same_urls) in zip(parts, _looked_up(view, keys), strict=True):
-        own = members_of(task)
+            found[view.object(ObjectId[Origin].fromhex(origin)).get("agent")] |= of
+    return found
+
+
+def _groups(view: View, agent: str | None, surveys: Iterator[_Survey]) -> Iterator[_Group]:
+    originals, rows, referring = _originals(view), _plain_rows(view), view.found("refers")
+    for own, of_sites, same_urls in _looked_up(view, surveys):
         same_pages = (same_urls & originals) - own
         recaptures = same_pages - rows
-        files = _with_referred(view, of_sites & originals, recaptures, originals)
-        if recheck or files or recaptures or own.intersect(reserving) or (same_pages and own - rows):
-            latest = None if recheck else own & tracked
-            yield _Task(task, _all_parts(view, files), _all_parts(view, recaptures), same_pages, agent, latest)
+        files = _with_referred(view, of_sites & originals, recaptures, originals, referring)
+        yield _Group(agent, own, files, recaptures, same_pages)
+
+
+def _joined(groups: list[_Group]) -> Iterator[_Group]:
+    """Join neighbours that share most of their files, since to parse a file costs as much as to judge many pages."""
+    most = min(_PAGES_PER_TASK, max(_FILES_PER_TASK, sum(len(each.pages) for each in groups) // _TASKS))
+    while groups:
+        held = groups.pop()
+        while groups and len(held.pages) + len((other := groups[-1]).pages) <= most:
+            files = held.files | other.files
+            if len(files) > _FILES_PER_TASK or 2 * held.files.intersection_cardinality(other.files) <= len(other.files):
+                break
+            own = held.pages | groups.pop().pages
+            recaptures = (held.recaptures | other.recaptures) - own
+            held = _Group(held.agent, own, files, recaptures, held.same_pages | other.same_pages)
+        yield held
+
+
+def _task(view: View, group: _Group, at_fetch: Members, tracked: Members) -> _Task:
+    own, files, recaptures = (_all_parts(view, each) for each in (group.pages, group.files, group.recaptures))
+    return _Task(own, files, recaptures, group.agent, group.pages & at_fetch, group.pages & tracked)
 
 
 def _fetch_findings(page: Page, verdict: Verdict) -> list[Finding]:
@@ -194,39 +281,80 @@ def _judge_task(crawlers: tuple[str, ...], task: _Task) -> dict[Finding, Members
     evidence = Evidence(task.files, own, task.recaptures, task.agent, crawlers)
     found: defaultdict[Finding, list[int]] = defaultdict(list)
     for page in own:
-        if task.tracked is None:
-            findings = list(_latest_findings(*evidence.latest(page)))
-        else:
+        tracked = page.address in task.tracked
+        if page.address in task.at_fetch:
             then = evidence.at_fetch(page)
-            findings, tracked = _fetch_findings(page, then), page.address in task.tracked
+            findings = _fetch_findings(page, then)
             if tracked or not evidence.still_holds(page, then):
                 now, status = evidence.latest(page)
                 if tracked or (now.robots, now.reserved.keys()) != (then.robots, then.reserved.keys()):
                     findings += _latest_findings(now, status)
+        else:
+            findings = list(_latest_findings(*evidence.latest(page)))
         for finding in findings:
             found[finding].append(page.address)
-    return {finding: Members(addresses) for finding, addresses in found.items()}
+    sets = {finding: Members(addresses) for finding, addresses in found.items()}
+    for each in sets.values():
+        each.run_optimize()
+    return sets
 
 
-def judge(transaction: Transaction, members: Members, jobs: Jobs, *, recheck: bool = False) -> tuple[Members, Members]:
-    """Record findings for those of the members that are pages; in a recheck, only of their latest state.
+def _try_judging(crawlers: tuple[str, ...], task: _Task) -> dict[Finding, Members] | Unread:
+    try:
+        return _judge_task(crawlers, task)
+    except DamagedError as error:
+        return Unread(members_of(task.pages), error)
+
+
+def _findings(
+    view: View, groups: list[_Group], at_fetch: Members, tracked: Members, jobs: Jobs
+) -> dict[Finding, Members]:
+    work, joined = partial(_try_judging, settings.crawlers(view)), list(_joined(groups))
+
+    def attempt(some: Members) -> Iterator[dict[Finding, Members] | Unread]:
+        gone = erased_later(view)
+        left = (
+            each._replace(pages=own, files=each.files - gone, recaptures=each.recaptures - gone)
+            for each in joined
+            if (own := each.pages & some)
+        )
+        return mapper_for(jobs, len(some))(work, (_task(view, each, at_fetch, tracked) for each in left))
+
+    pieces: defaultdict[Finding, list[Members]] = defaultdict(list)
+    for findings in despite_erasures(view, union(each.pages for each in joined), attempt):
+        for finding, of in findings.items():
+            pieces[finding].append(of)
+    return {finding: union(of) for finding, of in pieces.items()}
+
+
+def _judge(transaction: Transaction, at_fetch: Members, rechecked: Members, jobs: Jobs) -> tuple[Members, Members]:
+    """Record findings for those of these records that are pages: of their state at the fetch, and of the latest.
 
     Returns the records whose findings changed, and the other records of the same pages.
     """
-    changed, members = Members(), members & pages(transaction)
-    tasks = list(_tasks(transaction, members, jobs, recheck=recheck)) if members else []
-    for agent in dict.fromkeys(task.agent for task in tasks):
-        own = [task for task in tasks if task.agent == agent]
-        found: defaultdict[Signal, dict[state.Verdict, Members]] = defaultdict(lambda: defaultdict(Members))
-        for findings in mapper_for(jobs, len(members))(partial(_judge_task, settings.crawlers(transaction)), own):
-            for (signal, value, basis), of in findings.items():
-                found[signal][value, basis] |= of
-        evidence = transaction.pack(union(members_of([*task.files, *task.recaptures]) for task in own))
-        for signal, verdicts in sorted(found.items()):
+    changed, same_pages, members = Members(), Members(), (at_fetch | rechecked) & pages(transaction)
+    if not (members := members and _without_idle(transaction, members, jobs)):
+        return changed, same_pages
+    tracked = rechecked | transaction.found("robots_now") | transaction.found("tdm_now")
+    rows, reserving = _plain_rows(transaction), transaction.found("tdm", *PROTOCOLS)
+
+    def has_evidence(group: _Group) -> bool:
+        own = group.pages
+        return bool(group.files or group.recaptures or own.intersect(reserving) or (group.same_pages and own - rows))
+
+    for agent, of_agent in _by_agent(transaction, members).items():
+        surveys = map_parts(transaction, partial(_survey, transaction.secret), of_agent, jobs)
+        if not (groups := [each for each in _groups(transaction, agent, surveys) if rechecked or has_evidence(each)]):
+            continue
+        same_pages |= union(each.same_pages for each in groups)
+        evidence = transaction.pack(union(each.files | each.recaptures for each in groups))
+        found = _findings(transaction, groups, at_fetch, tracked, jobs)
+        for signal in sorted({finding[0] for finding in found}):
+            verdicts = {finding[1:]: of for finding, of in found.items() if finding[0] == signal}
             news = graph.handed_down(transaction, signal, _changed_verdicts(transaction, signal, verdicts))
             transaction.record_finding(signal, news, agent=agent, evaluator=signals.VERSION, evidence=evidence)
             changed |= union(news.values())
-    return changed, union(task.same_pages for task in tasks)
+    return changed, same_pages
 
 
 def _changed_verdicts(

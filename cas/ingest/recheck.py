@@ -1,7 +1,7 @@
 """`recheck`: today's opt-out state, recorded beside the state at fetch time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cas.core import refs
@@ -13,11 +13,13 @@ from cas.ingest.losses import Loss, losses
 from cas.ingest.readers.reading import ReadOptions, resolve
 from cas.ingest.recording import Given
 from cas.ingest.take_in import take_in
-from cas.parallel.pool import Jobs, mapper_for
+from cas.parallel.pool import Jobs
 from cas.rights.detect.signals import site_and_path
 from cas.rights.detect.sites import ROBOTS
+from cas.rights.giving_way import giving_way
 from cas.rights.protocols import PROTOCOLS
-from cas.store.staging import Workspace
+from cas.store.erased_meanwhile import map_parts
+from cas.store.staging import Staged, Workspace
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
 from cas.store.view import Part, View, read_parts
@@ -62,30 +64,31 @@ def recheck(
         given, options = Given(source="recheck", evidence=True), ReadOptions({}, keep_going)
         workspace = Workspace(store.folder.for_workers(folder), view.secret)
         staging = stage_inputs(workspace, archives, given, options, jobs) if archives else Staging()
-        with store.transaction() as transaction:
-            result = _judge(transaction, staging, jobs)
-            result.problems = problems + [f"{each['file']}: {each['cause']}" for each in staging.damaged]
-            result.problems += (f"{number:,} refused: {reason}" for reason, number in staging.refused.items())
+        problems += (f"{each['file']}: {each['cause']}" for each in staging.damaged)
+        problems += (f"{number:,} refused: {reason}" for reason, number in staging.refused.items())
+
+        def judge_and_commit(transaction: Transaction) -> Rechecked:
+            result = replace(_judge(transaction, staging, jobs), problems=problems)
             if preview:
                 preview(result)
             if not dry_run:
                 if not transaction.is_empty:
                     files = [file for file in staging.files if not file.startswith(str(folder))]
-                    message = message or f"Recheck {result.checked:,} documents: {result.changed:,} changed"
-                    transaction.commit("recheck", message, files=files, damaged=staging.damaged)
+                    said = message or f"Recheck {result.checked:,} documents: {result.changed:,} changed"
+                    transaction.commit("recheck", said, files=files, damaged=staging.damaged)
                 result.commit = transaction.head.hex()
-    return result
+            return result
+
+        return giving_way(store, judge_and_commit)
 
 
 def _judge(transaction: Transaction, staging: Staging, jobs: Jobs) -> Rechecked:
-    pages, before = opt_outs.pages(transaction), _opt_outs(transaction)
-    arrived = take_in(transaction, staging.batches, jobs)
-    if arrived.new - transaction.found("role"):
+    if any(batch.staged and _has_documents(batch.staged) for batch in staging.batches):
         raise InputError("recheck reads web archives, and these files hold other documents: use `prov add` for those")
-    # Every page, since the list of crawlers or the reading of a file may have changed since it was judged.
-    rejudged = arrived.rejudged | opt_outs.judge(transaction, pages, jobs, recheck=True)[0]
+    pages, before = opt_outs.pages(transaction), _opt_outs(transaction)
+    arrived = take_in(transaction, staging.batches, jobs, judge=opt_outs.judge_all)
     after = _opt_outs(transaction)
-    lost = {loss.snapshot: loss for loss in losses(transaction, rejudged)[1]}
+    lost = {loss.snapshot: loss for loss in losses(transaction, arrived.rejudged, jobs)[1]}
     return Rechecked(
         commit=None,
         checked=len(pages),
@@ -94,6 +97,10 @@ def _judge(transaction: Transaction, staging: Staging, jobs: Jobs) -> Rechecked:
         evidence=len(arrived.new),
         snapshots=[lost.get(name, Loss(name, 0, 0)) for name in transaction.ref_names(refs.SNAPSHOT)],
     )
+
+
+def _has_documents(staged: Staged) -> bool:
+    return sum(len(of) for (signal, _, _), of in staged.findings.items() if signal == "role") < staged.file.length
 
 
 def _opt_outs(view: View) -> list[Members]:
@@ -112,7 +119,7 @@ def _fetch_opt_outs(view: View, warc: Path, agent: str, delay: float, allow_priv
     from cas.ingest.fetcher.crawl import fetch_to_warc
 
     pages = opt_outs.pages(view) - view.members("store", "removed")
-    sites = set[str]().union(*mapper_for(jobs, len(pages))(_sites_of, view.parts(pages)))
+    sites = set[str]().union(*map_parts(view, _sites_of, pages, jobs))
     return fetch_to_warc(
         (site + ROBOTS for site in sorted(sites)),
         warc,

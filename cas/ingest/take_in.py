@@ -45,7 +45,11 @@ class _Card(NamedTuple):
 
 
 def take_in(
-    transaction: Transaction, batches: Sequence[Recorded], jobs: Jobs, reread: moves.Reread | None = None
+    transaction: Transaction,
+    batches: Sequence[Recorded],
+    jobs: Jobs,
+    reread: moves.Reread | None = None,
+    judge: opt_outs.Judge = opt_outs.judge_arrivals,
 ) -> TakenIn:
     """Add the segments, with their sources and findings, and apply the standing rules."""
     without_subjects = subjects.check(transaction, batches, jobs)
@@ -76,7 +80,7 @@ def take_in(
         if of and batch.origin.get("obeys_robots"):
             declare_finding(transaction, "robots", "allowed", transaction.found("robots", "unknown", among=of))
     repeats.refuse_late_urls(transaction, new, jobs)
-    rejudged = opt_outs.judge_arrivals(transaction, new, jobs) - new
+    rejudged = judge(transaction, new, jobs) - new
     rules.enforce(transaction, new)
     transaction.when_passed.append(partial(_check_passed, transaction, new, known | rejudged, moved))
     arrived = new | known

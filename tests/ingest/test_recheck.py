@@ -1,3 +1,5 @@
+import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -5,6 +7,8 @@ from loopback_site import serve
 from samples import page, robots, texts, write_jsonl, write_warc
 
 import cas
+from cas.ingest import opt_outs
+from cas.store.storage import locked
 
 SITE, JUNE, JULY = "https://a.example", "2026-06-01T00:00:00Z", "2026-07-01T00:00:00Z"
 DENY = "User-agent: *\nDisallow: /a\n"
@@ -97,3 +101,51 @@ def test_live_asks_only_for_opt_out_files_of_sites_that_were_not_removed(store, 
         assert (refused["changed"], len(refused["problems"]), site.requests) == (0, 1, [])
         assert prov("recheck", "--live", "--allow-private", "--delay", "0")["changed"] == 1
     assert (site.requests, removed.requests) == (["/robots.txt", "/.well-known/tdmrep.json", "/ai.txt"], [])
+
+
+def test_rows_without_evidence_are_not_read(store, monkeypatch):
+    cas.add(store, write_jsonl("rows.jsonl", texts(70)), assume_allowed=True)
+    read, survey = [], opt_outs._survey
+    monkeypatch.setattr(opt_outs, "_survey", lambda *both: read.append(survey(*both)) or read[-1])
+    done = recheck(store, robots("https://site1.example", "User-agent: *\nDisallow: /"))
+    assert (done.checked, done.changed, sum(len(each.pages) for each in read)) == (70, 10, 10)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_leaving_rows_out_changes_no_finding(store, monkeypatch, seed):
+    chooser, rows = random.Random(seed), texts(40)
+    rows[3]["tdm-reservation"] = "1"
+    rows[4]["url"], rows[5]["url"] = rows[3]["url"], "http://www.site2.example/a"
+    rows = [row | {"fetched_at": JUNE} if chooser.random() < 0.5 else row for row in rows]
+    cas.add(store, write_jsonl("rows.jsonl", rows), assume_allowed=bool(seed % 2))
+    twin = cas.Store(shutil.copytree(store.path, "twin"))
+    for day in range(1, 7):
+        site, when = f"https://site{chooser.randrange(4)}.example", f"2026-06-0{day}T00:00:00Z"
+        head = chooser.choice(["", '<meta name="robots" content="noai">'])
+        rules = chooser.choice(["User-agent: *\nDisallow: /", "User-agent: CCBot\nDisallow: /doc/1", ""])
+        capture = chooser.choice([robots(site, rules, when=when), page(rows[6]["url"], head=head, when=when)])
+        file, command, found = write_warc("new.warc", [capture]), chooser.choice([cas.add, cas.recheck]), []
+        for each, few in ((store, 0), (twin, 1000)):
+            monkeypatch.setattr(opt_outs, "_FEW", few)
+            command(each, file)
+            view = each.view()
+            found.append({signal: view.verdicts(signal) for signal in view.signals()})
+        assert found[0] == found[1]
+
+
+def test_erasures_pass_a_recheck_which_does_not_start_again(store, monkeypatch):
+    rows, erased, shown, judge = texts(70), [], [], opt_outs._judge_task
+    cas.add(store, write_jsonl("rows.jsonl", rows), assume_allowed=True)
+
+    def erase_and_judge(*both):
+        with locked(store.path / "lock", wait=False):
+            pass
+        if len(erased) < 5:
+            erased.append(cas.remove(store, "url", rows[1 + 7 * len(erased)]["url"], reason="asked", erase=True))
+        return judge(*both)
+
+    monkeypatch.setattr(opt_outs, "_judge_task", erase_and_judge)
+    file = write_warc("new.warc", [robots("https://site1.example", "User-agent: *\nDisallow: /")])
+    done = cas.recheck(store, file, preview=shown.append)
+    assert (len(erased), len(shown), done.changed, cas.status(store).withheld) == (5, 1, 5, {"robots_denied": 5})
+    assert cas.verify(store).ok

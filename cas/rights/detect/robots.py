@@ -15,6 +15,7 @@ _RESPELT = re.compile(r"%[0-9A-Fa-f]{2}|[^A-Za-z0-9._~:/?@!$&()*+,;=-]")
 # §2.2.2 compares reserved characters in one spelling. Only those that divide a URL differ from their escapes.
 _PLAIN = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~:@!()+,;")
 _BEFORE_QUERY = re.compile(r"[^?*]*+(?:\?|[^?&=]*+[?&=])")
+_BETWEEN_WORDS = re.compile(r"[*$?/]|%[23]F")
 
 _RULES = frozenset({"allow", "disallow", "content-usage"})
 _KEYS = _RULES | {"user-agent", "content-signal", "license", "crawl-delay", "sitemap"}
@@ -102,12 +103,17 @@ class Rule(NamedTuple):
         return f"{'Allow' if self.allow else 'Disallow'}: {self.pattern}"
 
 
+def _longest_word(pattern: str) -> str:
+    """A text that every matching path holds, however its query is spelt."""
+    return str(max(_BETWEEN_WORDS.split(pattern), key=len))
+
+
 class Group:
     """Consecutive User-agent lines share one group, whose values are kept by key."""
 
     def __init__(self) -> None:
         self.values: dict[str, list[str]] = {}
-        self._patterns: list[tuple[str, str, bool]] | None = None
+        self._patterns: list[tuple[str, str, str, bool]] | None = None
         self._last: tuple[str, Rule | None] = "", None
 
     def rule(self, path: str) -> Rule | None:
@@ -116,14 +122,19 @@ class Group:
             return last_rule
         if self._patterns is None:
             self._patterns = [
-                (pattern.partition("*")[0].partition("?")[0].removesuffix("$"), pattern, key == "allow")
+                (
+                    pattern.partition("*")[0].partition("?")[0].removesuffix("$"),
+                    _longest_word(pattern),
+                    pattern,
+                    key == "allow",
+                )
                 for key in ("allow", "disallow")
                 for pattern in map(canonical_pattern, filter(None, self.values.get(key, ())))
             ]
         rule = strongest(
             Rule(pattern, allow)
-            for start, pattern, allow in self._patterns
-            if path.startswith(start) and matches(pattern, path)
+            for start, word, pattern, allow in self._patterns
+            if word in path and path.startswith(start) and matches(pattern, path)
         )
         self._last = path, rule
         return rule

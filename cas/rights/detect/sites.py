@@ -173,7 +173,7 @@ class Sites:
         latest: bool = False,
     ) -> Verdict:
         """Combine the site's files with the page's own observations. `latest` asks for today's state instead."""
-        if not self._captures and not observations:
+        if not observations and not (self._captures and (latest or time is not None)):
             return Verdict("unknown", None, {}, False, [])
         site, path = (self._captures and site_and_path(url)) or ("", "/")
         verdict = self._on_site(_Case(site, path, time, latest), media_type, observations)
