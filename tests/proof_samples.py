@@ -58,7 +58,7 @@ def forgeries(store):
     denied = {**real, "present": False, "records": []}
     spelled = name_key("url", URL)
     shape = cbor2.loads(real["snapshot"])["trie"]
-    bucket, path = trie_path(store.path, shape["root"], shape["depth"], spelled)
+    bucket, path = trie_path(store.folder, shape, spelled)
     changed = {
         "absent for present": denied,
         "key taken out of its bucket": {**denied, "bucket": real["bucket"].replace(real["key"], b"")},

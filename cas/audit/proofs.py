@@ -30,9 +30,9 @@ from cas.core.times import iso
 from cas.core.url_masking import masked_url
 from cas.core.urls import is_normal, split_url, stem_of
 from cas.query.matching import clean_values, match_values, refuse_near
+from cas.snapshots.covering import Coverer
 from cas.snapshots.roster import Roster
 from cas.snapshots.snapshot import Snapshot, find_snapshot
-from cas.snapshots.tally import covered_by
 from cas.store import user_config
 from cas.store.keys.keyring import ancestry
 from cas.store.keys.statements import key_chain, read_evidence, require_trust, write_evidence
@@ -109,10 +109,10 @@ def prove(
     if len(values) > 1:
         raise InputError(f"--{kind} has {len(values)} values, and a proof is of one: prove each in turn")
     value = normal_form(kind, values[0], shape["normalisation"])
-    bucket, path = trie_path(store.path, shape["root"], shape["depth"], key := key_of(kind, value))
+    bucket, path = trie_path(store.folder, shape, key := key_of(kind, value))
     if kind != "hash" and key not in trie.split(bucket) and (held := _held_as(view, frozen, kind, values[0], exact)):
         value = normal_form(kind, held, shape["normalisation"])
-        bucket, path = trie_path(store.path, shape["root"], shape["depth"], key := key_of(kind, value))
+        bucket, path = trie_path(store.folder, shape, key := key_of(kind, value))
     commit = _signing_commit(view, frozen)
     proof = {
         "format": PROOF,
@@ -164,7 +164,7 @@ def _held_as(view: View, frozen: Snapshot, kind: str, value: str, exact: bool) -
         return None
     covered = view.unpack(view.object(frozen.content["sets"])["covered"])
     if version == 1:  # which left out duplicates that are two hops from their survivor
-        spoken_for, covered = covered, covered | covered_by(view, frozen.members)
+        spoken_for, covered = covered, covered | Coverer(1).covered_by(view, frozen.members)
     else:
         spoken_for = covered
     for at, entry in view.records(Members(islice(match.named[0] & covered, 1))):

@@ -20,9 +20,10 @@ from cas.core.errors import DamagedError
 from cas.core.ids import CommitId, ObjectId
 from cas.core.index_keys import id_key
 from cas.core.sets import Members, lift
+from cas.core.trie import MAX_DEPTH
 from cas.parallel.pool import Jobs, Progress, Worker, mapper_for
 from cas.snapshots.snapshot import find_snapshot
-from cas.snapshots.verifying import check_snapshot
+from cas.snapshots.verifying import SnapshotChecker
 from cas.store import user_config
 from cas.store.folder import Folder
 from cas.store.index.database import IndexReader
@@ -37,7 +38,6 @@ from cas.store.view import View
 
 _NAMED = 100  # documents named in one problem
 _ATTEMPTS = 3
-_DEEPEST_TRIE = 40
 
 
 @dataclass
@@ -268,13 +268,14 @@ def check_snapshots(view: View, names: list[str], jobs: Jobs) -> Iterator[Proble
     import tempfile
 
     # Workers on other machines can reach the store's own folder, but a reader may not be able to write there.
-    for name in names:
-        with Store(view.folder.path).staging() if callable(jobs) else tempfile.TemporaryDirectory() as scratch:
+    with Store(view.folder.path).staging() if callable(jobs) else tempfile.TemporaryDirectory() as scratch:
+        checker = SnapshotChecker(view, Path(scratch), jobs)
+        for name in names:
             try:
                 frozen = find_snapshot(view, name)
-                if frozen.content["trie"]["depth"] not in range(_DEEPEST_TRIE + 1):
+                if frozen.content["trie"]["depth"] not in range(MAX_DEPTH + 1):
                     raise ValueError("its trie's depth is out of range")
-                check_snapshot(view, frozen, Path(scratch), jobs)
+                checker.check(frozen)
             except DamagedError as error:
                 yield Problem(str(error), snapshots=[name])
             except MALFORMED as error:

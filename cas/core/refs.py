@@ -262,10 +262,16 @@ class Tokens(TypedDict):
     repeated: NotRequired[Count]  # what a mix's epochs add to `count`
 
 
+class TrieLayers(TypedDict):
+    layers: list[TrieRoot]  # files in tries/
+    groups: bytes  # the root of each 256 buckets
+
+
 class TrieShape(TypedDict):
     root: TrieRoot
     depth: Count
     normalisation: Count
+    layers: NotRequired[ObjectId[TrieLayers]]  # without it, the trie is the one file that `root` names
 
 
 class RosterShape(TypedDict):

@@ -4,7 +4,9 @@ A row is a segment's root and length, the id and time of the commit that brought
 Marks take one byte for each record, and are hashed in groups.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+
+from pyroaring import BitMap
 
 from cas.core.encoding import Hasher, encode
 
@@ -19,9 +21,11 @@ def row_id(row: Sequence[object]) -> bytes:
     return _row_id(encode(row))
 
 
-def mark_groups(count: int, covered: Iterable[int], members: Iterable[int]) -> list[bytes]:
-    marks = bytearray(count)
-    for mark, positions in ((COVERED, covered), (MEMBER, members)):
-        for position in positions:
+def mark_groups(count: int, positions: Mapping[int, BitMap]) -> list[bytes]:
+    """From the positions that have each mark."""
+    commonest = max(positions, key=lambda mark: len(positions[mark]))
+    marks = bytearray([commonest]) * count
+    for mark in positions.keys() - {commonest}:
+        for position in positions[mark]:
             marks[position] = mark
     return [bytes(marks[start : start + MARKS_PER_GROUP]) for start in range(0, count, MARKS_PER_GROUP)]

@@ -10,7 +10,7 @@ from cas.core.encoding import bucket_id, name_id
 
 KEY_SIZE = 16
 MAX_DEPTH = 32
-GROUP_BITS = 8  # the file keeps the root of every 256 buckets, so a proof reads only its own group
+GROUP_BITS = 8  # a snapshot keeps the root of every 256 buckets, so a proof reads only its own group
 _RECORDS_PER_BUCKET = 32
 
 
@@ -38,6 +38,15 @@ def bucket_of(key: bytes, depth: int) -> int:
 def lowest_prefix(bucket: int, depth: int) -> int:
     """The least that the first four bytes of a key in this bucket can be."""
     return bucket << (MAX_DEPTH - depth)
+
+
+def buckets_in(prefixes: range, depth: int) -> range:
+    return range(prefixes.start >> (MAX_DEPTH - depth), prefixes.stop >> (MAX_DEPTH - depth))
+
+
+def group_bits(depth: int) -> int:
+    """How many of a key's first bits number its group."""
+    return max(depth - GROUP_BITS, 0)
 
 
 def group_size(depth: int) -> int:

@@ -1,34 +1,42 @@
-"""`snapshot`: freezes the members of a dataset that pass a policy, for a purpose."""
+"""`snapshot`: freezes the members of a dataset that pass a policy, for a purpose.
 
-from collections.abc import Mapping
+It counts without the lock. Under the lock it judges again, and applies the difference if that is small. Otherwise it
+lets go, and catches up first.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import orjson
-
-from cas.core import refs, trie
-from cas.core.errors import RefusedError
-from cas.core.ids import ObjectId
+from cas.core import refs
+from cas.core.encoding import MALFORMED
+from cas.core.errors import DamagedError
+from cas.core.ids import ObjectId, TrieRoot
 from cas.core.names import check_name
 from cas.core.sets import Members
 from cas.core.urls import NORMALISATION_VERSION
-from cas.core.vocabulary import Reason, Signal
-from cas.parallel.pool import Jobs, mapper_for
+from cas.core.vocabulary import Signal
+from cas.parallel.pool import Jobs
 from cas.recipes.selections import standing_annotations
-from cas.rights.gate import Decision
 from cas.rights.policy import BUILT_IN, parse_policy, read_policy
 from cas.rights.settings import DEFAULT_PURPOSE
-from cas.snapshots.mix import Drawn, Mixed, choose, datasets_of, put_mix, read_mix
-from cas.snapshots.pooling import Pool
-from cas.snapshots.roster import put_roster
+from cas.snapshots.basis import find_basis
+from cas.snapshots.choosing import Chooser, Selection
+from cas.snapshots.covering import Coverer
+from cas.snapshots.ledger import Ledger
+from cas.snapshots.mix import Drawn, put_mix, read_mix
+from cas.snapshots.roster import Rows
 from cas.snapshots.sampling import BYTES_PER_TOKEN, Sampler, Tokenizer, has_tokens, load_tokenizer
-from cas.snapshots.tally import Counts, count_records, covered_by
+from cas.snapshots.tally import Counts, count_records, mark
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
-from cas.store.tries import build_trie
+from cas.store.tries import Trie
 from cas.store.view import View
 
+_READ_UNDER_LOCK = 5_000  # records
+_ROUNDS = 6  # after so many, it catches up under the lock, so that other writers cannot starve it
 # A snapshot counts these findings over its whole dataset, for the reports' account of what was left out.
 _COUNTED: tuple[Signal, ...] = ("robots", "robots_now", "tdm", "tdm_now", "response", "dropped")
 
@@ -47,14 +55,65 @@ class Frozen:
     commit: str | None
 
 
-class _Selection(NamedTuple):
-    candidates: Pool
-    members: Members
-    withheld: dict[str, Members]  # by first reason; what `where` and the mix left out is under those words
-    advice: dict[Reason, str]
-    mixed: Mixed | None
-    tokens: int | None  # by the user's tokenizer
-    repeated: int  # tokens that the mix's epochs add
+class _Work:
+    """What a snapshot stores about its records, for one selection after another."""
+
+    def __init__(self, view: View, scratch: Path, jobs: Jobs, members: Members | None) -> None:
+        """With `members`, it starts from the earlier snapshot that is nearest to them, if one is near and sound."""
+        shared = view.folder.for_workers(scratch)
+        self.ledger, self.coverer, self.rows = Ledger(scratch, shared, jobs), Coverer(jobs), Rows(jobs)
+        self.roots, self.has_basis = list(view.roots), False
+        with suppress(DamagedError, *MALFORMED):
+            if members and (basis := find_basis(view, members, shared)):
+                self.ledger.start_from(view, basis)
+                self.coverer.last, self.has_basis = basis.covering, True
+                if basis.covering:
+                    self.rows.start_from(view, basis.snapshot.content, basis.marked.members, basis.marked.covered)
+
+    def update(self, chosen: Selection, *, locked: bool = False, most: int | None = None) -> bool:
+        """Returns False if that would take reading more than `most` records."""
+        view, members = chosen.candidates.view, chosen.members
+        if most is not None and len(members ^ self.ledger.marked.members) > most:
+            return False
+        marked = mark(view, members, self.coverer.covered_by(view, members))
+        if most is not None and self.ledger.cost(view, marked) > most:
+            return False
+        self.ledger.update(view, marked, tidy=not locked)
+        self.rows.update(view, members, marked.covered)
+        return True
+
+
+def _freeze(
+    store: Store, chooser: Chooser, jobs: Jobs, put: Callable[[Transaction, Selection, _Work], Frozen]
+) -> Frozen:
+    work, rounds = None, 0
+    with store.staging() as scratch:
+        while True:
+            view, rounds = store.writable_view(), rounds + 1
+            work = work if work and view.keeps_addresses(work.roots) else None
+            try:
+                chosen = chooser.choose(view)
+                work = work or _Work(view, scratch, jobs, chosen.members)
+                work.roots = list(view.roots)
+                work.update(chosen)
+            except DamagedError:
+                if store.view().erased == view.erased:  # so no record vanished while it was being read
+                    if not (work and work.has_basis):
+                        raise
+                    work = _Work(view, scratch, jobs, None)
+                    continue
+                if rounds < _ROUNDS:
+                    continue
+            with store.transaction() as transaction:
+                hurried = rounds < _ROUNDS
+                if work and not transaction.keeps_addresses(work.roots):
+                    work = None
+                if hurried and not (work and chooser.is_quick(transaction)):
+                    continue
+                chosen = chooser.choose(transaction, redraw=False)
+                work = work or _Work(transaction, scratch, jobs, chosen.members)
+                if work.update(chosen, locked=True, most=_READ_UNDER_LOCK if hurried else None):
+                    return put(transaction, chosen, work)
 
 
 def snapshot(
@@ -81,31 +140,9 @@ def snapshot(
     rules = parse_policy(toml, policy)
     tokenizer_name, count_tokens = (None, None) if tokenizer is None else load_tokenizer(tokenizer)
     sampler = Sampler(recipe["seed"] if recipe else 0, count_tokens, jobs)
+    chooser = Chooser(name, dataset, purpose, rules, where, recipe, sampler, count_tokens is not None, jobs)
 
-    def select(view: View) -> _Selection:
-        if made := view.ref(refs.SNAPSHOT / name):
-            raise RefusedError(
-                f"the snapshot {name} exists, complete with {made['documents']:,} documents, and a snapshot never"
-                " moves: use it, even if the command that made it was cut short, or choose another name"
-            )
-        candidates = Pool(view, dataset, datasets_of(recipe, dataset), purpose, rules)
-        decision, advice = candidates.decision, candidates.advice
-        view = candidates.view
-        if not decision.admitted:
-            raise _empty(" and ".join(candidates.datasets), decision, advice)
-        selected = decision.admitted if where is None else _selected(view, decision, where, jobs)
-        mixed = choose(candidates, recipe, selected, sampler) if recipe else None
-        members, withheld = (mixed.members if mixed else selected), dict[str, Members]()
-        withheld.update(decision.by_first_reason().items())
-        if unselected := decision.admitted - selected:
-            withheld["where"] = unselected
-        if undrawn := selected - members:
-            withheld["mix"] = undrawn
-        tokens = int(sampler.total(view, members, "tokens")) if count_tokens else None
-        repeated = sum(int(sampler.total(view, of, "tokens") * times) for of, times in (mixed.repeats if mixed else ()))
-        return _Selection(candidates, members, withheld, advice, mixed, tokens, repeated)
-
-    def describe(chosen: _Selection, counts: Counts) -> Frozen:
+    def describe(chosen: Selection, counts: Counts) -> Frozen:
         tokens = _estimate_tokens(counts) if chosen.tokens is None else chosen.tokens
         counted: refs.Tokens = {"count": tokens, "estimated": chosen.tokens is None, "tokenizer": tokenizer_name}
         if chosen.repeated:
@@ -117,23 +154,14 @@ def snapshot(
             bytes=sum(counts.bytes.values()),
             tokens=counted,
             withheld=_sizes(chosen.withheld),
-            remedies=dict(chosen.advice.items()),
+            remedies=dict(chosen.candidates.advice.items()),
             unit=recipe["unit"] if recipe else None,
             parts=chosen.mixed.parts if chosen.mixed else [],
             commit=None,
         )
 
-    view = store.view() if dry_run else store.writable_view()
-    if dry_run:
-        chosen = select(view)
-        return describe(chosen, count_records(chosen.candidates.view, chosen.members, chosen.members, None, jobs))
-    if recipe or count_tokens or where is not None:  # do long work before taking the lock: tokenizing can take hours
-        select(view)
-    with store.transaction() as transaction:
-        chosen = select(transaction)
-        members = chosen.members
-        covered = covered_by(transaction, members)
-        counts = count_records(chosen.candidates.view, members, covered, transaction.workers_scratch, jobs)
+    def put(transaction: Transaction, chosen: Selection, work: _Work) -> Frozen:
+        members, covered, counts = chosen.members, work.ledger.marked.covered, work.ledger.counts
         frozen = describe(chosen, counts)
         stored_policy: refs.StoredPolicy = {"name": str(policy) if policy in BUILT_IN else "custom", "toml": toml}
         content: refs.SnapshotContent = {
@@ -146,10 +174,10 @@ def snapshot(
             "bytes": frozen.bytes,
             "tokens": frozen.tokens,
             "without_url": counts.without_url,
-            "trie": _put_trie(transaction, covered, counts, jobs),
+            "trie": _put_trie(transaction, work.ledger.trie),
             "sets": _put_sets(transaction, chosen, covered),
             "tallies": _put_tallies(transaction, chosen, counts),
-            "roster": put_roster(transaction, members, covered),
+            "roster": work.rows.put(transaction),
         }
         _add_labels(transaction, content, list(chosen.candidates.datasets), covered)
         if recipe and chosen.mixed:
@@ -162,20 +190,13 @@ def snapshot(
         chosen.candidates.record(transaction)
         said = f"Snapshot {name}: {len(members):,} documents for {purpose}"
         frozen.commit = transaction.commit("snapshot", message or said).hex()
-    return frozen
+        return frozen
 
-
-def _selected(view: View, decision: Decision, where: str, jobs: Jobs) -> Members:
-    from cas.snapshots.selection import matching  # loads DuckDB
-
-    if not (selected := matching(view, decision.admitted, where, decision.purpose, jobs)):
-        raise RefusedError(
-            f"the snapshot would be empty: --where is true for none of the {len(decision.admitted):,} documents that"
-            " the policy admits. Try the expression with `prov ls --where`",
-            withheld=dict(decision.withheld.items(), where=len(decision.admitted)),
-            remedies={},
-        )
-    return selected
+    if not dry_run:
+        return _freeze(store, chooser, jobs, put)
+    chosen = chooser.choose(store.view())
+    view = chosen.candidates.view
+    return describe(chosen, count_records(view, mark(view, chosen.members, chosen.members), jobs, tally_hosts=False))
 
 
 def _add_labels(transaction: Transaction, content: refs.SnapshotContent, datasets: list[str], covered: Members) -> None:
@@ -194,14 +215,19 @@ def _estimate_tokens(counts: Counts) -> int:
     return sum(size for (_, media_type, _), size in counts.bytes.items() if has_tokens(media_type)) // BYTES_PER_TOKEN
 
 
-def _put_trie(transaction: Transaction, covered: Members, counts: Counts, jobs: Jobs) -> refs.TrieShape:
-    depth = trie.depth_for(len(covered))
-    root, path = build_trie(counts.keys, depth, transaction.scratch, mapper_for(jobs))
-    transaction.put_trie(root, path)
-    return {"root": root, "depth": depth, "normalisation": NORMALISATION_VERSION}
+def _put_trie(transaction: Transaction, built: Trie) -> refs.TrieShape:
+    for layer in built.layers:
+        if isinstance(layer.path, Path) and layer.path.parent.name != "tries":
+            transaction.put_trie(TrieRoot(layer.id), layer.path)
+    layers: refs.TrieLayers = {
+        "layers": [TrieRoot(layer.id) for layer in built.layers],
+        "groups": b"".join(built.groups),
+    }
+    shape: refs.TrieShape = {"root": built.root, "depth": built.depth, "normalisation": NORMALISATION_VERSION}
+    return shape | {"layers": transaction.put_object(layers)}
 
 
-def _put_sets(transaction: Transaction, chosen: _Selection, covered: Members) -> ObjectId[refs.SnapshotSets]:
+def _put_sets(transaction: Transaction, chosen: Selection, covered: Members) -> ObjectId[refs.SnapshotSets]:
     sets: refs.SnapshotSets = {
         "members": transaction.pack(chosen.members),
         "covered": transaction.pack(covered),
@@ -210,10 +236,10 @@ def _put_sets(transaction: Transaction, chosen: _Selection, covered: Members) ->
     return transaction.put_object(sets)
 
 
-def _put_tallies(transaction: Transaction, chosen: _Selection, counts: Counts) -> ObjectId[refs.Tallies]:
+def _put_tallies(transaction: Transaction, chosen: Selection, counts: Counts) -> ObjectId[refs.Tallies]:
     tallies: refs.Tallies = {
         "cells": counts.cells(),
-        "hosts": transaction.put_note({"hosts": orjson.dumps(counts.hosts)}),
+        "hosts": transaction.put_note({"hosts": counts.hosts_json()}),
         "collected": len(chosen.candidates.members),
         "withheld": _sizes(chosen.withheld),
         "findings": _findings(transaction, chosen.candidates.members),
@@ -224,11 +250,3 @@ def _put_tallies(transaction: Transaction, chosen: _Selection, counts: Counts) -
 def _findings(view: View, members: Members) -> dict[str, dict[str, int]]:
     counted = {signal: {value: len(of & members) for value, of in view.values(signal).items()} for signal in _COUNTED}
     return {signal: {value: count for value, count in counts.items() if count} for signal, counts in counted.items()}
-
-
-def _empty(dataset: str, decision: Decision, advice: dict[Reason, str]) -> RefusedError:
-    if not decision.members:
-        return RefusedError(f"the dataset {dataset} is empty: run `prov add PATH`", withheld={}, remedies={})
-    lines = (f"\n  {len(decision.reasons[reason]):,} {reason}: {remedy}" for reason, remedy in advice.items())
-    message = f"the snapshot would be empty: all {len(decision.members):,} documents are withheld{''.join(lines)}"
-    return RefusedError(message, withheld=decision.withheld, remedies=advice)

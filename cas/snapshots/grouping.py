@@ -16,7 +16,7 @@ def findings_among(state: State, signals: Iterable[Signal], members: Members) ->
     return [
         ((signal, value), of)
         for signal in signals
-        for value, of in (claims() if claims and signal == "claim" else state.values(signal)).items()
+        for value, of in sorted((claims() if claims and signal == "claim" else state.values(signal)).items())
         if of.intersect(members)
     ]
 

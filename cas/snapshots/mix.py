@@ -97,6 +97,7 @@ class Mixed(NamedTuple):
     members: Members
     parts: list[Drawn]
     repeats: list[tuple[Members, int]]  # sets that are taken again, each with how many more times
+    sets: list[tuple[Members, Members, list[tuple[Members, int]]]]  # each part's documents, those taken, and repeats
 
 
 def datasets_of(mix: Object | None, dataset: str) -> list[str]:
@@ -190,6 +191,7 @@ def choose(pool: Pool, mix: Object, selected: Members, sampler: Sampler) -> Mixe
     if shares != supplies and not weighted and not any("epochs" in part for part in parts):
         together = sampler.draw(view, union(members for _, members in divided), unit, budget)
     chosen, drawn, repeats = Members(), [], list[tuple[Members, int]]()
+    sets = []
     for (part, members), has, supply, share in zip(divided, available, supplies, shares, strict=True):
         whole, rest = divmod(min(share, supply), has) if has else (1, 0)
         if together is None:
@@ -199,6 +201,7 @@ def choose(pool: Pool, mix: Object, selected: Members, sampler: Sampler) -> Mixe
         taken, again = (members, [(members, whole - 1), (sample, 1)]) if whole else (sample, [])
         chosen, repeats = chosen | taken, [*repeats, *((of, times) for of, times in again if of and times)]
         amount, repeated = sampler.total(view, taken, unit), sum(sampler.total(view, of, unit) * n for of, n in again)
+        sets.append((members, taken, again))
         wanted = math.floor(share) if weighted else None
         drawn.append(Drawn(part["name"], len(taken), int(amount), int(has), wanted, int(repeated)))
         if wanted is not None and supply < wanted:
@@ -209,7 +212,22 @@ def choose(pool: Pool, mix: Object, selected: Members, sampler: Sampler) -> Mixe
         raise RefusedError("the mix takes no document: raise its budget")
     if budget is not None and not weighted and sum(supplies) < budget:
         warnings.warn(f"the mix has {int(sum(supplies)):,} {unit} of its budget of {budget:,}", stacklevel=1)
-    return Mixed(chosen, drawn, repeats)
+    return Mixed(chosen, drawn, repeats, sets)
+
+
+def trimmed(view: View, mixed: Mixed, selected: Members, unit: str, sampler: Sampler) -> Mixed:
+    """A draw, less what is no longer selected. Nothing is drawn in its place."""
+    drawn, sets = [], []
+    for part, (members, taken, again) in zip(mixed.parts, mixed.sets, strict=True):
+        members, taken, again = members & selected, taken & selected, [(of & selected, n) for of, n in again]
+        amount, has = (int(sampler.total(view, of, unit)) for of in (taken, members))
+        repeated = int(sum(sampler.total(view, of, unit) * times for of, times in again))
+        drawn.append(Drawn(part.name, len(taken), amount, has, part.wanted, repeated))
+        sets.append((members, taken, again))
+    if not mixed.members.intersect(selected):
+        raise RefusedError("every document that the mix drew was withheld meanwhile: run the command again")
+    repeats = [(of, times) for _, _, again in sets for of, times in again if of and times]
+    return Mixed(mixed.members & selected, drawn, repeats, sets)
 
 
 def put_mix(transaction: Transaction, mix: Object, mixed: Mixed) -> ObjectId[refs.Mix]:

@@ -7,36 +7,69 @@ from pyroaring import BitMap
 from cas.core import merkle, refs
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError
-from cas.core.roster import MARKS_PER_GROUP, mark_groups, marks_id, row_id
+from cas.core.roster import COVERED, MARKS_PER_GROUP, MEMBER, OUTSIDE, mark_groups, marks_id, row_id
 from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, by_segment, span
+from cas.parallel.pool import Jobs, mapper_for
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
+_Marks = tuple[int, BitMap, BitMap]  # a segment's length, members and covered records
+_SEGMENTS_PER_TASK = 32
 
-def _marks(view: View, number: int, members: Members, covered: Members) -> list[bytes]:
+
+def _marks(segment: _Marks) -> list[bytes]:
+    count, members, covered = segment
+    return mark_groups(
+        count, {MEMBER: members, COVERED: covered - members, OUTSIDE: (covered | members).flip(0, count)}
+    )
+
+
+def _in_segment(view: View, number: int, members: Members, covered: Members) -> _Marks:
     whole = span(number, view.counts[number])
-    inside, others = (dict(by_segment(each & whole)).get(number, BitMap()) for each in (members, covered))
-    return mark_groups(len(whole), others - inside, inside)
+    inside, others = (dict(by_segment(whole & each)).get(number, BitMap()) for each in (members, covered))
+    return len(whole), inside, others
 
 
-def _marks_roots(view: View, members: Members, covered: Members) -> dict[int, bytes]:
-    numbers = (number for number, _ in by_segment(covered))
-    return {number: merkle.root(list(map(marks_id, _marks(view, number, members, covered)))) for number in numbers}
+def _roots(segments: list[_Marks]) -> list[bytes]:
+    return [merkle.root(marks_id.each(_marks(segment))) for segment in segments]
 
 
-def put_roster(transaction: Transaction, members: Members, covered: Members) -> refs.RosterShape:
-    """The `roster` field of a new snapshot."""
-    rows, times = [], {}
-    for number, marks in _marks_roots(transaction, members, covered).items():
-        commit = transaction.commit_of(number << POSITION_BITS)
-        if commit not in times:
-            times[commit] = transaction.folder.commit(commit).content["time"]
-        rows.append([transaction.roots[number], transaction.counts[number], commit, times[commit], marks])
-    root = merkle.root(list(map(row_id, rows)))
-    return {"root": root, "count": len(rows), "rows": transaction.put_object({"rows": rows})}
+class Rows:
+    """The rows for one set of members after another. Only those of segments that differ are made again."""
+
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs, self._members, self._covered = jobs, Members(), Members()
+        self.rows: dict[int, list[Any]] = {}  # by segment
+
+    def start_from(self, view: View, content: refs.SnapshotContent, members: Members, covered: Members) -> None:
+        self._members, self._covered = members, covered
+        self.rows = {view.numbers[row[0]]: row for row in view.object(content["roster"]["rows"])["rows"]}
+
+    def update(self, view: View, members: Members, covered: Members) -> None:
+        numbers = [number for number, _ in by_segment((members ^ self._members) | (covered ^ self._covered))]
+        segments = {number: _in_segment(view, number, members, covered) for number in numbers}
+        wanted = [number for number in numbers if segments[number][2]]
+        tasks = [
+            [segments[number] for number in wanted[start : start + _SEGMENTS_PER_TASK]]
+            for start in range(0, len(wanted), _SEGMENTS_PER_TASK)
+        ]
+        roots = [root for some in mapper_for(self._jobs if len(tasks) > 1 else 1)(_roots, tasks) for root in some]
+        rows, times = {number: row for number, row in self.rows.items() if number not in segments}, {}
+        for number, marks in zip(wanted, roots, strict=True):
+            commit = view.commit_of(number << POSITION_BITS)
+            if commit not in times:
+                times[commit] = view.folder.commit(commit).content["time"]
+            rows[number] = [view.roots[number], view.counts[number], commit, times[commit], marks]
+        self.rows, self._members, self._covered = rows, members, covered
+
+    def put(self, transaction: Transaction) -> refs.RosterShape:
+        """The `roster` field of a new snapshot."""
+        rows = [self.rows[number] for number in sorted(self.rows)]
+        root = merkle.root(list(map(row_id, rows)))
+        return {"root": root, "count": len(rows), "rows": transaction.put_object({"rows": rows})}
 
 
-def check_roster(view: View, content: refs.SnapshotContent, members: Members, covered: Members) -> None:
+def check_roster(view: View, content: refs.SnapshotContent, expected: Rows) -> None:
     """Check the roster against the snapshot's sets and the segments' commits, since proofs take both from it."""
     roster, rows = content["roster"], view.object(content["roster"]["rows"])["rows"]
     brought = set()
@@ -44,7 +77,7 @@ def check_roster(view: View, content: refs.SnapshotContent, members: Members, co
         commit = view.folder.commit(identity).content
         brought |= {(root, count, identity, commit["time"]) for root, count in commit.get("segments", ())}
     if (
-        {view.numbers[row[0]]: row[4] for row in rows} != _marks_roots(view, members, covered)
+        {view.numbers[row[0]]: row[4] for row in rows} != {number: row[4] for number, row in expected.rows.items()}
         or len({row[0] for row in rows}) != len(rows)
         or not brought.issuperset(tuple(row[:4]) for row in rows)
         or (merkle.root(list(map(row_id, rows))), len(rows)) != (roster["root"], roster["count"])
@@ -63,7 +96,7 @@ class Roster:
         """The hashes that lead from a covered record to the roster's root."""
         number, position = at >> POSITION_BITS, at & POSITION_MASK
         index = [row[0] for row in self._rows].index(self.view.roots[number])
-        groups, group = _marks(self.view, number, self.members, self.covered), position // MARKS_PER_GROUP
+        groups, group = _marks(_in_segment(self.view, number, self.members, self.covered)), position // MARKS_PER_GROUP
         with self.view.segment(number).open() as segment:
             path = segment.inclusion_path(position)
         return {

@@ -78,7 +78,12 @@ class Sampler:
         self._tasks_at_once = tasks_at_once
         self._shift = 64 - bucket_bits  # a lot's first bits name its bucket
         self._measured = Members()
+        self._totals: list[tuple[Members, str, float]] = []
         self._tables: list[tuple[Members, int]] = []  # the documents of each, and its offset in the file
+
+    def afresh(self) -> "Sampler":
+        """One that has measured nothing, for when records have other addresses."""
+        return Sampler(self._seed, self._tokenizer, self._jobs)
 
     @cached_property
     def _file(self) -> BinaryIO:
@@ -97,7 +102,7 @@ class Sampler:
             table = np.hstack([np.array(piece, np.uint64) for piece in some])
             self._tables.append((Members(array("Q", table[0].tobytes())), self._file.seek(0, os.SEEK_END)))
             self._file.write(table.data)
-        self._measured |= fresh
+            self._measured |= self._tables[-1][0]
 
     def _amounts(self, view: View, members: Members, unit: str) -> Iterator[tuple[Any, Any, Any]]:
         """The addresses, lots and amounts of these documents, some at a time."""
@@ -118,7 +123,14 @@ class Sampler:
     def total(self, view: View, members: Members, unit: str) -> float:
         if unit == "documents":
             return len(members)
-        return float(sum(amounts.sum() for _, _, amounts in self._amounts(view, members, unit)))
+        # Start from the nearest set that was added up before, so that judging a snapshot again costs little.
+        known = [(Members(), 0.0), *((of, total) for of, its_unit, total in self._totals if its_unit == unit)]
+        nearest, total = min(known, key=lambda each: len(each[0] ^ members))
+        for some, sign in ((members - nearest, 1), (nearest - members, -1)):
+            total += sign * float(sum(amounts.sum() for _, _, amounts in self._amounts(view, some, unit)))
+        if nearest != members:
+            self._totals.append((members, unit, total))
+        return total
 
     def draw(self, view: View, members: Members, unit: str, quota: float) -> Members:
         """Take the lowest lots until the quota is full. A document larger than the whole quota is passed over.

@@ -46,7 +46,7 @@ class Snapshot(NamedTuple):
         """Whether its trie has this URL, domain or hash. An erasure does not change the answer."""
         shape = self.content["trie"]
         key = key_of(kind, normal_form(kind, value, shape["normalisation"]))
-        return trie_has(view.folder.path, shape["root"], shape["depth"], key)
+        return trie_has(view.folder, shape, key)
 
     def decide(self, view: View) -> Decision:
         """The gate today, under the snapshot's own policy and purpose."""

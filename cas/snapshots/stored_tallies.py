@@ -19,7 +19,7 @@ from cas.core.media import modality
 from cas.core.sets import Members, union
 from cas.snapshots.grouping import Findings, findings_among, group_by_findings
 from cas.snapshots.snapshot import Snapshot
-from cas.snapshots.tally import TALLIED, CellKey, Hosts, count_records
+from cas.snapshots.tally import TALLIED, CellKey, Hosts, count_records, mark
 from cas.store import graph
 from cas.store.erased_links import WholeGraph
 from cas.store.state import State
@@ -111,14 +111,20 @@ def _part_of(view: View, snapshot: Snapshot, part: Members) -> Tally:
     return live + lost
 
 
+def stored_cells(cells: list[refs.Cell]) -> tuple[Counter[CellKey], Counter[CellKey]]:
+    """Documents and bytes."""
+    documents, sizes = Counter[CellKey](), Counter[CellKey]()
+    for cell in cells:
+        values = cast(Mapping[str, list[str]], cell)  # each signal is a field
+        findings = tuple((signal, value) for signal in TALLIED for value in sorted(values.get(signal, ())))
+        documents[findings, cell["type"], cell["month"]] += cell["documents"]
+        sizes[findings, cell["type"], cell["month"]] += cell["bytes"]
+    return documents, sizes
+
+
 def _stored(view: View, snapshot: Snapshot) -> Tally:
     tallies = snapshot.tallies(view)
-    kept = Tally(hosts=[(1, tallies["hosts"])])
-    for cell in tallies["cells"]:
-        values = cast(Mapping[str, list[str]], cell)  # each signal is a field
-        findings = tuple((signal, value) for signal in TALLIED for value in values.get(signal, ()))
-        kept.documents[findings, cell["type"], cell["month"]] += cell["documents"]
-        kept.bytes[findings, cell["type"], cell["month"]] += cell["bytes"]
+    kept = Tally(*stored_cells(tallies["cells"]), hosts=[(1, tallies["hosts"])])
     # Version 1 tallied all modalities together, and a merged document under its first parent's host.
     if snapshot.content["trie"]["normalisation"] == 1 and (
         snapshot.members.intersect(view.found("merged")) or any(modality(key[1]) != "text" for key in kept.documents)
@@ -138,7 +144,7 @@ def _parents_left(view: View, members: Members) -> Members:
 
 
 def _read(view: View, then: State, members: Members) -> Tally:
-    counts = count_records(view, members, members, None, 1, then)
+    counts = count_records(view, mark(then, members, members), 1)
     return Tally(counts.documents, counts.bytes, hosts=[(1, dict(counts.hosts))])
 
 

@@ -30,8 +30,6 @@ def link_rows(view: View, members: Members, field: Literal["parents", "survivor"
 
 def links_of(view: View, doomed: Members) -> refs.ErasedLinks:
     """What to keep of records that are about to be erased: their `links` to parents, and the drops' to `survivors`."""
-    if not any(members.intersect(doomed) for _, members in view.sets("snapshot")):
-        return {"links": [], "survivors": []}
     return {
         "links": link_rows(view, (doomed & graph.derived(view)) - view.found("dropped"), "parents"),
         "survivors": link_rows(view, graph.duplicates(view, doomed) - doomed, "survivor"),
@@ -54,6 +52,10 @@ class WholeGraph:
                 base, pairs = address(self._view.numbers[linked[1 - start]]), array("H", row[2])
                 ends = zip(pairs[start::2], pairs[1 - start :: 2], strict=True)
                 yield from (base + far for near, far in ends if near in positions)
+
+    def behind_erased(self, members: Members) -> Members:
+        """The parents of those of these that are erased, and the drops that they stood for."""
+        return Members([*self._across(members, "links", 0), *self._across(members, "survivors", 1)])
 
     def with_ancestors(self, members: Members) -> Members:
         def step(view: View, some: Members) -> Members:

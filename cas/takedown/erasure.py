@@ -12,6 +12,7 @@ from cas.core.urls import redirect_of
 from cas.rights import erased_opt_outs, rules
 from cas.rights.redactor import Redactor
 from cas.rights.selectors import named_by_hash
+from cas.snapshots.losses import note_losses
 from cas.store import graph
 from cas.store.erased_links import links_of
 from cas.store.index.sorted_arrays import distinct_keys
@@ -96,6 +97,7 @@ def apply_erasure(transaction: Transaction, erasure: Erasure, *, every_host: boo
         from cas.recipes.scores import without_scores  # loads numpy
 
         scores = without_scores(transaction, erasure.records | transaction.erased)
+    note_losses(transaction, erasure.records)
     return_merged_parents(transaction, erasure.records)
     names = [name for name, doomed in transaction.sets("doomed") if doomed.intersect(erasure.records)]
     links = links_of(transaction, erasure.records)

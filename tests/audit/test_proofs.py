@@ -169,7 +169,9 @@ def test_a_roster_that_marks_other_members_is_refused(store):
     view = store.view()
     members = view.members("snapshot", "v1")
     with pytest.raises(DamagedError):
-        roster.check_roster(view, view.ref("snapshot/v1"), members[1:], members)
+        rows = roster.Rows(1)
+        rows.update(view, members[1:], members)
+        roster.check_roster(view, view.ref("snapshot/v1"), rows)
 
 
 @pytest.mark.parametrize(

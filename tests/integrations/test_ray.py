@@ -136,7 +136,7 @@ def test_the_pipeline_equals_a_local_run_and_moves_neither_bodies_nor_keys(addre
     assert ids(store, "snapshot", "v1") == ids(twin, "snapshot", "v1") != []
     assert os.listdir(store.path / "staging") == ["lock"]
 
-    stages = "ingest.readers.reading parallel.isolation steps.dedup.files steps.dedup.candidates store.tries"
+    stages = "ingest.readers.reading parallel.isolation steps.dedup.files steps.dedup.candidates snapshots.tally"
     stages += " delivery.shards audit.verify"
     assert wire.functions >= {f"cas.{name}" for name in stages.split()}
     passed = b"".join(wire.passed).lower()
