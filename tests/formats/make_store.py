@@ -1,25 +1,33 @@
 """Makes the sample of a format version: a small store with every kind of object, and what readers get from it.
 
-    PYTHONPATH=tests python tests/formats/make_store.py SCRATCH tests/formats/v1
+    PYTHONPATH=tests python tests/formats/make_store.py
 
-Run it once for each new format version. A committed sample never changes. SCRATCH's path shows in the store's notes.
+That replaces the sample of the present version. Once a version is released, its sample never changes.
 """
 
 import json
 import os
 import shutil
-import sys
+import tempfile
+import warnings
+from itertools import islice
 from pathlib import Path
 
-from formats.contents import contents
+from formats.contents import contents, deliveries
+from megatron_caches import write_cache
 from samples import page, prose, robots, texts, write_jsonl, write_warc
+from tokenizer_samples import EOS, byte_tokenizer
 from web.world import User
 
 import cas
+from cas.core.encoding import FORMAT_VERSION
+from cas.reports.answers import questions
+from cas.store.folder import FOLDERS
 from cas.web.app import create_app
 
 SITE = "https://orchard.example"
 LATER = "2026-09-01T00:00:00Z"
+SIGNED = {"HEAD", "secret", *FOLDERS}
 
 
 def halves(document):
@@ -28,6 +36,10 @@ def halves(document):
 
 def thread(document):
     return document.metadata.get("thread")
+
+
+def rate(document):
+    return cas.Keep(findings=[("tag", "long")] if len(document.text) > 700 else [], scores={"chars": len(document.text)})
 
 
 def record(store):
@@ -59,6 +71,19 @@ def record(store):
     cas.add(store, write_jsonl("chat.jsonl", chat), source="chats", license="CC0-1.0")
 
 
+def correct(store):
+    """Rows that are corrected, a file that moves, and a folder."""
+    rows, declared = texts(3, "row"), {"license": "MIT", "assume_allowed": True, "dataset": "tables"}
+    cas.add(store, write_jsonl("table.jsonl", rows), source="table", **declared)
+    rows[1]["text"] = prose("corrected")
+    cas.add(store, write_jsonl("table.jsonl", rows), source="table", **declared)
+    cas.add(store, write_jsonl("here.jsonl", texts(2, "placed")), source="placed", in_place=True, **declared)
+    cas.add(store, shutil.move("here.jsonl", "there.jsonl"), source="placed", in_place=True, **declared)
+    Path("letters").mkdir()
+    Path("letters/first.txt").write_text(prose("letter"))
+    cas.add(store, "letters", source="letters", **declared)
+
+
 def train(store):
     cas.run(store, ["extract", halves, cas.Merge(thread), "quality", "copyright", "pii", "dedup"])
     cas.review(store, "approve", kind="copyright", note="The notice is about a picture")
@@ -77,9 +102,49 @@ def train(store):
     cas.recheck(store, write_warc("later.warc", [closed]))
 
 
+def experiment(store):
+    cas.create_dataset(store, "trial", "main")
+    cas.annotate(store, write_jsonl("scores.jsonl", [{"url": f"{SITE}/open", "edu": 2.5}]))
+    cas.run(store, rate, dataset="trial", where="edu IS NULL")
+    cas.run(store, "quality", parameters={"quality": {"min_words": 30}}, dataset="trial")
+    mix = {"seed": 2, "part": [{"name": "twice", "epochs": 2}]}
+    cas.snapshot(store, "trial", dataset="trial", where="type = 'text/plain'", mix=mix)
+    cas.revert(store, cas.annotate(store, write_jsonl("wrong.jsonl", [{"url": f"{SITE}/long", "odd": 1}])).commit)
+    cas.revert(store, cas.declare_source(store, "crawl", license="MIT").commit)
+    first = next(cas.ls(store, dataset="tables"))
+    shortened = write_jsonl("shortened.jsonl", [{"parents": first.id, "text": prose("shortened", 60)}])
+    cas.import_step(store, shortened, name="shorten", version="1", dataset="tables")
+    cas.create_dataset(store, "spare")
+    cas.delete_dataset(store, "spare")
+
+
+def deliver(store):
+    """Token files, a run of each loader, and the reports of a model."""
+    cas.snapshot(store, "plain", where="type = 'text/plain'")
+    tokens = {"tokenizer": byte_tokenizer("bytes.json"), "eos": EOS}
+    files = cas.export(store, "plain", "tokens", format="megatron", shuffle=7, **tokens).files
+    write_cache("cache", files[0], 256)
+    cas.pin(store, "plain", run="megatron", megatron_cache="cache", batch_size=2)
+    cas.pin(store, "plain", run="megatron-2", megatron_cache="cache", batch_size=2, resume=("megatron", 2))
+    cas.export(store, "trial", "nanotron", format="nanotron", split={"validation": 0.4}, **tokens)
+    cas.plan(store, "plain", run="planned", batch_size=2, sequence_length=256, seed=3, **tokens)
+    cas.remove(store, "url", "https://site0.example/doc/0", reason="Withdrawn", requester="A reader", reference="7")
+    list(islice(cas.RunReader(store, "planned"), 3))
+    cas.pin(store, "plain", run="planned", step=2, weights=f"sha256:{2:064x}")
+    cas.pin(store, "mixed", run="run-2")
+    with warnings.catch_warnings(action="ignore"):
+        cas.export(store, "plain", "tokens", refresh=True)
+    said = {"yes_no": "No", "date": "2099-09-01", "hours": 1, "text": "Our words"}
+    answers = {key: said[each.type] for key, each in questions().items() if "." not in key and key != "model"}
+    cas.save_answers(store, "example-1b", answers)
+    cas.publish_report(store, "datasheet", "example-1b")
+    cas.organisation(store, "Example Lab", "rights@lab.example")
+
+
 def take_out(store):
     cas.restore(store, cas.remove(store, "prefix", f"{SITE}/no", reason="A mistake").rule)
     cas.remove(store, "domain", "site2.example", reason="The publisher asked")
+    cas.remove(store, "source", "placed", reason="Its file is not part of the sample", erase=True)
     cas.hold(store, "url", "https://site3.example/doc/3", reason="A dispute")
     cas.remove(store, "url", "https://site3.example/doc/3", reason="It waits for the hold", erase=True)
     return cas.remove(store, "subject", "writer-001", reason="writer-001 asked", erase=True).receipt
@@ -97,26 +162,28 @@ def share(store):
     cas.pull(store)
 
 
-def main(scratch, target):
-    scratch, target = Path(scratch).resolve(), Path(target).resolve()
-    scratch.mkdir()
-    target.mkdir()
-    os.chdir(scratch)
-    os.environ["PROV_HOME"] = str(scratch / "home")
+def main(target):
     store = cas.init("corpus", name="maintainer")
     root = cas.status(store).key
-    record(store)
-    train(store)
+    for part in (record, correct, train, experiment, deliver):
+        part(store)
     cas.checkpoint(store, target / "checkpoint")
     shutil.copy(take_out(store).signed, target / "receipt")
     share(store)
     cas.prove(store, "v1", target / "present", url=f"{SITE}/open")
     cas.prove(store, "v1", target / "absent", url=f"{SITE}/reserved")
-    assert cas.verify(store).ok
-    local = shutil.ignore_patterns("index", "staging", "*lock", "remotes")
-    shutil.copytree(store.path, target / "store", ignore=local)
-    (target / "expected.json").write_text(json.dumps({"root": root, **contents(store)}, indent=1) + "\n")
+    assert cas.verify(store).problems == []
+    shutil.copytree("tokens", target / "tokens")
+    shutil.copytree(store.path, target / "store", ignore=lambda at, names: set(names) - SIGNED if at == str(store.path) else ())
+    for name, value in (("expected", {"root": root, **contents(store)}), ("delivered", deliveries(store, target))):
+        (target / f"{name}.json").write_text(json.dumps(value, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sample = Path(__file__).resolve().with_name(f"v{FORMAT_VERSION}")
+    shutil.rmtree(sample, ignore_errors=True)
+    sample.mkdir()
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # its path shows in the store's notes
+        os.chdir(scratch)
+        os.environ["PROV_HOME"] = f"{scratch}/home"
+        main(sample)
