@@ -20,12 +20,13 @@ from cas.core.errors import DamagedError
 from cas.core.ids import CommitId, ObjectId
 from cas.core.index_keys import id_key
 from cas.core.sets import Members, lift
-from cas.core.trie import MAX_DEPTH
 from cas.parallel.pool import Jobs, Progress, Worker, mapper_for
 from cas.snapshots.snapshot import find_snapshot
 from cas.snapshots.verifying import SnapshotChecker
 from cas.store import user_config
+from cas.store.arrivals import Origins
 from cas.store.folder import Folder
+from cas.store.follower import view_of
 from cas.store.index.database import IndexReader
 from cas.store.index.environment import open_environment
 from cas.store.index.sorted_arrays import addresses_of, as_numbers, sort_keys
@@ -106,6 +107,8 @@ def _verify(store: Store, trust: str | None, jobs: Jobs, progress: Progress | No
         if doubt := doubt_about(state, seen, trust):
             result.problems.append(Problem(doubt))
         key_sum, parents, origins = _check_segments(folder, state, objects, salt, jobs, progress, result)
+        if not result.problems:
+            result.problems += map(Problem, malformed(view_of(folder, state), folder.history(head), origins))
         if result.problems:
             return
         if not trusted:  # it was another head that we distrusted
@@ -119,7 +122,6 @@ def _verify(store: Store, trust: str | None, jobs: Jobs, progress: Progress | No
         result.problems.append(Problem("the store kept changing while it was read: verify it again"))
     else:
         view = current(View, folder)
-        result.problems += map(Problem, malformed(view, folder.history(head), origins))
         _check_links(view, parents, jobs, result)
     if not result.problems and seen != head:
         user_config.remember(str(store.path), head)
@@ -207,9 +209,9 @@ def _check_segments(
     jobs: Jobs,
     progress: Progress | None,
     result: Verified,
-) -> tuple[int, list[bytes], set[ObjectId[Any]]]:
+) -> tuple[int, list[bytes], Origins]:
     work = partial(_check_segment, folder.secret(state), salt, folder.has_bodies())
-    key_sum, parents, origins, total = 0, [], set[ObjectId[Any]](), sum(state.counts)
+    key_sum, parents, origins, total = 0, [], Origins(), sum(state.counts)
     tasks = (
         task._replace(file=task.file._replace(places=folder.places(state, task.file.root)))
         for task in tasks_for(folder, state)
@@ -220,7 +222,7 @@ def _check_segments(
         key_sum += part_sum
         parents.append(checked.parents)
         origins |= checked.origins
-        if not checked.origins <= objects:
+        if not objects.issuperset(origin for origin, _ in checked.origins):
             checked.faults.append(f"segments/{state.roots[checked.number].hex()} names an unknown source or step")
         if checked.faults:
             result.problems.append(_problem(state, checked))
@@ -272,10 +274,7 @@ def check_snapshots(view: View, names: list[str], jobs: Jobs) -> Iterator[Proble
         checker = SnapshotChecker(view, Path(scratch), jobs)
         for name in names:
             try:
-                frozen = find_snapshot(view, name)
-                if frozen.content["trie"]["depth"] not in range(MAX_DEPTH + 1):
-                    raise ValueError("its trie's depth is out of range")
-                checker.check(frozen)
+                checker.check(find_snapshot(view, name))
             except DamagedError as error:
                 yield Problem(str(error), snapshots=[name])
             except MALFORMED as error:

@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import repeat
+from typing import NamedTuple
 
 from pyroaring import BitMap
 
 from cas.core.encoding import MALFORMED
 from cas.core.errors import DamagedError, ProvError, RemoteError
-from cas.core.ids import ObjectId
 from cas.core.index_keys import id_key
-from cas.core.records import Record
-from cas.core.schema import test_for
+from cas.core.records import Record, WholeRecord, origin_of
+from cas.core.schema import all_fit, check
 from cas.core.sets import by_segment
+from cas.store.arrivals import Origins
 from cas.store.folder import Folder
 from cas.store.index.sorted_arrays import KeyTable
 from cas.store.segment import CHUNK, GROUP, NOWHERE, Entry, Segment, SegmentFile
@@ -21,8 +22,6 @@ from cas.store.staging import KeyCollector
 from cas.store.state import State
 
 FINISH = "an erasure is unfinished: run `prov gc`"
-
-_check_record = test_for(Record)
 
 
 class Task(NamedTuple):
@@ -37,7 +36,7 @@ class Checked:
     records: int = 0
     blobs: int = 0
     parents: bytes = b""
-    origins: set[ObjectId[Any]] = field(default_factory=set)
+    origins: Origins = field(default_factory=set)
     faults: list[str] = field(default_factory=list)
     damaged: dict[int, dict[str, str | None]] = field(default_factory=dict)  # by position
 
@@ -57,12 +56,13 @@ def check_segment(secret: bytes, task: Task, *, bodies: bool, in_place: bool) ->
     whole: set[tuple[object, ...]] = set()
     try:
         with task.file.open() as segment:
-            for entry in _entries(segment, task, checked):
+            for entry, fits in _entries(segment, task, checked):
                 record = entry.record
                 try:
-                    _check_record(record, None)
+                    if not fits:
+                        check(record, WholeRecord)
                     keys.add(entry.position, entry.id, record)
-                    checked.origins.add(record["origin"])
+                    checked.origins.add(origin_of(record))
                     if "parents" in record:
                         parents.update(map(id_key, record["parents"]))
                     if "body" in record and (in_place if "place" in record else bodies or entry.place != NOWHERE):
@@ -87,14 +87,15 @@ def _url(record: Record) -> str | None:
     return url if isinstance(url := record.get("url"), str) else None
 
 
-def _entries(segment: Segment, task: Task, checked: Checked) -> Iterator[Entry]:
-    """The records that can be read; the others are noted."""
+def _entries(segment: Segment, task: Task, checked: Checked) -> Iterator[tuple[Entry, bool]]:
+    """The records that can be read, each with whether it is known to fit its type. The others are noted."""
     for start in range(0, segment.count, GROUP):
         positions = BitMap(range(start, min(start + GROUP, segment.count)))
         with suppress(DamagedError):  # which record it is shows below
-            yield from list(segment.entries(positions - task.erased))
+            entries = list(segment.entries(positions - task.erased))
+            yield from zip(entries, repeat(all_fit([entry.record for entry in entries], WholeRecord)))
             positions &= task.erased
-        yield from _one_by_one(segment, positions, task, checked)
+        yield from zip(_one_by_one(segment, positions, task, checked), repeat(False))
 
 
 def _one_by_one(segment: Segment, positions: BitMap, task: Task, checked: Checked) -> Iterator[Entry]:

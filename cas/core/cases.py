@@ -1,9 +1,11 @@
 """What counsel's work stores: a takedown's case, and the notes of answers and published reports."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from cas.core.ids import NoteId
+from cas.core.published import KeptReport
 from cas.core.records import Count
+from cas.core.schema import Fits
 
 
 class CaseNote(TypedDict, total=False):
@@ -40,4 +42,4 @@ class AnswersNote(TypedDict, total=False):
 
 
 class PublishedNote(TypedDict, total=False):
-    published: dict[str, Any]
+    published: Annotated[dict[str, Any], Fits(KeptReport)]

@@ -6,8 +6,11 @@ from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Required, T
 from cas.core.encoding import FORMAT_VERSION, commit_id
 from cas.core.errors import DamagedError, RefusedError
 from cas.core.ids import BlobId, CommitId, Digest, NoteId, ObjectId, SegmentRoot, TrieRoot
-from cas.core.schema import MisfitError, Needs, check
+from cas.core.recipes import StoredSet
+from cas.core.records import Count
+from cas.core.schema import Fits, MisfitError, Needs, check
 from cas.core.signing import Signed, fingerprint, open_signed
+from cas.core.vocabulary import Basis
 
 Role = Literal["root", "writer", "eraser"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -25,27 +28,67 @@ class Revocation(TypedDict):
     last_good: CommitId
 
 
+class KeptList(TypedDict):
+    commits: list[CommitId]
+
+
 class KeptCommits(TypedDict):
     root: Digest
     count: int
-    list: ObjectId[Any]
+    list: ObjectId[KeptList]
 
 
 class CommitNote(TypedDict, total=False):
     message: str
     files: list[str]
-    actor: str
+    refused: dict[str, Count]  # of an add: the records that it left out, by reason, and the damage that it met
+    damaged: list[Any]
+    amended: dict[str, str]  # of a pin: the values that it replaced
+    actor: str  # for whom a server acted, with their role and token
+    role: str
+    token: str
     dataset: str
+    sources: list[str]
+    where: str
     reverts: str
     conflicts: list[str]
+    documents: Count  # of a review, with its domain and kind
+    domain: str
+    kind: str
+    reason: str | None  # of a restore, with how many values it took out of each rule
+    narrowed: dict[str, Count]
+    task: str  # of a case
+    done: bool
+
+
+class StatedVerdict(TypedDict):
+    value: str
+    basis: Basis
+    set: StoredSet
+
+
+class Change(TypedDict, total=False):
+    """An edit of a named set, or a finding."""
+
+    group: Annotated[str, Needs(("name", "add", "remove"))]
+    name: str
+    add: StoredSet
+    remove: StoredSet
+    signal: Annotated[str, Needs(("verdicts",))]
+    verdicts: Annotated[list[StatedVerdict], Needs(("signal",))]
+    clear: StoredSet
+    agent: str | None
+    evaluator: str
+    evidence: StoredSet
+    reverts: bool
 
 
 class Changes(TypedDict):
-    changes: list[dict[str, Any]]  # edits of sets, and findings; the fold checks each as it applies it
+    changes: list[Annotated[dict[str, Any], Fits(Change)]]
 
 
 class Erasure(TypedDict):
-    set: list[list[bytes]]
+    set: StoredSet
     blobs: list[tuple[BlobId, BlobId | None]]  # each with its redacted copy
 
 

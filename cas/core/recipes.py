@@ -5,7 +5,13 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 from cas.core.ids import BlobId, NoteId, ObjectId, SegmentRoot
 from cas.core.records import Count, StepVersion
 
-StoredSet = Annotated[list[list[bytes]], lambda value, links: not links or links.unpack(value) is not None]
+
+def _is_set(rows: list[list[bytes]], links: Any) -> bool:
+    """Whoever unpacks it checks the bitmaps."""
+    return set(map(len, rows)) <= {2} and not (links and links.thorough and links.unpack(rows) is None)
+
+
+StoredSet = Annotated[list[list[bytes]], _is_set]
 KnownSegment = Annotated[SegmentRoot, lambda root, links: not links or root in links.numbers]
 LinkRows = list[tuple[KnownSegment, KnownSegment, Annotated[bytes, lambda pairs, _: len(pairs) % 4 == 0]]]
 

@@ -41,15 +41,17 @@ from cas.core.recipes import Stage as Stage
 from cas.core.recipes import StageKind as StageKind
 from cas.core.recipes import StageNote as StageNote
 from cas.core.recipes import StoredSet as StoredSet
-from cas.core.records import Count, SourceId, SourceOrigin, StepVersion, Time
-from cas.core.schema import check
+from cas.core.records import Count, Place, SourceId, SourceOrigin, StepVersion, Time
+from cas.core.schema import Fits, Needs, Test, check, has
 from cas.core.times import from_iso
+from cas.core.trie import MAX_DEPTH
 
 Content = TypeVar("Content")
 
 JoinedKeys = Annotated[bytes, lambda value, _: len(value) % 8 == 0]
 GrantId = Annotated[str, lambda name, links: not links or f"grant/{name}" in links.refs]
-OriginInHex = Annotated[str, lambda name, links: check(bytes.fromhex(name), ObjectId[SourceOrigin], links) is None]
+OriginInHex = Annotated[str, lambda name, links: check(bytes.fromhex(name), ObjectId[SourceOrigin], links)]
+StepInHex = Annotated[str, lambda name, links: check(bytes.fromhex(name), ObjectId[StepVersion], links)]
 RuleKind = Literal["url", "prefix", "domain", "record", "hash", "subject", "source", "grant"]
 
 
@@ -73,11 +75,10 @@ class _Answers(TypedDict, total=False):
 
 def _answers_fit(form: dict[str, Any], _: object) -> bool:
     """Any answer that `_Answers` does not list is text."""
-    check(form, _Answers)
     return all(isinstance(answer, str) for name, answer in form.items() if name not in _Answers.__annotations__)
 
 
-Form = Annotated[dict[str, Any], _answers_fit]
+Form = Annotated[dict[str, Any], Fits(_Answers), _answers_fit]
 
 
 class SourceNote(TypedDict, total=False):
@@ -110,10 +111,21 @@ class Source(Terms):
     remembers_subject: NotRequired[bool]
 
 
+def _is_held(digest: bytes, links: Any) -> bool:
+    return not (links and links.thorough) or digest in links.replaced or digest in links.blobs
+
+
+def _is_grant(identity: bytes, links: Any) -> bool:
+    """Earlier versions are checked as they are read, since there may be any number."""
+    if links:
+        links.expect([identity], DECLARED["grant"])
+    return True
+
+
 class Grant(Terms):
-    documents: list[Annotated[BlobId, lambda digest, links: not links or digest in (*links.replaced, *links.blobs)]]
+    documents: list[Annotated[BlobId, _is_held]]
     note: NoteId[GrantNote]
-    previous: NotRequired[ObjectId[dict[str, Any]]]
+    previous: NotRequired[Annotated[ObjectId[dict[str, Any]], _is_grant]]
 
 
 class SubjectColumn(TypedDict):
@@ -173,9 +185,15 @@ class Tombstone(TypedDict):
     earlier: NotRequired[EarlierErasures]
 
 
+class Moved(TypedDict):
+    place: Place
+    positions: list[tuple[Count, Count]]
+    within: NotRequired[list[tuple[Any, Any]]]
+
+
 class PlacesNote(TypedDict, total=False):
-    places: list[dict[str, Any]]
-    segment: str
+    places: Annotated[list[Annotated[dict[str, Any], Fits(Moved)]], Needs(("segment",))]
+    segment: Annotated[str, lambda root, links: not links or bytes.fromhex(root) in links.numbers]
 
 
 class Places(TypedDict):
@@ -236,8 +254,19 @@ class Cell(TypedDict):
     grant: NotRequired[list[GrantId]]
 
 
+def _has_findings(cell: dict[str, Any], _: object) -> bool:
+    return check([cell[signal] for signal in cell.keys() - Cell.__annotations__], list[list[str]])
+
+
+HostTable = dict[str, tuple[int, int]]  # documents and bytes
+
+
+class HostsNote(TypedDict):
+    hosts: dict[str, HostTable]  # by source, with "/" and the modality unless that is text
+
+
 class Tallies(TypedDict):
-    cells: list[Cell]
+    cells: list[Annotated[Cell, _has_findings]]
     hosts: BlobId  # a note that may have millions of rows, and so is read in pieces
     collected: Count
     withheld: dict[str, Count]
@@ -269,15 +298,19 @@ class TrieLayers(TypedDict):
 
 class TrieShape(TypedDict):
     root: TrieRoot
-    depth: Count
-    normalisation: Count
+    depth: Annotated[int, lambda depth, _: 0 <= depth <= MAX_DEPTH]
+    normalisation: Annotated[int, lambda version, _: version in (1, 2)]
     layers: NotRequired[ObjectId[TrieLayers]]  # without it, the trie is the one file that `root` names
+
+
+class RosterRows(TypedDict):
+    rows: Annotated[list[list[Any]], Fits(list[tuple[bytes, int, bytes, int, bytes]])]
 
 
 class RosterShape(TypedDict):
     root: bytes
     count: Count
-    rows: ObjectId[Any]
+    rows: ObjectId[RosterRows]
 
 
 class MixNote(TypedDict, total=False):
@@ -367,14 +400,20 @@ class RefName(str, Generic[Content]):
     """A ref's whole name, which says what type of object it points to."""
 
 
-DECLARED: dict[str, Any] = {}  # the type of each kind's objects, for `verify`
+DECLARED: dict[str, Any] = {}  # the type of each kind's objects
+
+
+def declared_for(name: str) -> Any:
+    """The type of a ref's object. A later version may add kinds, of which nothing is asked."""
+    return DECLARED.get(name) or DECLARED.get(name.partition("/")[0], Any)
 
 
 class RefKind(Generic[Content]):
     """`RULE / name` is the ref `rule/NAME`."""
 
-    def __init__(self, prefix: str, declared: type[Content]) -> None:
-        self.prefix, DECLARED[prefix] = prefix, declared
+    def __init__(self, prefix: str, declared: type[Content], test: Test | None = None) -> None:
+        """`test` is for fields that depend on each other."""
+        self.prefix, DECLARED[prefix] = prefix, Annotated[declared, test] if test else declared
 
     def __truediv__(self, name: str) -> RefName[Content]:
         return cast("RefName[Content]", f"{self.prefix}/{name}")
@@ -385,15 +424,27 @@ def _single(name: str, declared: type[Content]) -> RefName[Content]:
     return cast("RefName[Content]", name)
 
 
-SOURCE, GRANT, SUBJECT = RefKind("source", Source), RefKind("grant", Grant), RefKind("subject", SubjectColumn)
-RULE, TOMBSTONE, HOLD = RefKind("rule", Rule), RefKind("tombstone", Tombstone), RefKind("hold", Hold)
+def _selects(selector: Selector, links: Any) -> bool:
+    """Each kind of selector has the field that holds its values."""
+    if (kind := selector["kind"]) == "snapshot":
+        return has(selector, "names") and check(selector["names"], list[SnapshotName], links)
+    return has(selector, "keys", *{"source": ["names"], "grant": ["names"], "prefix": ["prefixes"]}.get(kind, ()))
+
+
+_EVENT_FIELDS = {"request": ("hours", "note"), "approve": ("until",)}
+
+SOURCE, SUBJECT = RefKind("source", Source), RefKind("subject", SubjectColumn)
+GRANT = RefKind("grant", Grant, lambda grant, _: has(grant, "authorises", "purposes"))
+RULE = RefKind("rule", Rule, lambda rule, links: rule["kind"] != "snapshot" and _selects(rule, links))
+TOMBSTONE, HOLD = RefKind("tombstone", Tombstone), RefKind("hold", Hold, _selects)
 ERASED, PASS, LINKAGE = RefKind("erased", ErasureLog), RefKind("pass", Pass), RefKind("linkage", Linkage)
 SNAPSHOT, PIN, EXPORT = RefKind("snapshot", SnapshotContent), RefKind("pin", Pin), RefKind("export", Export)
 PLACE, INPUT = RefKind("place", Places), RefKind("input", InputFiles)
 PLAN, PROGRESS, READ = RefKind("plan", Plan), RefKind("progress", RunStep), RefKind("read", Read)
 DATASET, RESULT = RefKind("dataset", Dataset), RefKind("result", Result)
 SCORES, ANNOTATION = RefKind("scores", Scores), RefKind("annotation", Annotation)
-ACCESS, CASE = RefKind("access", Access), RefKind("case", Case)
+ACCESS = RefKind("access", Access, lambda entry, _: has(entry, *_EVENT_FIELDS.get(entry["event"], ())))
+CASE = RefKind("case", Case)
 ANSWERS, PUBLISHED = RefKind("answers", SavedAnswers), RefKind("published", Published)
 ORGANISATION = _single("settings/organisation", Organisation)
 CORRECTED = RefKind("corrected", LinksObject)

@@ -5,9 +5,9 @@ Unknown fields are let be, so that a later version can add some. Importing a val
 time of every short command.
 """
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache, lru_cache
-from itertools import product, repeat
+from itertools import chain, repeat
 from types import UnionType
 from typing import (
     Annotated,
@@ -27,18 +27,20 @@ from typing import (
 from weakref import WeakKeyDictionary
 
 from cas.core.encoding import MALFORMED
-from cas.core.errors import ProvError
+from cas.core.errors import DamagedError, ProvError
 from cas.core.ids import BlobId, Digest, NoteId, ObjectId
 
 
 class Links(Protocol):
-    """What is needed to check the objects, notes, refs and sets that a value names."""
+    """The store in which a value's refs, objects and notes are looked up."""
+
+    thorough: bool  # whether to check what a value names at once, as `verify` does, or only once that is read
 
     @property
     def refs(self) -> Container[str]: ...
+    def expect(self, identities: Iterable[bytes], declared: Any) -> None: ...
     def object(self, identity: ObjectId[Any]) -> Any: ...
     def note(self, identity: NoteId[Any] | None) -> Any: ...
-    def unpack(self, stored: Any) -> Any: ...
 
 
 Test = Callable[[Any, Any], object]  # of a value and the `Links`, if there are any
@@ -50,6 +52,12 @@ class Needs(NamedTuple):
     fields: tuple[str, ...]
 
 
+class Fits(NamedTuple):
+    """Marks a value that the code treats as free-form, and that must fit a declaration all the same."""
+
+    declared: Any
+
+
 class MisfitError(ValueError):
     def __init__(self, fault: str = "has the wrong type or value") -> None:
         self.fault, self.path = fault, list[str]()
@@ -58,24 +66,51 @@ class MisfitError(ValueError):
         return f"{'.'.join(reversed(self.path)) or 'it'} {self.fault}"
 
 
+def has(value: Container[str], *fields: str) -> bool:
+    """For a test of fields that depend on another field's value."""
+    if missing := [field for field in fields if field not in value]:
+        raise MisfitError(f"lacks {missing[0]}")
+    return True
+
+
 class _Rule(NamedTuple):
     """What a declaration asks of a value. Types are exact, so `true` cannot pass for 1."""
 
     type: type | None
     tests: tuple[Test, ...] = ()
+    column_tests: tuple[Test, ...] = ()  # the same, of a list of values: several times faster, but they name no place
 
     def holds(self, value: object, links: Links | None) -> bool:
         return self.type in (None, type(value)) and all(test(value, links) for test in self.tests)
 
+    def holds_for_all(self, values: Sequence[object], links: Links | None) -> bool:
+        try:
+            typed = self.type is None or set(map(type, values)) <= {self.type}
+            return typed and all(test(values, links) for test in self.column_tests)
+        except (ProvError, *MALFORMED):
+            return False
 
-def check(value: object, declared: Any, links: Links | None = None) -> None:
+
+def _tested(kind: type | None, test: Test, column_test: Test | None = None) -> _Rule:
+    return _Rule(kind, (test,), (column_test or (lambda values, links: all(map(test, values, repeat(links)))),))
+
+
+def check(value: object, declared: Any, links: Links | None = None) -> bool:
     """Raise MisfitError, with the path of the field at fault. With `links`, what the value names is checked too."""
-    _check_parts({None: value}, [(None, _rule_for(declared).holds)], links)
+    return _check_parts({None: value}, [(None, _rule_for(declared).holds)], links)
 
 
-def test_for(declared: Any) -> Test:
-    """`check` for one TypedDict, with less work for each value. The value must be a dict."""
-    return _rule_for(declared).tests[0]
+def require(value: object, declared: Any, name: str, links: Links | None = None) -> None:
+    """`check` for something that a store holds under this name."""
+    try:
+        check(value, declared, links)
+    except MisfitError as misfit:
+        raise DamagedError(f"{name} is malformed: {misfit}; tell its signer") from None
+
+
+def all_fit(values: Sequence[object], declared: Any) -> bool:
+    """`check` for many values at once, with less work for each."""
+    return _rule_for(declared).holds_for_all(values, None)
 
 
 def _check_parts(whole: Any, tests: Iterable[tuple[Any, Test]], links: Links | None) -> bool:
@@ -101,67 +136,99 @@ def _rule_for(declared: Any) -> _Rule:
     if declared is BlobId or isinstance(declared, NewType):
         return _rule_for(getattr(declared, "__supertype__", Digest))
     if origin in (Annotated, Required, NotRequired):
-        base = _rule_for(arguments[0])
-        return _Rule(base.type, (*base.tests, *(each for each in arguments[1:] if not isinstance(each, Needs))))
+        rule = _rule_for(arguments[0])
+        for mark in (each for each in arguments[1:] if not isinstance(each, Needs)):
+            more = _rule_for(mark.declared) if isinstance(mark, Fits) else _tested(None, mark)
+            rule = _Rule(rule.type, rule.tests + more.tests, rule.column_tests + more.column_tests)
+        return rule
     if origin is Literal:
-        return _Rule(str, (lambda value, _: value in arguments,))
+        return _tested(str, lambda value, _: value in arguments, lambda values, _: set(values).issubset(arguments))
     if is_typeddict(declared):
-        return _Rule(dict, (_fields_test(declared),))
+        return _fields_rule(declared)
     if origin is None:
         return _Rule(None if declared is Any else declared)
-    rules = list(map(_rule_for, arguments))
     if origin in (ObjectId, NoteId):
-        return _Rule(bytes, (_named_test("object" if origin is ObjectId else "note", rules[0]),))
+        return _named_rule("object" if origin is ObjectId else "note", arguments[0])
+    rules = list(map(_rule_for, arguments))
     if origin in (Union, UnionType):
         if not any(rule.tests for rule in rules):
-            return _Rule(None, (lambda value, _: type(value) in arguments,))
-        return _Rule(None, (lambda value, links: any(rule.holds(value, links) for rule in rules),))
-    return _Rule(dict if origin is dict else list, (_items_test(origin, rules),))  # CBOR gives a list for a tuple too
+            return _tested(None, lambda value, _: type(value) in arguments)
+        return _tested(None, lambda value, links: any(rule.holds(value, links) for rule in rules))
+    return {dict: _map_rule, list: _list_rule, tuple: _row_rule}[origin](rules)
 
 
-def _named_test(read: str, rule: _Rule) -> Test:
+def _named_rule(read: str, declared: Any) -> _Rule:
     """What many values name, as a recipe's states do its results, is checked once."""
     sound = WeakKeyDictionary[Links, set[bytes]]()
 
-    def test(identity: bytes, links: Links | None) -> bool:
-        if len(identity) != 32 or links is None:
-            return len(identity) == 32
-        known = sound.setdefault(links, set())
-        if identity not in known and rule.holds(getattr(links, read)(identity), links):
-            known.add(identity)
-        return identity in known
+    def test_all(identities: Sequence[bytes], links: Links | None) -> bool:
+        if not set(map(len, identities)) <= {32}:
+            return False
+        if links and not links.thorough:
+            links.expect(identities, declared)
+        elif links:
+            known = sound.setdefault(links, set())
+            for identity in (each for each in identities if each not in known):
+                if not _rule_for(declared).holds(getattr(links, read)(identity), links):
+                    return False
+                known.add(identity)
+        return True
 
-    return test
+    return _tested(
+        bytes, lambda identity, links: test_all([identity], links) if links else len(identity) == 32, test_all
+    )
 
 
-def _items_test(origin: type, rules: list[_Rule]) -> Test:
+def _map_rule(rules: list[_Rule]) -> _Rule:
+    keys, items = rules
+
+    def test(value: dict[Any, Any], links: Links | None) -> bool:
+        return keys.holds_for_all([*value], links) and (
+            items.holds_for_all([*value.values()], links) or _check_parts(value, zip(value, repeat(items.holds)), links)
+        )
+
+    def test_all(values: Sequence[dict[Any, Any]], links: Links | None) -> bool:
+        return keys.holds_for_all([*chain.from_iterable(values)], links) and items.holds_for_all(
+            [*chain.from_iterable(map(dict.values, values))], links
+        )
+
+    return _tested(dict, test, test_all)
+
+
+def _list_rule(rules: list[_Rule]) -> _Rule:
+    (items,) = rules
+
+    def test(value: list[Any], links: Links | None) -> bool:
+        return items.holds_for_all(value, links) or _check_parts(value, enumerate([items.holds] * len(value)), links)
+
+    return _tested(list, test, lambda values, links: items.holds_for_all([*chain.from_iterable(values)], links))
+
+
+def _row_rule(rules: list[_Rule]) -> _Rule:
+    """CBOR gives a list for a tuple too."""
     tests = [rule.holds for rule in rules]
-    if origin is dict:
-        return lambda value, links: (
-            all(map(tests[0], value, repeat(links))) and _check_parts(value, zip(value, repeat(tests[1])), links)
-        )
-    if origin is list:
-        each = rules[0].tests if rules[0].type else tests
-        return lambda value, links: (
-            (rules[0].type is None or set(map(type, value)) <= {rules[0].type})
-            and _check_parts(value, product(range(len(value)), each), links)
-        )
-    types = [rule.type for rule in rules]
-    if None not in types and not any(rule.tests for rule in rules):
-        return lambda value, _: list(map(type, value)) == types
-    return lambda value, links: len(value) == len(tests) and _check_parts(value, enumerate(tests), links)
+
+    def test_all(rows: Sequence[list[Any]], links: Links | None) -> bool:
+        columns = zip(rules, zip(*rows, strict=True), strict=True) if rows else ()
+        return all(rule.holds_for_all(column, links) for rule, column in columns)
+
+    return _tested(
+        list, lambda row, links: len(row) == len(tests) and _check_parts(row, enumerate(tests), links), test_all
+    )
 
 
-def _fields_test(declared: Any) -> Test:
+def _fields_rule(declared: Any) -> _Rule:
     hints = get_type_hints(declared, include_extras=True)
+
+    def complete(fields: tuple[str, ...]) -> bool:
+        marks = (each for field in fields for each in getattr(hints.get(field), "__metadata__", ()))
+        needed = {*declared.__required_keys__, *(n for each in marks if isinstance(each, Needs) for n in each.fields)}
+        return has(fields, *sorted(needed))
 
     @lru_cache(maxsize=256)
     def remaining(fields: tuple[str, ...], types: tuple[type, ...]) -> list[tuple[str, Test]]:
         """Most values share their fields and types, so those are checked once. Returns the tests that are left."""
-        marks = (each for field in fields for each in getattr(hints.get(field), "__metadata__", ()))
-        needed = {*declared.__required_keys__, *(n for each in marks if isinstance(each, Needs) for n in each.fields)}
-        if missing := needed.difference(fields):
-            raise MisfitError(f"lacks {min(missing)}")
+        complete(fields)
         rules = ((field, found, _rule_for(hints.get(field, Any))) for field, found in zip(fields, types, strict=True))
         return [
             (field, test)
@@ -169,4 +236,14 @@ def _fields_test(declared: Any) -> Test:
             for test in (rule.tests if rule.type in (None, found) else [rule.holds])
         ]
 
-    return lambda value, links: _check_parts(value, remaining(tuple(value), tuple(map(type, value.values()))), links)
+    def test(value: dict[str, Any], links: Links | None) -> bool:
+        return _check_parts(value, remaining(tuple(value), tuple(map(type, value.values()))), links)
+
+    def test_all(values: Sequence[dict[str, Any]], links: Links | None) -> bool:
+        shapes = set(map(tuple, values))
+        return all(map(complete, shapes)) and all(
+            _rule_for(hints[field]).holds_for_all([each[field] for each in values if field in each], links)
+            for field in hints.keys() & chain.from_iterable(shapes)
+        )
+
+    return _tested(dict, test, test_all)

@@ -97,8 +97,8 @@ def find_snapshot(view: View, name: str) -> Snapshot:
         remedy = f"choose from {', '.join(names[-10:])}" if names else "make one with `prov snapshot NAME`"
         raise InputError(f"there is no snapshot {name!r}: {remedy}")
     name = name if name in names else by_id[0]
-    ref = view.refs[refs.SNAPSHOT / name]
-    return Snapshot(name, ref.object, view.commits[ref.commit], view.object(ref.object), view.members("snapshot", name))
+    ref, content = view.refs[refs.SNAPSHOT / name], view[refs.SNAPSHOT / name]
+    return Snapshot(name, ref.object, view.commits[ref.commit], content, view.members("snapshot", name))
 
 
 def snapshots_holding(view: View, members: Members) -> list[str]:

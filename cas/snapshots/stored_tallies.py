@@ -16,6 +16,7 @@ from cas.core.encoding import MALFORMED
 from cas.core.errors import DamagedError
 from cas.core.ids import BlobId
 from cas.core.media import modality
+from cas.core.schema import check
 from cas.core.sets import Members, union
 from cas.snapshots.grouping import Findings, findings_among, group_by_findings
 from cas.snapshots.snapshot import Snapshot
@@ -64,6 +65,7 @@ def _noted_hosts(view: View, note: BlobId, piece_bytes: int) -> Iterator[tuple[s
             end = data.find(b"],", start + piece_bytes)
             piece, start = (data[start:], len(data)) if end < 0 else (data[start:end] + b"]}}}", end + 2)
             tables = orjson.loads(opening + piece)["hosts"]
+            check(tables, dict[str, refs.HostTable])
             yield from tables.items()
             opening = b'{"hosts": {%b: {' % orjson.dumps(next(reversed(tables), ""))
     except MALFORMED as error:

@@ -2,17 +2,18 @@
 
 import json
 import os
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Final, cast
+from typing import Any, Final, cast
 
-from cas.core.commits import NO_AUTHORITY, Authority, Commit, parse_commit
+from cas.core.commits import NO_AUTHORITY, Authority, Changes, Commit, CommitNote, Erasure, KeptList, parse_commit
 from cas.core.encoding import MALFORMED, Object, blob_id, commit_id, decode, object_id, secret_id
 from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.ids import CommitId, ObjectId, SegmentRoot
-from cas.core.refs import PLACE, Content
+from cas.core.refs import PLACE, Content, Places, declared_for
+from cas.core.schema import Links, require
 from cas.parallel.pool import Jobs
 from cas.store import user_config
 from cas.store.fold import apply
@@ -28,6 +29,7 @@ ID_OF: dict[str, Callable[[bytes], bytes]] = {"objects": object_id, "blobs": blo
 NO_BODIES = "no-bodies"
 PACKS = "packs"  # a file with the URL of the prefix that holds segments/, if that is not the store's own folder
 MAX_FILE = 1 << 30
+_NAMED = {"note": CommitNote, "changes": Changes, "erasure": Erasure}  # what a commit's fields name
 
 
 def parse_head(data: bytes, where: str) -> CommitId:
@@ -58,6 +60,17 @@ def files_of(commit: Commit) -> Iterator[str]:
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.expected: dict[bytes, tuple[Any, ...]] = {}  # the types that objects and notes have been named as
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"expected": {}}
+
+    def expect(self, identities: Iterable[bytes], declared: Any) -> None:
+        """Have these objects or notes checked against a type whenever they are read."""
+        expected = self.expected
+        for identity in identities:
+            if declared not in (held := expected.get(identity, ())):
+                expected[identity] = (*held, declared)
 
     def refuse_links(self) -> None:
         """Refuse links in the folders that are written to, since a link would carry a write outside the store."""
@@ -146,6 +159,7 @@ class Folder:
         """A segment's note of moves, if it has one. Damage shows only when a body needs the note."""
         if (ref := state.refs.get(PLACE / root.hex())) is None:
             return b""
+        self.expect([ref.object], Places)
         try:
             note = state.last_copy(self.object(ref.object)["note"])
             return self.read("blobs", note) if note else b""
@@ -163,13 +177,27 @@ class Folder:
         return secret
 
     def commit(self, identity: bytes) -> Commit:
-        return parse_commit(self.read("commits", identity))
+        commit = parse_commit(self.read("commits", identity))
+        content = cast(Object, commit.content)
+        for field in content.keys() & _NAMED:
+            self.expect([content[field]], _NAMED[field])
+        for name, target in content.get("refs", {}).items():
+            self.expect([target], declared_for(name))
+        if "kept" in content:
+            self.expect([content["kept"]["list"]], KeptList)
+        return commit
 
-    def object(self, identity: ObjectId[Content]) -> Content:
-        value = decode(self.read("objects", identity), f"objects/{identity.hex()}")
-        if not isinstance(value, dict):
-            raise DamagedError(f"objects/{identity.hex()} is not a map")
+    def object(self, identity: ObjectId[Content], links: Links | None = None) -> Content:
+        """The one place where objects are read. Each must have the type of whatever named it."""
+        name = f"objects/{identity.hex()}"
+        if not isinstance(value := decode(self.read("objects", identity), name), dict):
+            raise DamagedError(f"{name} is not a map")
+        self.require_expected(identity, value, name, links)
         return cast(Content, value)
+
+    def require_expected(self, identity: bytes, value: Any, name: str, links: Links | None) -> None:
+        for declared in () if links and links.thorough else self.expected.get(identity, ()):
+            require(value, declared, name, links)
 
     def history(self, head: bytes, known: Container[bytes] = ()) -> Iterator[Commit]:
         """Commits along first parents, newest first, stopping before one that is known."""

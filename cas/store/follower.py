@@ -30,6 +30,11 @@ class _PrivateIndex:
         return getattr(self._built, name)
 
 
+def view_of(folder: Folder, state: State) -> View:
+    """A view of a state that has been folded already."""
+    return View(folder, cast(IndexReader, _PrivateIndex(folder, state)))
+
+
 def follow(folder: Folder, earlier: View | None = None) -> View:
     """The store at its head. It takes no lock and writes nothing.
 

@@ -13,6 +13,7 @@ from pyroaring import BitMap
 from cas.core.errors import DamagedError, ProvError
 from cas.core.sets import Members, by_segment, within_segments
 from cas.parallel.pool import Jobs, mapper_for
+from cas.store.arrivals import Origins, checked_keys, finding_parts, origin_parts, require_all
 from cas.store.folder import Folder
 from cas.store.index.database import Forgotten, IndexReader, IndexWriter
 from cas.store.index.environment import Environment, open_environment
@@ -34,8 +35,9 @@ def _read_keys(secret: bytes, task: _Task) -> tuple[int, KeyTable]:
     return number, read_keys(file, positions, secret)
 
 
-def _spool_keys(secret: bytes, scratch: Path, task: _Task) -> Spooled:
-    return spool(_read_keys(secret, task)[1] if task[2] else KeyTable(b"", b""), scratch)
+def _spool_keys(secret: bytes, scratch: Path, task: _Task) -> tuple[Spooled, Origins]:
+    table, origins = checked_keys(task[1], task[2], secret) if task[2] else (KeyTable(b"", b""), Origins())
+    return spool(table, scratch), origins
 
 
 def keys_to_forget(view: View, members: Members) -> Forgotten:
@@ -63,7 +65,9 @@ def _index_segments(view: View, writer: IndexWriter, first: int) -> None:
         numbers = range(first + some.start, first + some.stop)
         mapper = mapper_for(None, sum(view.counts[numbers.start : numbers.stop]))
         with writer.scratch() as scratch:
-            tables = list(mapper(partial(_spool_keys, view.secret, scratch), _live(view, numbers)))
+            read = list(mapper(partial(_spool_keys, view.secret, scratch), _live(view, numbers)))
+            require_all(view, origin_parts({each for _, origins in read for each in origins}))
+            tables = [table for table, _ in read]
             writer.append(sort_tables(tables, numbers.start, scratch, mapper).files, view.roots)
 
 
@@ -78,6 +82,7 @@ def _catch_up(folder: Folder, environment: Environment) -> None:
     indexed, last_root = view.index.indexed()
     if indexed and view.roots[indexed - 1 : indexed] != [last_root]:
         raise DamagedError("index/ belongs to another history")
+    require_all(view, finding_parts(view.named_sets.changed))
     forgotten = Forgotten(within_segments(view.erased - erased, 0, indexed))
     with suppress(DamagedError):  # if their packs have dropped them, they are found by address
         forgotten = keys_to_forget(view, forgotten.members)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from cas.core.encoding import MALFORMED, Object
 from cas.core.errors import DamagedError
+from cas.core.refs import PlacesNote
+from cas.core.schema import check
 from cas.core.sets import runs_in
 
 _WITHIN = ("at", "start")  # the fields of a place that differ from one row of a file to the next
@@ -29,9 +31,10 @@ class Move(NamedTuple):
 
 
 def _moves(note: Object) -> Iterator[tuple[int, Move]]:
+    check(note, PlacesNote)
     for group in note["places"]:
         file = json.dumps(group["place"], sort_keys=True)
-        if not isinstance(group["place"]["file"], str) or sum(size for _, size in group["positions"]) > 1 << 16:
+        if sum(size for _, size in group["positions"]) > 1 << 16:
             raise ValueError("not a place")
         positions = (at for first, size in group["positions"] for at in range(first, first + size))
         moves = (Move(file, tuple(each)) for each in group["within"]) if "within" in group else repeat(Move(file, None))

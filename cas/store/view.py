@@ -68,10 +68,13 @@ def is_hex_id(text: str) -> bool:
 class View(State):
     """The reader of a store at one head. Use one per thread, and a new one for each piece of work."""
 
+    thorough = False  # see `schema.Links`
+
     def __init__(self, folder: Folder, index: IndexReader) -> None:
         super().__init__()
         self.folder, self.index = folder, index
         self._objects: dict[bytes, Any] = {}
+        self._passed: dict[bytes, tuple[Any, ...]] = {}  # the types that each object from disk was checked against
         self._places: dict[bytes, bytes] = {}
         index.load(self)
 
@@ -83,17 +86,32 @@ class View(State):
     def index_keys(self) -> IndexKeys:
         return IndexKeys(self.secret)
 
+    def as_thorough(self) -> Self:
+        """A copy with which `schema.check` follows at once everything that a value names."""
+        view = copy(self)
+        view.thorough = True
+        return view
+
+    def expect(self, identities: Iterable[bytes], declared: Any) -> None:
+        self.folder.expect(identities, declared)
+
     def object(self, identity: ObjectId[Content]) -> Content:
-        if identity not in self._objects:
-            self._objects[identity] = self.folder.object(identity)
+        if self.thorough:  # which reads everything once, and so keeps nothing
+            return self.folder.object(identity, self)
+        expected = self.folder.expected.get(identity, ())
+        if identity not in self._objects or self._passed.get(identity, expected) is not expected:
+            self._objects[identity], self._passed[identity] = self.folder.object(identity, self), expected
         content: Content = self._objects[identity]
         return content
 
     def ref(self, name: RefName[Content]) -> Content | None:
-        return self.object(self.refs[name].object) if name in self.refs else None
+        return self.object(identity) if (identity := View.ref_id(self, name)) else None
 
     def ref_id(self, name: RefName[Content]) -> ObjectId[Content] | None:
-        return self.refs[name].object if name in self.refs else None
+        if (ref := self.refs.get(name)) is None:
+            return None
+        self.folder.expect([ref.object], refs.declared_for(name))
+        return ref.object
 
     def __getitem__(self, name: RefName[Content]) -> Content:
         """A ref that must exist."""
@@ -117,8 +135,11 @@ class View(State):
     def note(self, identity: NoteId[Content] | None) -> Content:
         """A note holds the words of a commit or object that may be personal. Empty if absent or erased."""
         data = self.blob(identity) if identity else None
-        note = parse_note(data, identity) if data and identity else {}
+        if not (data and identity):
+            return cast(Content, {})
+        note = parse_note(data, identity)
         note.pop("salt", None)
+        self.folder.require_expected(identity, note, f"the note blobs/{identity.hex()}", self)
         return cast(Content, note)
 
     def set_at(self, identity: ObjectId[refs.SetObject]) -> Members:

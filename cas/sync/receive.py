@@ -9,13 +9,16 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from cas.audit.shapes import malformed
 from cas.audit.verify import check_parents, check_signatures, check_snapshots
 from cas.audit.verify_segments import Checked, Task, check_segment, tasks_for
 from cas.core import refs
 from cas.core.errors import DamagedError, RefusedError
 from cas.core.ids import CommitId
 from cas.parallel.pool import Jobs, Progress, mapper_for
+from cas.store.arrivals import Origins
 from cas.store.folder import FOLDERS, MAX_FILE, NO_BODIES, Folder
+from cas.store.follower import view_of
 from cas.store.index.sorted_arrays import Spooled, spool
 from cas.store.keys.keyring import revocation_problems
 from cas.store.segment import copy_segment
@@ -47,6 +50,7 @@ class Receiver:
         try:
             yield
         except (DamagedError, RefusedError) as error:
+            self.folder.expected.clear()  # what a refused commit named must not count against our own objects
             for name in self._suspects:
                 self.folder.at(name).unlink(missing_ok=True)
             if isinstance(error, RefusedError):
@@ -121,18 +125,24 @@ class Receiver:
             raise RefusedError(f"{self.remote.url} holds no bodies: use a full store, or `prov clone --no-bodies`")
         packs = [f"segments/{task.file.root.hex()}" for task in tasks]
         self._fetch_all([*blob_files(blobs), *self._tries, *packs], progress)
+        origins = Origins()
         work = partial(_take_segment, self.folder.secret(theirs), self.folder.for_workers(self.scratch), bodies)
         for done, (checked, keys) in enumerate(mapper_for(jobs)(work, tasks)):
-            if not checked.origins <= self._objects:
+            if not self._objects.issuperset(origin for origin, _ in checked.origins):
                 checked.faults.append(f"{packs[done]} names an unknown source or step")
             if checked.faults:
                 self._suspects.difference_update(packs[done + 1 :])  # the next attempt checks them
                 raise DamagedError(checked.faults[0])
             self._suspects.remove(packs[done])
             self._parents.append(checked.parents)
+            origins |= checked.origins
             if progress:
                 progress(done + 1, len(tasks))
             yield keys
+        view = view_of(self.folder, theirs)
+        view.replaced = theirs.replaced | dict.fromkeys(set(theirs.blobs).intersection(self.ours.replaced))
+        for fault in malformed(view, self.folder.history(theirs.head, self._known), origins):
+            raise DamagedError(fault)
 
     def check_links(self, view: View, jobs: Jobs, *, joining: bool = False) -> None:
         """The checks that need an index. In a join, their records may come from parents that we have erased."""

@@ -7,6 +7,8 @@ from itertools import chain
 from typing import Any, cast
 
 from cas.core import refs
+from cas.core.cases import AnswersNote, PublishedNote, ValuesNote
+from cas.core.commits import CommitNote
 from cas.core.encoding import Object
 from cas.core.ids import BlobId, NoteId
 from cas.core.sets import Members
@@ -17,6 +19,13 @@ from cas.store.view import View
 from cas.takedown.case_notes import forgotten_notes
 
 _NOTE = re.compile(rb'\{"salt": "\w+", "(\w+)"')  # other blobs, such as a grant's documents, are left as they are
+_DECLARED: dict[bytes, Any] = {  # by a note's first field
+    b"hosts": refs.HostsNote,
+    b"answers": AnswersNote,
+    b"requested": ValuesNote,
+    b"published": PublishedNote,
+    b"places": refs.PlacesNote,
+}
 
 
 def subject_mask(view: View) -> Callable[[str, bool], str]:
@@ -66,7 +75,8 @@ def _without_paths(note: Object, rows: set[str]) -> Object:
     files = note.get("files", [])
     if not any(map(is_gone, files)):
         return note
-    message = note["message"].replace(os.path.basename(files[0]), ERASED) if len(files) == 1 else note["message"]
+    message = note.get("message", "")
+    message = message.replace(os.path.basename(files[0]), ERASED) if len(files) == 1 else message
     return {**note, "message": message, "files": [ERASED if is_gone(path) else path for path in files]}
 
 
@@ -114,6 +124,7 @@ def redact_notes(
             start = _NOTE.match(file.read(100))
         if not start or (start[1] == b"hosts" and not (gone or every_host)):
             continue
+        view.expect([blob], _DECLARED.get(start[1], CommitNote if blob in paths else dict))
         note = view.note(cast("NoteId[Object]", blob))  # it starts like a note
         if start[1] == b"hosts":
             more = redactor.emptied_hosts(chain.from_iterable(note["hosts"].values()) if every_host else ())

@@ -16,7 +16,7 @@ WRONG = [{"a": [1.5]}]  # fits no field
 
 @pytest.fixture
 def full(store):
-    for part in (make_store.record, make_store.train, make_store.take_out):
+    for part in (make_store.record, make_store.correct, make_store.train, make_store.take_out):
         part(store)
     cas.annotate(store, write_jsonl("scores.jsonl", [{"id": next(cas.ls(store)).id, "edu": 1}]))
     assert cas.verify(store, jobs=1).problems == []

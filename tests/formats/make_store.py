@@ -39,7 +39,9 @@ def thread(document):
 
 
 def rate(document):
-    return cas.Keep(findings=[("tag", "long")] if len(document.text) > 700 else [], scores={"chars": len(document.text)})
+    return cas.Keep(
+        findings=[("tag", "long")] if len(document.text) > 700 else [], scores={"chars": len(document.text)}
+    )
 
 
 def record(store):
@@ -162,10 +164,13 @@ def share(store):
     cas.pull(store)
 
 
+STORY = (record, correct, train, experiment, deliver)
+
+
 def main(target):
     store = cas.init("corpus", name="maintainer")
     root = cas.status(store).key
-    for part in (record, correct, train, experiment, deliver):
+    for part in STORY:
         part(store)
     cas.checkpoint(store, target / "checkpoint")
     shutil.copy(take_out(store).signed, target / "receipt")
@@ -174,7 +179,9 @@ def main(target):
     cas.prove(store, "v1", target / "absent", url=f"{SITE}/reserved")
     assert cas.verify(store).problems == []
     shutil.copytree("tokens", target / "tokens")
-    shutil.copytree(store.path, target / "store", ignore=lambda at, names: set(names) - SIGNED if at == str(store.path) else ())
+    shutil.copytree(
+        store.path, target / "store", ignore=lambda at, names: set(names) - SIGNED if at == str(store.path) else ()
+    )
     for name, value in (("expected", {"root": root, **contents(store)}), ("delivered", deliveries(store, target))):
         (target / f"{name}.json").write_text(json.dumps(value, indent=1) + "\n")
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
+from cas.core.encoding import MALFORMED
 from cas.core.errors import DamagedError
 from cas.ingest.readers.columns import Columns
 from cas.ingest.readers.inputs import Input, is_url
@@ -40,7 +41,7 @@ def read_body(place: dict[str, Any]) -> bytes:
         if place["format"] == "file":
             return read_document(Input(path, 0), place["compressed"])
         return _body(place, _entry(place))
-    except (Unreadable, PastLimit, OSError) as error:
+    except (Unreadable, PastLimit, OSError, *MALFORMED) as error:  # a place need not suit its format
         raise DamagedError(
             f"{Input(path, 0).label} was added in place and has since changed or gone: {error}. Add it again"
             " to the same --source from where it is now, or put the original back",

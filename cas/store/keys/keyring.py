@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from cas.core import merkle, refs
-from cas.core.commits import ROLES, Commit, ListedKey, Revocation, has_role
+from cas.core.commits import ROLES, Commit, KeptList, ListedKey, Revocation, has_role
 from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.ids import CommitId
 from cas.core.signing import fingerprint
@@ -179,7 +179,7 @@ def _commit_keys(
         if revokes:
             transaction.fields["revokes"] = revokes = {**revokes, "last_good": revokes["last_good"] or transaction.head}
         if kept := _kept(transaction, keys, revokes):
-            listing = transaction.put_object({"commits": kept})
+            listing = transaction.put_object(KeptList(commits=kept))
             transaction.fields["kept"] = {"root": merkle.root(kept), "count": len(kept), "list": listing}
         return transaction.commit("key", message, signer=signer)
 
