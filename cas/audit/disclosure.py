@@ -14,6 +14,7 @@ from cas.core.records import Record
 from cas.core.sets import Members
 from cas.core.url_masking import masked_url
 from cas.core.urls import split_url
+from cas.snapshots.roster import Roster
 from cas.store import graph
 from cas.store.segment import Entry
 from cas.store.view import View
@@ -67,11 +68,11 @@ def _own_gap(record: Record, step: str | None) -> str | None:
     return "private" if noted or not _PLAIN_FIELDS.issuperset(record) else None
 
 
-def _line(view: View, hits: Members, members: Members, covered: Members) -> list[int]:
+def _line(view: View, hits: Members, roster: Roster) -> list[int]:
     """One hit's descendants down to a member, then its first parents, whose URL it has. Children come first."""
-    line = [((hits & members) or hits).min()]
-    while line[0] not in members and (children := graph.children(view, Members(line[:1])) & covered):
-        line.insert(0, ((children & members) or (children - view.found("dropped")) or children).min())
+    line = [(roster.members(hits) or hits).min()]
+    while not roster.members(top := Members(line[:1])) and (children := roster.covered(graph.children(view, top))):
+        line.insert(0, (roster.members(children) or (children - view.found("dropped")) or children).min())
     while parents := view.record(line[-1]).record.get("parents"):
         if not (first := next(iter(view.by_digest(parents[0].hex(), "id").values()), None)):
             break
@@ -80,12 +81,12 @@ def _line(view: View, hits: Members, members: Members, covered: Members) -> list
 
 
 def lineage_entries(
-    view: View, kind: str, key: bytes, found: Members, members: Members, covered: Members, disclose: bool
+    view: View, kind: str, key: bytes, found: Members, roster: Roster, disclose: bool
 ) -> Iterator[LineageEntry]:
     """The lineage of one of the records `found`. With `disclose`, only other documents' records are withheld."""
-    if not (hits := found & covered):
+    if not (hits := roster.covered(found)):
         return
-    line = [(at, view.record(at)) for at in _line(view, hits, members, covered)]
+    line = [(at, view.record(at)) for at in _line(view, hits, roster)]
     hit = max((index for index, (_, entry) in enumerate(line) if has_key(entry.record, key)), default=None)
     if hit is None:
         return  # the index's keys are short, and this one was another record's

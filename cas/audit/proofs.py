@@ -104,7 +104,7 @@ def prove(
     if len(asked) > LARGEST:
         raise InputError(f"--{kind} is past the limit of {LARGEST:,} characters: paste it again")
     view = store.view()
-    frozen = find_snapshot(view, snapshot)
+    frozen = find_snapshot(view, snapshot, members=False)  # a proof reads only a page of them
     shape, values = frozen.content["trie"], clean_values(view, kind, asked, exact=exact)
     if len(values) > 1:
         raise InputError(f"--{kind} has {len(values)} values, and a proof is of one: prove each in turn")
@@ -140,7 +140,7 @@ def prove(
 def _may_be_near_erased(view: View, frozen: Snapshot, url: str) -> bool:
     """An erased page is in no index, but the trie still has its URL, its stem and its domain."""
     host, normal = split_url(url)
-    if not (host and view.erased.intersect(frozen.members)):
+    if not (host and Roster(view, frozen.content).members(view.erased)):
         return False
     stem, keys = stem_of(normal), view.index_keys
     if not view.lookup([keys.key("domain", host)]):
@@ -162,11 +162,9 @@ def _held_as(view: View, frozen: Snapshot, kind: str, value: str, exact: bool) -
         )
     if not (match.named[0] or match.near[0]):
         return None
-    covered = view.unpack(view.object(frozen.content["sets"])["covered"])
+    covered = spoken_for = Roster(view, frozen.content).covered(match.named[0] | match.near[0])
     if version == 1:  # which left out duplicates that are two hops from their survivor
-        spoken_for, covered = covered, covered | Coverer(1).covered_by(view, frozen.members)
-    else:
-        spoken_for = covered
+        covered = covered | Coverer(1).covered_by(view, view.members("snapshot", frozen.name))
     for at, entry in view.records(Members(islice(match.named[0] & covered, 1))):
         url: str = entry.record["url"]
         if kind == "url" and at in spoken_for and split_url(url)[1] == split_url(value)[1] and version == 1:
@@ -217,15 +215,16 @@ def _kept(view: View, commit: Commit, snapshot: str) -> list[list[object]]:
 
 def _lineage(view: View, frozen: Snapshot, proof: Object, disclose: bool) -> Object:
     kind, value, key = proof["kind"], proof["value"], proof["key"]
-    roster = Roster(view, frozen.content, frozen.members)
+    roster = Roster(view, frozen.content)
     wanted = view.index_keys.key("url", value) if kind == "url" else view.index_keys.body(bytes.fromhex(value))
-    found = view.lookup([wanted, format_1_keys(wanted)])
-    if kind == "url" and (found & roster.covered) and not (found & roster.covered) - view.found("response", "status"):
+    found = roster.covered(view.lookup([wanted, format_1_keys(wanted)]))
+    if kind == "url" and found and found == view.found("response", "status", among=found):
         return {"gaps": ["redirect"]}
-    steps = list(lineage_entries(view, kind, key, found, frozen.members, roster.covered, disclose))
+    steps = list(lineage_entries(view, kind, key, found, roster, disclose))
     gaps = {step.gap for step in steps if step.gap}
-    if not steps or not is_whole([(step.entry.id, step.entry.record) for step in steps], steps[0].at in frozen.members):
-        gaps.add("erased" if steps or not found & roster.covered else "private")  # asked for as an export prints it
+    line = [(step.entry.id, step.entry.record) for step in steps]
+    if not steps or not is_whole(line, bool(roster.members(Members([steps[0].at])))):
+        gaps.add("erased" if steps or not found else "private")  # asked for as an export prints it
     shown, room = {}, LARGEST - len(encode(proof)) - len(encode(list(GAPS)))
     # The two ends say most, so they get the room first.
     for step in (*steps[-1:], *steps[: MOST_RECORDS - 1][: len(steps) - 1]):

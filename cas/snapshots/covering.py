@@ -1,19 +1,14 @@
 """The records that a snapshot's trie lists: its members, their ancestors, the duplicates that those stand for, and the
 redirects to any of them."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from cas.core.index_keys import id_key
-from cas.core.sets import Members, address, union
-from cas.parallel.pool import Jobs, mapper_for
+from cas.core.sets import Members, within_segments
+from cas.parallel.pool import Jobs
 from cas.rights.reach import MAX_HOPS, redirects
-from cas.store import graph
+from cas.store import bulk_graph, graph
 from cas.store.erased_links import WholeGraph
-from cas.store.view import Part, View, read_records
-
-_TASK = 16_384  # records
-_KEYS_AT_ONCE = 4 << 20  # bytes
+from cas.store.view import View
 
 
 class Covering(NamedTuple):
@@ -24,29 +19,9 @@ class Covering(NamedTuple):
     segments: int
 
 
-def _parent_keys(parts: list[Part]) -> bytes:
-    return b"".join(id_key(each) for records in read_records(parts) for record in records for each in record["parents"])
-
-
-def parents_of(view: View, members: Members, jobs: Jobs) -> Members:
-    """`graph.parents`, with the records read by workers."""
-    derived = members & graph.derived(view)
-
-    def found() -> Iterator[Members]:
-        waiting = bytearray()
-        for keys in mapper_for(jobs, len(derived))(_parent_keys, view.parts(derived, _TASK)):
-            waiting += keys
-            if len(waiting) >= _KEYS_AT_ONCE:
-                yield view.lookup([bytes(waiting)])
-                waiting.clear()
-        yield view.lookup([bytes(waiting)])
-
-    return union(found()) if derived else Members()
-
-
 def _behind(view: View, records: Members, jobs: Jobs) -> Members:
     """What these records bring with them, one step away."""
-    return parents_of(view, records, jobs) | graph.duplicates(view, records & view.members("store", "survivors"))
+    return bulk_graph.parents(view, records, jobs) | bulk_graph.duplicates(view, records, jobs)
 
 
 def _grown(view: View, covered: Members, frontier: Members, jobs: Jobs) -> Members:
@@ -65,11 +40,11 @@ def _still_covered(view: View, before: Covering, members: Members, jobs: Jobs) -
 
     doubtful = graph.closure(view, gone, step) if graph.derived(view) else gone
     covered, doubtful = covered - doubtful, doubtful - view.erased
-    drops = view.found("dropped")  # a later run of `dedup` may have found duplicates of what is covered
-    newer = graph.ranked(drops, drops.rank(address(before.segments) - 1), len(drops))
-    standing = graph.survivors(view, doubtful | newer) & covered
-    needed = parents_of(view, graph.children(view, doubtful) & covered, jobs) & doubtful
-    return _grown(view, covered, needed | graph.duplicates(view, standing), jobs)
+    # A later run of `dedup` may have found duplicates of what is covered.
+    newer = within_segments(view.found("dropped"), before.segments, len(view.roots))
+    standing = bulk_graph.standing_for(view, doubtful | newer, covered, jobs)
+    needed = bulk_graph.parents(view, bulk_graph.children(view, doubtful, covered, jobs), jobs) & doubtful
+    return _grown(view, covered, needed | standing, jobs)
 
 
 class Coverer:

@@ -14,11 +14,10 @@ from cas.core.sets import Members
 from cas.core.urls import NORMALISATION_VERSION
 from cas.parallel.pool import Jobs
 from cas.snapshots.basis import nearest
-from cas.snapshots.covering import parents_of
 from cas.snapshots.roster import Rows, check_roster
 from cas.snapshots.snapshot import Snapshot
 from cas.snapshots.tally import Counts, Marked, count_terms
-from cas.store import graph, layers, tries
+from cas.store import bulk_graph, layers, tries
 from cas.store.flat_tries import flat_matches, open_flat
 from cas.store.layers import Layer
 from cas.store.view import View
@@ -95,8 +94,8 @@ class SnapshotChecker:
     def _check_lineage(self, name: str, marked: Marked, closed: Members) -> None:
         """`closed` is known to hold the parents of all its records."""
         view, covered = self._view, marked.covered
-        suspects = (covered - closed) | (graph.children(view, closed - covered) & covered)
-        outside = (marked.members | parents_of(view, suspects, self._jobs)) - covered
+        suspects = (covered - closed) | bulk_graph.children(view, closed - covered, covered, self._jobs)
+        outside = (marked.members | bulk_graph.parents(view, suspects, self._jobs)) - covered
         # After a join, one id can have two addresses.
         if outside and not set(view.ids(outside)) <= set(view.ids(covered)):
             raise DamagedError(f"the snapshot {name} leaves some of its members' lineage out of its trie")
