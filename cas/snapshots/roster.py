@@ -125,7 +125,10 @@ class Roster:
         """The hashes that lead from a covered record to the roster's root."""
         number, position = at >> POSITION_BITS, at & POSITION_MASK
         index = self._places[self.view.roots[number]]
-        groups, group = _marks(_in_segment(self.view, number, *self._sets_near(Members([at]))[0])), position // MARKS_PER_GROUP
+        groups, group = (
+            _marks(_in_segment(self.view, number, *self._sets_near(Members([at]))[0])),
+            position // MARKS_PER_GROUP,
+        )
         with self.view.segment(number).open() as segment:
             path = segment.inclusion_path(position)
         return {

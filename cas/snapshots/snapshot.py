@@ -87,8 +87,8 @@ class Snapshot(NamedTuple):
         }
 
 
-def find_snapshot(view: View, name: str) -> Snapshot:
-    """By name, or by an id that may be abbreviated."""
+def find_snapshot(view: View, name: str, *, members: bool = True) -> Snapshot:
+    """By name, or by an id that may be abbreviated. Without `members`, that set is left empty and is not read."""
     names = view.ref_names(refs.SNAPSHOT)
     by_id = [
         each for each in names if is_hex_id(name) and view.refs[refs.SNAPSHOT / each].object.hex().startswith(name)
@@ -98,7 +98,8 @@ def find_snapshot(view: View, name: str) -> Snapshot:
         raise InputError(f"there is no snapshot {name!r}: {remedy}")
     name = name if name in names else by_id[0]
     ref, content = view.refs[refs.SNAPSHOT / name], view[refs.SNAPSHOT / name]
-    return Snapshot(name, ref.object, view.commits[ref.commit], content, view.members("snapshot", name))
+    held = view.members("snapshot", name) if members else Members()
+    return Snapshot(name, ref.object, view.commits[ref.commit], content, held)
 
 
 def snapshots_holding(view: View, members: Members) -> list[str]:

@@ -8,7 +8,7 @@ import pytest
 from proof_samples import add_rows
 
 import cas
-from cas.snapshots import freezing, tally
+from cas.snapshots import freezing, roster, tally
 from cas.snapshots.ledger import Ledger
 from cas.snapshots.snapshot import find_snapshot
 
@@ -158,3 +158,17 @@ def test_a_selection_or_mix_drops_what_was_taken_down_meanwhile(store, monkeypat
     assert (frozen.documents, frozen.withheld, sum(read)) == (99, {"removed": 1}, 101)
     assert frozen.parts == freeze(store, "v2", dry_run=True, **options).parts
     assert stated(store, "v1") == afresh(store, monkeypatch, **options)
+
+
+def test_a_proof_reads_only_its_own_page_of_the_members(store, monkeypatch):
+    for start in range(0, 60, 20):
+        add_rows(store, rows(range(start, start + 20)), f"rows{start}")
+    cas.run(store, ["pii", "dedup"], jobs=1)
+    freeze(store, "whole")
+    monkeypatch.setattr(roster, "_ROWS_PER_PAGE", 1)
+    freeze(store, "paged")
+    assert cas.verify(store, jobs=1).ok
+    (store.path / "objects" / find_snapshot(store.view(), "paged").content["sets"].hex()).rename("aside")
+    proven = [cas.prove(store, "paged", f"{n}.proof", url=url(n)) for n in (1, 49, 56)]
+    assert [(each.present, len(each.records) + len(each.gaps) > 0) for each in proven] == [(True, True)] * 3
+    assert [each.records[-1]["member"] for each in proven] == [True, False, True]
