@@ -113,7 +113,7 @@ def _found(
     view: View, hits: Members, listed: Sequence[int], covering: Sequence[str] = (), match: Match | None = None
 ) -> Found:
     kind: SelectorKind = "record" if match and match.kind in ("record", "hash") else "url"
-    reached = reach(view, kind, hits).members
+    reached = reach(view, kind, hits, traced=False).members
     near = reached if len(listed) == len(hits) else reach(view, kind, Members(listed)).members
     uses = uses_of(view, reached, *match[:2]) if match else uses_of(view, reached, "text")
     relatives = _Relatives(view, near - view.erased)

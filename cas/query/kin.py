@@ -6,21 +6,26 @@ This is wider than what a removal withholds, since weights that saw any of them 
 from typing import NewType
 
 from cas.core import refs
-from cas.core.sets import Members
+from cas.core.sets import Members, union
 from cas.rights.reach import not_documents, pieces, reach
 from cas.store import documents, graph
 from cas.store.corrected import Corrected
 from cas.store.erased_links import WholeGraph
+from cas.store.shares import in_shares
 from cas.store.view import View
 
 Kin = NewType("Kin", Members)
 
 
 def _at_same_urls(view: View, members: Members) -> Members:
-    """The documents at these documents' URLs, such as other crawls of a page."""
+    """The other documents at these documents' URLs, such as other crawls of a page."""
     others = not_documents(view)
-    records = (entry.record for _, entry in view.records(documents.originals(view, members) - others))
-    found = view.lookup(view.index_keys.url(record["url"]) for record in records if "url" in record)
+
+    def beside(some: Members) -> Members:
+        records = (entry.record for _, entry in view.records(some))
+        return view.lookup(view.index_keys.url(record["url"]) for record in records if "url" in record) - members
+
+    found = union(in_shares(documents.originals(view, graph.bordering(view, members)) - others, beside))
     return documents.originals(view, found) - others
 
 
@@ -44,9 +49,12 @@ def kin_of(view: View, members: Members) -> Kin:
         found = whole.with_descendants(corrected.all_versions(whole.with_ancestors(some - merged)) | some)
         return found | whole.erased_heirs(found)
 
+    def copies(some: Members) -> Members:
+        return reach(view, "url", some - view.erased, traced=False).members
+
     found = versions(members)
-    found = frontier = found | versions(_at_same_urls(view, found) - found)
-    while more := (reach(view, "url", frontier - view.erased).members | _clustered(view, frontier)) - found:
+    found = frontier = found | versions(_at_same_urls(view, found))
+    while more := (copies(frontier) | _clustered(view, frontier)) - found:
         frontier = versions(more) - found
         found = found | frontier
     return Kin(found)

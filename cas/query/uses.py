@@ -8,7 +8,7 @@ from cas.core import refs
 from cas.core.sets import Members, union
 from cas.query.exposure import RANGES, Exposure, erased_beside, erased_for, exposure, some_ranges
 from cas.query.history import runs_using, shards_holding
-from cas.query.kin import kin_of
+from cas.query.kin import Kin, kin_of
 from cas.query.matching import rules_given
 from cas.query.places import TokenRange, replacements
 from cas.snapshots.snapshot import find_snapshot, snapshots_holding
@@ -55,10 +55,29 @@ def _named_before_erasure(view: View, kind: str, values: Sequence[str], known: l
     return found
 
 
+def _used(view: View, members: Members, kind: str, values: Sequence[str]) -> tuple[Members, Members]:
+    """These with their erased heirs, and the same with what the request may have named before an erasure."""
+    members = members | WholeGraph(view).erased_heirs(members)
+    return members, members | _named_before_erasure(view, kind, values, snapshots_holding(view, members))
+
+
+def snapshots_and_runs(view: View, members: Members) -> tuple[list[str], list[str]]:
+    """Only those two of `uses_of`, which need no walk to kin."""
+    used = _used(view, members, "", ())[1]
+    return snapshots_holding(view, used), [run["run"] for run in runs_using(view, used)]
+
+
+def _kin_that_matter(view: View, members: Members) -> Kin:
+    """Kin are sought for what runs saw and for token ranges, so not if those can concern no other record."""
+    exports = (name for name, each in view.refs_of(refs.EXPORT) if each["run"] or "tokenizer" in each)
+    pinned = {pin["snapshot"] for _, pin in view.refs_of(refs.PIN)}
+    given = [*(view.members("export", name) for name in exports), *(view.members("snapshot", name) for name in pinned)]
+    return kin_of(view, members) if view.ref_names(refs.PLAN) or not union(given) <= members else Kin(members)
+
+
 def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] = (), ranges: int = RANGES) -> Uses:
     """Given the request's `kind` and `values` too, the snapshots and runs also count what was erased earlier."""
-    members = members | WholeGraph(view).erased_heirs(members)
-    used = members | _named_before_erasure(view, kind, values, snapshots_holding(view, members))
+    members, used = _used(view, members, kind, values)
     snapshots = snapshots_holding(view, used)
     runs = [run["run"] for run in runs_using(view, used)]
     pins = view.refs_of(refs.PIN) if runs else ()
@@ -78,7 +97,7 @@ def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] 
         for name, delivered in view.sets("export")
         if delivered.intersect(members) and (export := view.ref(refs.EXPORT / name))
     ]
-    named = kin_of(view, members | erased_for(view, kind, values))
+    named = _kin_that_matter(view, members | erased_for(view, kind, values))
     doubtful = used | named | erased_beside(view, members | (named - view.erased))
     exposed = [run["run"] for run in runs_using(view, doubtful)] if doubtful != used else runs
     seen = exposure(view, exposed, named, doubtful, wide=kind not in ("", "url", "record", "hash"))

@@ -6,8 +6,8 @@ no copy if it shares only a piece, a masked form or a trivial text, or if it bel
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Final, Literal, NamedTuple
 
 from cas.core import refs
@@ -20,6 +20,7 @@ from cas.core.vocabulary import passed
 from cas.store import documents, graph
 from cas.store.corrected import Corrected
 from cas.store.index.sorted_arrays import distinct_keys
+from cas.store.shares import in_shares, look_up
 from cas.store.view import View
 
 SelectorKind = refs.RuleKind | Literal["snapshot"]
@@ -57,7 +58,8 @@ class Traces(NamedTuple):
         return self.bodies + self.owned
 
     def union(self, other: "Traces") -> "Traces":
-        return Traces(*(distinct_keys(pair) if all(pair) else b"".join(pair) for pair in zip(self, other, strict=True)))
+        pairs = zip(self, other, strict=True)
+        return Traces._make(distinct_keys(pair) if all(pair) else pair[0] or pair[1] for pair in pairs)
 
 
 class Reach(NamedTuple):
@@ -130,8 +132,12 @@ def _whole_texts(view: View, members: Members, subject_fits: Callable[[Record], 
     """Those that hold one whole, distinctive document. One that names a subject must also pass `subject_fits`."""
     if not members:
         return members
-    records = ((at, entry.record) for at, entry in view.records(members - view.found("merged")))
-    kept = Members(at for at, each in records if is_distinctive(each) and ("subject" not in each or subject_fits(each)))
+
+    def whole(some: Members) -> Members:
+        records = ((at, entry.record) for at, entry in view.records(some))
+        return Members(at for at, of in records if is_distinctive(of) and ("subject" not in of or subject_fits(of)))
+
+    kept = union(in_shares(members - view.found("merged"), whole))
     return kept - pieces(view, kept)
 
 
@@ -147,12 +153,23 @@ def copies_among(view: View, alike: Members, traces: Traces) -> Members:
     return _whole_texts(view, alike, subject_fits)
 
 
-def _traces(view: View, line: Members) -> Traces:
-    """The traces of documents as added, and of pages' extracted text. Later steps may make unrelated texts equal."""
-    bodies, owned, owners, targets = bytearray(), bytearray(), bytearray(), bytearray()
+def _traces(view: View, line: Members, *, every: bool = True) -> Traces:
+    """The traces of documents as added, and of pages' extracted text. Later steps may make unrelated texts equal.
+
+    Unless `every` one is wanted, some that no other record has may be left out.
+    """
     extracted = line & view.found(passed("extract"))
     extracted &= graph.children(view, line & view.found("format", "markup")) if extracted else extracted
-    for _, entry in view.records((line - graph.derived(view)) | (extracted - view.found("merged"))):
+    traced = (line - graph.derived(view)) | (extracted - view.found("merged"))
+    if not every:
+        traced &= graph.bordering(view, line) | view.found("response", "status")
+    shares = list(in_shares(traced, partial(_own_traces, view)))
+    return Traces._make(distinct_keys(share[field] for share in shares) for field in range(len(Traces._fields)))
+
+
+def _own_traces(view: View, members: Members) -> Traces:
+    bodies, owned, owners, targets = bytearray(), bytearray(), bytearray(), bytearray()
+    for _, entry in view.records(members):
         record = entry.record
         if "role" in record:
             continue
@@ -161,7 +178,7 @@ def _traces(view: View, line: Members) -> Traces:
             owners += _owner_keys(view, record)[0] if "subject" in record else b""
         elif target := redirect_of(record):
             targets += view.index_keys.url(target)
-    return Traces(*(distinct_keys([bytes(keys)]) for keys in (bodies, owned, owners, targets)))
+    return Traces._make(map(bytes, (bodies, owned, owners, targets)))
 
 
 def redirects(view: View, members: Members) -> Iterator[tuple[int, bytes]]:
@@ -205,8 +222,8 @@ def _cluster(view: View, members: Members, drops: Members, subject: bytes | None
             documents.versions(view, _whole_texts(view, survivors, subject_fits) | (dropped_for & stand_ins)) - seen
         )
         seen = seen | frontier
-    same_text = view.lookup([_traces(view, (seen - members) | documents.versions(view, barred)).texts])
-    return seen - members, (barred | _whole_texts(view, same_text - seen, subject_fits)) - seen
+    same_text = look_up(view, _traces(view, (seen - members) | documents.versions(view, barred)).texts, seen)
+    return seen - members, (barred | _whole_texts(view, same_text, subject_fits)) - seen
 
 
 def _clusters(view: View, line: Members, unowned: Members, owned: Members) -> tuple[Members, Members]:
@@ -224,9 +241,10 @@ def _clusters(view: View, line: Members, unowned: Members, owned: Members) -> tu
     return standing, documents.versions(view, union(some for _, some in found)) - members - standing
 
 
-def _lookup(view: View, keys: Iterable[bytes], among: Members | None) -> Members:
-    found = view.lookup(keys)
-    return found if among is None else found & among
+def _lookup(view: View, new: bytes, earlier: bytes, among: Members | None, unless: Members) -> Members:
+    """The records with the `new` keys, and those `among` some that have the `earlier` ones."""
+    found = look_up(view, earlier, unless) if among is None or among else Members()
+    return look_up(view, new, unless) | (found if among is None else found & among)
 
 
 def _lineage(view: View, kind: SelectorKind | Literal["redirect"], hits: Members) -> tuple[Members, Members]:
@@ -234,17 +252,17 @@ def _lineage(view: View, kind: SelectorKind | Literal["redirect"], hits: Members
     if kind not in ("record", "hash"):
         return graph.with_descendants(view, hits), Members()
     merged = view.found("merged")
-    partial = pieces(view, hits & merged) | (hits & merged & view.found("dropped"))
-    behind = graph.with_ancestors(view, hits - partial) | (graph.with_ancestors(view, partial) & merged)
+    split = pieces(view, hits & merged) | (hits & merged & view.found("dropped"))
+    behind = graph.with_ancestors(view, hits - split) | (graph.with_ancestors(view, split) & merged)
     line = graph.with_descendants(view, behind)
-    partial -= graph.with_descendants(view, hits - partial) if partial else partial  # its own parent is a hit too
-    return line, (documents.versions(view, partial) - line if partial else partial)
+    split -= graph.with_descendants(view, hits - split) if split else split  # its own parent is a hit too
+    return line, (documents.versions(view, split) - line if split else split)
 
 
 def _earlier_rows(view: View, line: Members) -> Members:
     """The rows that these have replaced, but for those of another subject."""
     corrected, by_subject = Corrected(view), defaultdict[bytes | None, Members](Members)
-    for at, entry in view.records(line & corrected.rows):
+    for at, entry in view.records(corrected.among(line)):
         by_subject[entry.record.get("subject")].add(at)
     return Members(
         at
@@ -263,12 +281,14 @@ def reach(
     *,
     erased: Members | None = None,
     alike: Members | None = None,
+    traced: bool = True,
 ) -> Reach:
     """All that a rule of this kind covers, given its hits.
 
     `known` are the rule's earlier traces; their copies are sought only `among` some records, if those are given.
     `erased` are the rule's erased records, which another clone's dedup may have kept as survivors.
     `alike` are pages whose URL is the same as a hit's only once it is masked.
+    Without `traced`, the result's traces are incomplete, which is quicker.
     """
     nothing, known = Members(), known or Traces()
     line, merged_from = _lineage(view, kind, hits)
@@ -277,19 +297,18 @@ def reach(
     replaced = _earlier_rows(view, line) - line
     if kind in ("record", "hash", "subject"):
         line, replaced = line | graph.with_descendants(view, replaced), nothing
-    found = _traces(view, line)
+    found = _traces(view, line, every=traced)
     found = found if kind in BY_ADDRESS else found._replace(targets=b"")
     traces = known.union(found)
 
     def copies_of(new: bytes, earlier: bytes) -> Members:
-        same_text = view.lookup([new]) | _lookup(view, [earlier], among)
-        return documents.versions(view, copies_among(view, same_text - line, traces)) - line
+        return documents.versions(view, copies_among(view, _lookup(view, new, earlier, among, line), traces)) - line
 
     unowned, owned = copies_of(found.bodies, known.bodies), copies_of(found.owned, known.owned)
     copies = unowned | owned
     survivors, barred = _clusters(view, line | (erased or nothing), unowned, owned)
     redirected = nothing
-    if targets := (view.lookup([found.targets]) | _lookup(view, [known.targets], among)) - view.found("role") - line:
+    if targets := _lookup(view, found.targets, known.targets, among, line) - view.found("role"):
         further, keys = follow_redirects(view, targets)
         beyond = reach(view, "redirect", (targets | further) - line)
         redirected = beyond.members - line - copies - survivors - barred

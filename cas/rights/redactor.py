@@ -5,9 +5,10 @@ Words are tested against the rules' keyed digests, so a note can be cleaned long
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from itertools import islice
-from typing import Any
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from cas.core import refs
 from cas.core.encoding import Object
@@ -15,9 +16,11 @@ from cas.core.ids import SegmentRoot
 from cas.core.index_keys import KEY_SIZE, split_keys
 from cas.core.sets import POSITION_BITS, Members, address
 from cas.core.urls import split_url
+from cas.rights.reach import BY_ADDRESS
 from cas.rights.selectors import UrlRules
-from cas.store.index.sorted_arrays import as_numbers, sort_keys
+from cas.store.index.sorted_arrays import as_numbers, distinct_keys, sort_keys
 from cas.store.places import note_of, read_moves
+from cas.store.shares import in_shares
 from cas.store.view import View
 
 ERASED = "[erased]"
@@ -28,7 +31,7 @@ _ASCII_WORD = re.compile(r"[!#-;=?-~]+")  # Chinese puts no space around a URL
 _HOST = re.compile(r"(?<![\w.-])(?:[a-zA-Z]{2,8}://)?[\w-]+(?:\.[\w-]+)+|(?<![a-zA-Z0-9])https?://")
 _LITERAL = re.compile(r"'([^']*(?:''[^']*)*)'")  # of SQL, where a list of URLs may have no space in it
 _CLOSING = ".,;:!?)]}'"
-_URLS_IN_A_WORD = 8
+_URLS_IN_A_WORD, _MOST_NEEDLES = 8, 100
 _EDGE = re.compile(r"(?<![a-zA-Z0-9])|(?![a-zA-Z0-9])")
 
 
@@ -37,10 +40,37 @@ def _subjects_of(rule: refs.Selector) -> list[bytes]:
     return [*split_keys(rule["keys"]), *(token[:KEY_SIZE] for token in rule.get("subjects", ()))]
 
 
-class Redactor:
-    """Removes from text what these erasing rules name, and the URLs of `doomed` and of what they erased before."""
+def _needles(kind: str, values: Sequence[str], hosts: set[str]) -> list[bytes] | None:
+    """Words of which any mention must contain one; None if they are many, or can be spelt in other ways."""
+    if len(values) + len(hosts) > _MOST_NEEDLES:
+        return None
+    named = {split_url(value)[0] for value in values} if kind in BY_ADDRESS else set()
+    words = [host if host and host[-1].isalpha() else "" for host in hosts | named]  # an IP address has many forms
+    words += (value.strip().lower() for value in values if kind == "subject")
+    return [word.encode() for word in words] if all(word and word.isascii() for word in words) else None
 
-    def __init__(self, view: View, rules: Mapping[str, refs.Selector], doomed: Members) -> None:
+
+def _has(keys: bytes, key: bytes) -> bool:
+    """Whether sorted, joined index keys include this one."""
+    starts = range(0, len(keys), KEY_SIZE)
+    return keys.startswith(key, KEY_SIZE * bisect_left(starts, key, key=lambda at: keys[at : at + KEY_SIZE]))
+
+
+class _Survey(NamedTuple):
+    unnamed: bytes
+    hosts: set[str | None]
+    paths: list[tuple[int, str]]
+
+
+class Redactor:
+    """Removes from text what these erasing rules name, and the URLs of `doomed` and of what they erased before.
+
+    Given the `values` of a new rule, it can tell at a glance that most notes name nothing.
+    """
+
+    def __init__(
+        self, view: View, rules: Mapping[str, refs.Selector], doomed: Members, values: Sequence[str] | None = None
+    ) -> None:
         self._keys, erasing = view.index_keys, rules.values()
         self._rules = UrlRules(view, erasing)
         self._domains = UrlRules(view, (rule for rule in erasing if rule["kind"] == "domain"))
@@ -49,19 +79,34 @@ class Redactor:
         self._lengths = sorted({length for rule in by_subject for length in rule.get("lengths", ())}, reverse=True)
         self._view, self._doomed = view, doomed
         logs = (log for _, log in view.refs_of(refs.ERASED) if not rules.keys().isdisjoint(log["rules"]))
-        self._urls = {key for log in logs for key in split_keys(log["urls"])}
-        self.unnamed: set[bytes] = set()  # the index keys of the doomed records' URLs that no rule names
-        self.hosts: set[str] = set()  # of the doomed records
+        shares = list(in_shares(doomed, self._survey))
+        self.unnamed = distinct_keys(each.unnamed for each in shares)  # of the doomed records' URLs that no rule names
+        self._urls = [keys for keys in (self.unnamed, *(log["urls"] for log in logs)) if keys]  # each is sorted
+        self.hosts = {host for each in shares for host in each.hosts if host}  # of the doomed records
         self.paths: dict[int, set[str]] = {}  # doomed documents that were whole files, by segment
-        for at, entry in view.records(doomed):
+        for at, row in chain.from_iterable(each.paths for each in shares):
+            self.paths.setdefault(at >> POSITION_BITS, set()).add(row)
+        self._needles = None
+        if values is not None and all(None not in each.hosts for each in shares):
+            self._needles = _needles(next(iter(erasing))["kind"], values, self.hosts)
+
+    def _survey(self, doomed: Members) -> _Survey:
+        unnamed, hosts, paths = bytearray(), set[str | None](), []
+        for at, entry in self._view.records(doomed):
             if "url" in entry.record:
                 host, normal = split_url(entry.record["url"])
                 if not (self._rules and self._rules.covers(entry.record["url"])):
-                    self.unnamed.add(self._keys.key("url", normal))
-                self.hosts.update([host] if host else ())
+                    unnamed += self._keys.key("url", normal)
+                hosts.add(host)
             if isinstance(row := entry.record.get("row"), str) and '"path":' in entry.record.get("meta", ""):
-                self.paths.setdefault(at >> POSITION_BITS, set()).add(row)
-        self._urls |= self.unnamed
+                paths.append((at, row))
+        return _Survey(bytes(unnamed), hosts, paths)
+
+    def may_change(self, note: bytes) -> bool:
+        """False only if a note's JSON names nothing erased. Without escapes, only its letter case can hide a word."""
+        if self._needles is None or not note.isascii() or b"%" in note or b"\\" in note:
+            return True
+        return any(map(note.lower().__contains__, self._needles))
 
     def _remains(self, kind: str, value: str) -> bool:
         """Whether a record that stays has this URL or domain."""
@@ -80,12 +125,13 @@ class Redactor:
         keys = {host: self._keys.key("domain", host) for host in hosts}
         gone = self._doomed | self._view.erased
         found = self._view.matches(sort_keys(as_numbers(b"".join(keys.values()))))
-        living = {key for key, addresses in found if not all(map(gone.__contains__, addresses))}
+        living = {key for key, addresses in found if addresses[0] not in gone or not Members(addresses) <= gone}
         return {host for host, key in keys.items() if int.from_bytes(key) not in living}
 
     def is_erased(self, url: str) -> bool:
         host, normal = split_url(url)
-        went = any(self._keys.key("url", form) in self._urls for form in {normal, split_url(url, 1)[1]})
+        forms = {normal, split_url(url, 1)[1]}
+        went = any(_has(keys, self._keys.key("url", form)) for keys in self._urls for form in forms)
         if not ((went and not self._remains("url", normal)) or self._rules.covers(url)):
             return False
         # A bare host means the site, and not its home page.

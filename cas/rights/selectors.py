@@ -8,10 +8,11 @@ from cas.core.errors import InputError
 from cas.core.ids import BlobId
 from cas.core.index_keys import KEY_SIZE, SUBJECT_SIZE, format_1_keys, id_key, split_keys
 from cas.core.records import Record
-from cas.core.sets import Members
+from cas.core.sets import Members, union
 from cas.core.url_masking import masked_url
 from cas.core.urls import NORMALISATION_VERSION, host_suffixes, in_given_order, normal_domain, split_prefix, split_url
 from cas.rights.reach import BY_ADDRESS, BY_ORIGIN, OriginKind, SelectorKind
+from cas.store.shares import in_shares
 from cas.store.view import View, is_hex_id
 
 KINDS: tuple[refs.RuleKind, ...] = get_args(refs.RuleKind)
@@ -104,7 +105,11 @@ def hits(view: View, selector: refs.Selector, among: Members | None = None) -> M
         found = found & among
     if selector["kind"] == "prefix":
         test = UrlRules(view, [selector])
-        found = Members(at for at, entry in view.records(found) if any(test.matching_record(entry.record)))
+
+        def covered(some: Members) -> Members:
+            return Members(at for at, entry in view.records(some) if any(test.matching_record(entry.record)))
+
+        found = union(in_shares(found, covered))
     return found
 
 
@@ -135,6 +140,7 @@ class UrlRules:
         self._key = view.index_keys.key
         self._keys: dict[int, set[bytes]] = {}  # by version of the normal form
         self._lengths: set[int] = set()
+        self._last: tuple[int, str, set[bytes]] = 0, "", set()
         for rule in rules:
             keys = split_keys(rule["keys"]) if rule["kind"] in ("url", "domain") else []
             for length, key in rule.get("prefixes", ()):
@@ -153,12 +159,19 @@ class UrlRules:
         """The index keys of the values that cover it."""
         for version, wanted in self._keys.items():
             host, normal = split_url(url, version)
+            yield from self._by_domain(version, host) if host else ()
             forms = {normal} if version == 1 else {normal, split_url(masked_url(url))[1]}
             keys = [self._key("url", form) for form in forms]
-            keys += (self._key("domain", suffix) for suffix in (host_suffixes(host) if host else ()))
             for form in {*forms, normal if version == 1 else in_given_order(url)} if self._lengths else ():
                 keys += (self._key("prefix", form[:length]) for length in self._lengths if length <= len(form))
             yield from wanted.intersection(keys)
+
+    def _by_domain(self, version: int, host: str) -> set[bytes]:
+        """The last answer is kept, since a large removal is mostly of one host."""
+        if (last := self._last)[:2] != (version, host):
+            keys = (self._key("domain", suffix) for suffix in host_suffixes(host))
+            last = self._last = version, host, self._keys[version].intersection(keys)
+        return last[2]
 
     def matching_record(self, record: Record) -> Iterator[bytes]:
         """`matching` for a record. An opt-out file matches only with its whole site, since other pages need it."""

@@ -6,9 +6,11 @@ They are positions, and so outlive an erasure.
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import chain
 
 from cas.core import refs
-from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address
+from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, by_segment
 from cas.store.storage.disk import unique_name
 from cas.store.transaction import Transaction
 from cas.store.view import View
@@ -23,8 +25,8 @@ def record_corrections(transaction: Transaction, pairs: Iterable[tuple[int, int]
         transaction.set_ref(refs.CORRECTED / unique_name()[:12], refs.LinksObject(links=links))
 
 
-def _pairs(view: View, stored: refs.LinksObject) -> Iterable[tuple[int, int]]:
-    for new, old, packed in stored["links"]:
+def _pairs(view: View, rows: refs.LinkRows) -> Iterable[tuple[int, int]]:
+    for new, old, packed in rows:
         positions, bases = array("H", packed), (address(view.numbers[new]), address(view.numbers[old]))
         yield from zip(map(bases[0].__add__, positions[::2]), map(bases[1].__add__, positions[1::2]), strict=True)
 
@@ -40,26 +42,46 @@ def _reached(links: Mapping[int, list[int]], start: Members) -> Members:
 
 
 class Corrected:
+    """All the links are unpacked only when a question is about a row that has one."""
+
     def __init__(self, view: View) -> None:
-        pairs = [pair for _, stored in view.refs_of(refs.CORRECTED) for pair in _pairs(view, stored)]
-        self._either = defaultdict[int, list[int]](list)
-        for new, old in pairs:
-            self._either[new].append(old)
-            self._either[old].append(new)
-        self.rows = Members(self._either)  # all that have another version
+        self._view, self._links = view, [row for _, stored in view.refs_of(refs.CORRECTED) for row in stored["links"]]
+
+    @cached_property
+    def _either(self) -> defaultdict[int, list[int]]:
+        either = defaultdict[int, list[int]](list)
+        for new, old in _pairs(self._view, self._links):
+            either[new].append(old)
+            either[old].append(new)
+        return either
+
+    @cached_property
+    def _back(self) -> defaultdict[int, list[int]]:
+        pairs, back = list(_pairs(self._view, self._links)), defaultdict[int, list[int]](list)
         latest = {new: turn for turn, (new, _) in enumerate(pairs)}
-        self._back = defaultdict[int, list[int]](list)
         for turn, (new, old) in enumerate(pairs):
             if latest.get(old, -1) < turn:
-                self._back[new].append(old)
+                back[new].append(old)
+        return back
+
+    @cached_property
+    def rows(self) -> Members:
+        """All that have another version."""
+        return Members(self._either)
+
+    def among(self, rows: Members) -> Members:
+        """Those of these that have another version."""
+        roots = {self._view.roots[number] for number, _ in by_segment(rows)} if self._links else set()
+        near = [row for row in self._links if not roots.isdisjoint(row[:2])]
+        return rows & Members(chain.from_iterable(_pairs(self._view, near)))
 
     def all_versions(self, rows: Members) -> Members:
         """These, the rows that they replaced, and those that replaced any of them."""
-        return rows | _reached(self._either, rows & self.rows)
+        return rows | _reached(self._either, linked) if (linked := self.among(rows)) else rows
 
     def earlier(self, rows: Members) -> Members:
         """The rows that these replaced, directly or not. One that was brought back later no longer counts."""
-        return _reached(self._back, rows & self.rows) - rows
+        return _reached(self._back, linked) - rows if (linked := self.among(rows)) else linked
 
     def firsts(self, erased: Members) -> dict[int, int]:
         """For each row that has other versions, the first of them that is not erased."""

@@ -7,25 +7,35 @@ of one document, and a receipt must still know where a document's text went.
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 from cas.core import refs
 from cas.core.index_keys import id_key
 from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, by_segment
 from cas.store import graph
+from cas.store.shares import SMALLEST_SHARE, in_shares
 from cas.store.view import View, read_parts
 
 
 def link_rows(view: View, members: Members, field: Literal["parents", "survivor"]) -> refs.LinkRows:
     """Rows of a record's segment, the segment of one that it names, and pairs of their positions as 16-bit integers."""
+    pairs = defaultdict[tuple[int, int], bytearray](bytearray)
+    for share in in_shares(members, partial(_pairs, view, field)):
+        for segments, positions in share.items():
+            pairs[segments] += positions
+    return [(view.roots[one], view.roots[other], bytes(each)) for (one, other), each in sorted(pairs.items())]
+
+
+def _pairs(view: View, field: Literal["parents", "survivor"], members: Members) -> dict[tuple[int, int], bytes]:
     pairs = defaultdict[tuple[int, int], "array[int]"](lambda: array("H"))
-    for parts in view.parts(members):
+    for parts in view.parts(members, SMALLEST_SHARE):
         named = ((at, entry.record.get(field)) for at, entry, _ in read_parts(parts))
         links = [(at, each) for at, ids in named if ids for each in (ids if isinstance(ids, list) else [ids])]
         for (at, _), others in zip(links, view.lookup_each([id_key(each) for _, each in links]), strict=True):
             for other in others:
                 pairs[at >> POSITION_BITS, other >> POSITION_BITS].extend((at & POSITION_MASK, other & POSITION_MASK))
-    return [(view.roots[one], view.roots[other], each.tobytes()) for (one, other), each in sorted(pairs.items())]
+    return {segments: each.tobytes() for segments, each in pairs.items()}
 
 
 def links_of(view: View, doomed: Members) -> refs.ErasedLinks:

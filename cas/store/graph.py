@@ -4,22 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 
 from cas.core.index_keys import child_key, duplicate_key, id_key
 from cas.core.sets import Members, union
+from cas.core.url_masking import masked_url
 from cas.core.vocabulary import Signal
+from cas.store.shares import SMALLEST_SHARE, in_shares
+from cas.store.shares import ranked as ranked
 from cas.store.state import Verdict
 from cas.store.view import View
-
-_AT_ONCE = 500_000  # bounds the keys held in memory
-
-
-def ranked(members: Members, start: int, stop: int) -> Members:
-    """The members from rank `start` up to `stop`. A range of addresses across segments would take gigabytes."""
-    if start >= min(stop, len(members)):
-        return Members()
-    chosen = members.copy()
-    if stop < len(members):
-        chosen.remove_range(members[stop], members.max() + 1)
-    chosen.remove_range(0, members[start])
-    return chosen
 
 
 def derived(view: View) -> Members:
@@ -28,8 +18,7 @@ def derived(view: View) -> Members:
 
 
 def _follow(view: View, members: Members, keys: Callable[[Members], Iterable[bytes]]) -> Members:
-    pieces = (ranked(members, start, start + _AT_ONCE) for start in range(0, len(members), _AT_ONCE))
-    return union(view.lookup(keys(piece)) for piece in pieces)
+    return union(in_shares(members, lambda some: view.lookup(keys(some))))
 
 
 def children(view: View, members: Members) -> Members:
@@ -59,6 +48,25 @@ def survivors(view: View, drops: Members) -> Members:
         return (id_key(entry.record["survivor"]) for _, entry in view.records(some) if "survivor" in entry.record)
 
     return _follow(view, drops & view.found("dropped"), keys)
+
+
+def bordering(view: View, members: Members) -> Members:
+    """These, less some that share no URL and no text with any other record.
+
+    Where they are most of the store, it is quicker to ask what the others share with them.
+    """
+    if len(members) < SMALLEST_SHARE or len(others := view.everything() - members) > len(members) // 4:
+        return members
+
+    def keys(some: Members) -> Iterable[bytes]:
+        for _, entry in view.records(some):
+            yield entry.record.get("erased_text", b"")
+            if "body" in entry.record:
+                yield view.index_keys.body(entry.record["body"])
+            if url := entry.record.get("url"):
+                yield from map(view.index_keys.url, {url, masked_url(url)})
+
+    return _follow(view, others, keys) & members
 
 
 def distinct(view: View, members: Members) -> Members:

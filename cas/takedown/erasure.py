@@ -1,6 +1,6 @@
 """What an erasure destroys: the doomed records that no hold protects, and their traces elsewhere in the store."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cas.core import refs
@@ -16,6 +16,7 @@ from cas.snapshots.losses import note_losses
 from cas.store import graph
 from cas.store.erased_links import links_of
 from cas.store.index.sorted_arrays import distinct_keys
+from cas.store.shares import in_shares, look_up
 from cas.store.storage.disk import unique_name
 from cas.store.transaction import Passed, Transaction
 from cas.store.view import View
@@ -48,8 +49,11 @@ def _targets(record: Record) -> Iterator[str]:
 
 
 def _body_keys(view: View, members: Members) -> bytes:
-    records = (entry.record for _, entry in view.records(members))
-    return distinct_keys(view.index_keys.body(record["body"]) for record in records if record.get("size"))
+    def keys(some: Members) -> bytes:
+        records = (entry.record for _, entry in view.records(some))
+        return b"".join([view.index_keys.body(record["body"]) for record in records if record.get("size")])
+
+    return distinct_keys(in_shares(members, keys))
 
 
 def _pointers(view: View, doomed: Members, redactor: Redactor) -> Members:
@@ -62,20 +66,26 @@ def _pointers(view: View, doomed: Members, redactor: Redactor) -> Members:
 
 
 def plan_erasure(
-    view: View, doomed: Members, erasing: Mapping[str, refs.Selector], orphans: Members | None = None
+    view: View,
+    doomed: Members,
+    erasing: Mapping[str, refs.Selector],
+    orphans: Members | None = None,
+    *,
+    values: Sequence[str] | None = None,
 ) -> Erasure:
     """Work out what erasing `doomed` destroys, without changing anything. `orphans` go even if a hold names them.
 
-    `doomed` must include its descendants, since a record that stays needs its parents.
+    `doomed` must include its descendants, since a record that stays needs its parents. `values` are those of
+    the one new rule, if that is all.
     """
     orphans = orphans or Members()
     doomed = (doomed | orphans) - view.erased
     held = {name: of - orphans for name, of in protected(view, doomed - orphans).items() if of - orphans}
     records = doomed - union(held.values())
-    redactor = Redactor(view, erasing, records)
+    redactor = Redactor(view, erasing, records, values)
     pointers = _pointers(view, doomed, redactor)
     pointers -= union(protected(view, pointers).values())
-    staying = view.lookup([_body_keys(view, records)]) - records - pointers
+    staying = look_up(view, _body_keys(view, graph.bordering(view, records)), records | pointers)
     spared = len(_body_keys(view, staying)) // KEY_SIZE
     contracts = named_by_hash(view, erasing.values(), view.blobs)
     kept = protected_contracts(view, contracts)
@@ -103,7 +113,7 @@ def apply_erasure(transaction: Transaction, erasure: Erasure, *, every_host: boo
     links = links_of(transaction, erasure.records)
     log: refs.ErasureLog = {
         "rules": names,
-        "urls": b"".join(sorted(erasure.redactor.unnamed)) if names else b"",
+        "urls": erasure.redactor.unnamed if names else b"",
         "opt_outs": b"".join(erased_opt_outs.entries_for(transaction, erasure.records)),
     }
     if links and any(links.values()):

@@ -124,6 +124,9 @@ def redact_notes(
             start = _NOTE.match(file.read(100))
         if not start or (start[1] == b"hosts" and not (gone or every_host)):
             continue
+        is_plain = start[1] == b"message" and blob not in forgotten and blob not in paths
+        if is_plain and not redactor.may_change(view.blob(blob) or b""):
+            continue
         view.expect([blob], _DECLARED.get(start[1], CommitNote if blob in paths else dict))
         note = view.note(cast("NoteId[Object]", blob))  # it starts like a note
         if start[1] == b"hosts":

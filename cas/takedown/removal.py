@@ -19,7 +19,7 @@ from cas.query.exposure import RANGES, Exposure
 from cas.query.history import removal
 from cas.query.matching import Match, Matched, choose_rules, in_doubt, match_request, refuse_near, rules_given
 from cas.query.places import TokenRange
-from cas.query.uses import remotes_of, uses_of
+from cas.query.uses import remotes_of, snapshots_and_runs, uses_of
 from cas.rights import rules, selectors
 from cas.rights.giving_way import giving_way
 from cas.rights.reach import Reach, Traces, reach
@@ -115,6 +115,13 @@ def _refuse_shared_address(view: View, match: Match) -> None:
                 )
 
 
+def _digest(members: Members) -> bytes:
+    """Of the members themselves, since equal bitmaps may serialise differently."""
+    return blob_id(
+        b"".join(b"%d %b" % (number, blob_id(of.to_array().tobytes())) for number, of in by_segment(members))
+    )
+
+
 def _plan(view: View, name: str, match: Match, erase: bool, erase_copies: bool) -> _Plan:
     earlier = rules_given(view, match.kind, match.values) if view.ref_names(refs.RULE) else {}
     reached = _reach(view, match, earlier)
@@ -123,7 +130,8 @@ def _plan(view: View, name: str, match: Match, erase: bool, erase_copies: bool) 
     whys |= {"duplicate": reached.barred, "earlier_row": reached.earlier}
     erasure, destroyed = None, Members()
     if erase:
-        erasure = plan_erasure(view, reached.doomed(match.selector["kind"], erase_copies), {name: match.selector})
+        doomed = reached.doomed(match.kind, erase_copies)
+        erasure = plan_erasure(view, doomed, {name: match.selector}, values=match.values)
         whys["points_to_it"], destroyed = erasure.pointers - reached.members, erasure.records
         reached = reached._replace(line=reached.line | erasure.pointers)
     members = reached.members
@@ -152,7 +160,7 @@ def _plan(view: View, name: str, match: Match, erase: bool, erase_copies: bool) 
         result.erased, result.spared, result.held = len(destroyed), erasure.spared, erasure.held
         result.erased_documents = len(destroyed & originals)
         result.destroyed = {why: len(of & destroyed) for why, of in whys.items() if of.intersect(destroyed)}
-    result.covered_by, sets = list(earlier), [each.to_array().tobytes() for each in (members, destroyed)]
+    result.covered_by, sets = list(earlier), [_digest(each) for each in (members, destroyed)]
     outcome = [match.selector, erase, erase_copies, result.covered_by, *sets]
     result.seen = f"{name}-{blob_id(encode(outcome)).hex()[:24]}"
     return _Plan(view.head, name, match, reached, erasure, result)
@@ -197,11 +205,8 @@ def _commit(transaction: Transaction, plan: _Plan, reason: str, asker: Object, e
     unmasked = selectors.own_urls(transaction, plan.match.hits) if erase and kind == "url" else None
     before = None
     if transaction.erased:
-        gone, held = (
-            erased_already(transaction, kind, result.values),
-            uses_of(transaction, plan.reached.members, ranges=0),
-        )
-        if gone or (held.snapshots, held.runs) != (result.snapshots, result.runs):
+        gone = erased_already(transaction, kind, result.values)
+        if gone or snapshots_and_runs(transaction, plan.reached.members) != (result.snapshots, result.runs):
             before = refs.EarlierErasures(named=gone, snapshots=result.snapshots, runs=result.runs)
     rules.add_to_sets(transaction, name, plan.reached, plan.reached.doomed(kind, erase_copies) if erase else Members())
     if plan.erasure:
