@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Any, BinaryIO, NoReturn, TypeVar
@@ -27,11 +27,35 @@ Progress = Callable[[int, int | None], None]  # called with the work done so far
 
 _RARELY = 50_000  # allocations between collections; workers make many small objects and few cycles
 _WORTH_SHARING = 5_000  # records
+_PAUSE_WITHIN = 10  # seconds
 _RESULTS_AHEAD = 4  # per worker; bounds memory when one task is slow
 
 
 class WorkerDiedError(ProvError):
     """A worker ended without an answer."""
+
+
+@contextmanager
+def _io_paused() -> Iterator[None]:
+    """Hold fsspec's I/O thread between two events. It serves S3 and HTTP, and closes connections at any time.
+
+    A worker that was forked while that thread was inside OpenSSL would inherit a lock that nobody releases.
+    """
+    loop = getattr(sys.modules.get("fsspec.asyn"), "loop", [None])[0]
+    paused, resumed, parent = threading.Event(), threading.Event(), os.getpid()
+
+    def pause() -> None:
+        paused.set()
+        resumed.wait()
+
+    try:
+        if loop and loop.is_running():
+            loop.call_soon_threadsafe(pause)
+            paused.wait(_PAUSE_WITHIN)
+        yield
+    finally:
+        if os.getpid() == parent:
+            resumed.set()
 
 
 class Worker:
@@ -45,7 +69,8 @@ class Worker:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         self.pid = -1
         try:
-            self.pid = os.fork()
+            with _io_paused():
+                self.pid = os.fork()
             if self.pid == 0:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
         finally:

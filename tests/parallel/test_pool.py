@@ -1,7 +1,10 @@
+import asyncio
 import os
+import threading
 import time
 from itertools import count, islice
 
+import fsspec.asyn
 import pytest
 
 from cas.parallel.pool import WorkerDiedError, fork_map
@@ -33,3 +36,18 @@ def test_an_error_arrives_in_its_turn():
 def test_a_killed_worker_is_an_error():
     with pytest.raises(WorkerDiedError):
         list(fork_map(os._exit, [1, 1], 2))
+
+
+def test_a_worker_inherits_no_lock_from_the_thread_that_serves_s3():
+    lock, taken = threading.Lock(), threading.Event()
+
+    def close_a_connection():
+        with lock:
+            taken.set()
+            time.sleep(0.2)
+
+    loop = fsspec.asyn.get_loop()
+    loop.call_soon_threadsafe(close_a_connection)
+    taken.wait()
+    assert list(fork_map(lambda _: lock.locked(), range(2), 2)) == [False, False]
+    assert fsspec.asyn.sync(loop, asyncio.sleep, 0, "resumed", timeout=5) == "resumed"
