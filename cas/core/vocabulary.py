@@ -46,7 +46,6 @@ Group = Literal[
     "dataset",  # its members, until it has a ref
     "intake",  # by dataset: the originals that it has taken in, even if a step has replaced them
     "doomed",  # by rule: what it erases, whether or not that has happened yet
-    "barred",  # by rule: duplicates of what it removed, which may not stand in for it
 ]  # fmt: skip
 StoreSet = Literal[
     "removed", "erased", "derived",

@@ -70,7 +70,7 @@ class Reach(NamedTuple):
     merged_from: Members  # documents that were merged and then split, where one of the pieces is a hit
     alike: Members  # later pages whose masked URL is the one that was named
     redirected: Members  # the pages that a hit redirects to, with their copies
-    barred: Members  # the rest of their dedup clusters, which other snapshots and datasets may deliver
+    duplicates: Members  # the rest of their dedup clusters, which other snapshots and datasets may deliver
     earlier: Members  # rows that a hit has replaced, with their copies, unless they are in `line`
     traces: Traces
 
@@ -85,7 +85,7 @@ class Reach(NamedTuple):
     def doomed(self, kind: SelectorKind, erase_copies: bool) -> Members:
         """All that an erasure destroys."""
         if erase_copies:
-            return self.line | self.copies | self.survivors | self.merged_from | self.barred | self.earlier
+            return self.line | self.copies | self.survivors | self.merged_from | self.duplicates | self.earlier
         return self.line | self.copies if kind == "subject" else self.line
 
 
@@ -210,20 +210,20 @@ def _cluster(view: View, members: Members, drops: Members, subject: bytes | None
     def subject_fits(record: Record) -> bool:
         return subject is None or subject in (record["subject"], record["subject"][:SUBJECT_SIZE])
 
-    stand_ins, seen, barred = view.members("store", "stand_ins"), members, Members()
+    stand_ins, seen, duplicates = view.members("store", "stand_ins"), members, Members()
     frontier, dropped_for = members, Members()
     while frontier or dropped_for:
         dropped = _whole_texts(view, graph.parents(view, frontier & drops))
         survivors = graph.survivors(view, graph.children(view, dropped) & drops) - seen
-        others = graph.parents(view, graph.duplicates(view, frontier | survivors | dropped_for)) - seen - barred
+        others = graph.parents(view, graph.duplicates(view, frontier | survivors | dropped_for)) - seen - duplicates
         dropped_for = _whole_texts(view, others, subject_fits)
-        barred |= dropped_for
+        duplicates |= dropped_for
         frontier = (
             documents.versions(view, _whole_texts(view, survivors, subject_fits) | (dropped_for & stand_ins)) - seen
         )
         seen = seen | frontier
-    same_text = look_up(view, _traces(view, (seen - members) | documents.versions(view, barred)).texts, seen)
-    return seen - members, (barred | _whole_texts(view, same_text, subject_fits)) - seen
+    same_text = look_up(view, _traces(view, (seen - members) | documents.versions(view, duplicates)).texts, seen)
+    return seen - members, (duplicates | _whole_texts(view, same_text, subject_fits)) - seen
 
 
 def _clusters(view: View, line: Members, unowned: Members, owned: Members) -> tuple[Members, Members]:
@@ -306,14 +306,14 @@ def reach(
 
     unowned, owned = copies_of(found.bodies, known.bodies), copies_of(found.owned, known.owned)
     copies = unowned | owned
-    survivors, barred = _clusters(view, line | (erased or nothing), unowned, owned)
+    survivors, duplicates = _clusters(view, line | (erased or nothing), unowned, owned)
     redirected = nothing
     if targets := _lookup(view, found.targets, known.targets, among, line) - view.found("role"):
         further, keys = follow_redirects(view, targets)
         beyond = reach(view, "redirect", (targets | further) - line)
-        redirected = beyond.members - line - copies - survivors - barred
+        redirected = beyond.members - line - copies - survivors - duplicates
         traces = traces.union(Traces(targets=distinct_keys([keys, beyond.traces.texts])))
     printed_alike = graph.with_descendants(view, alike or nothing) - line
     earlier = reach(view, "record", replaced).members if replaced else nothing
-    earlier = earlier - line - copies - survivors - barred
-    return Reach(hits, line, copies, survivors, merged_from, printed_alike, redirected, barred, earlier, traces)
+    earlier = earlier - line - copies - survivors - duplicates
+    return Reach(hits, line, copies, survivors, merged_from, printed_alike, redirected, duplicates, earlier, traces)

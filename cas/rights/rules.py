@@ -1,8 +1,7 @@
 """Standing removal rules, and how they are applied to records that come later.
 
-A rule is a selector with the traces of what it hit. It has three sets: `rule`/ID is what it withholds, and
-`store`/removed is the union of those; `doomed`/ID is what it destroys, at once or at the next `gc`; `barred`/ID holds
-the dropped duplicates among what it withholds, which may not replace a removed survivor.
+A rule is a selector with the traces of what it hit. It has two sets: `rule`/ID is what it withholds, and
+`store`/removed is the union of those; `doomed`/ID is what it destroys, at once or at the next `gc`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,7 +17,7 @@ from cas.store import graph
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
-GROUPS: tuple[Group, ...] = ("rule", "doomed", "barred")
+GROUPS: tuple[Group, ...] = ("rule", "doomed")
 
 
 def standing_rules(view: View) -> Iterator[tuple[str, refs.Rule]]:
@@ -36,7 +35,6 @@ def erases_copies(rule: refs.Rule) -> bool:
 def add_to_sets(transaction: Transaction, name: str, reached: Reach, doomed: Members) -> None:
     transaction.change_set("rule", name, add=reached.members)
     transaction.change_set("store", "removed", add=reached.members)
-    transaction.change_set("barred", name, add=reached.barred)
     transaction.change_set("doomed", name, add=doomed)
 
 

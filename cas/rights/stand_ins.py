@@ -65,8 +65,7 @@ def _with_stand_ins(view: View, members: Members, is_ours: _IsOurs, purpose: str
     # A stand-in that was merged always stays, since the result holds other documents' text too.
     lines = graph.with_descendants(view, used) - view.found("merged")
     drops = graph.duplicates(view, lost)
-    barred = union(of for _, of in view.sets("barred"))
-    eligible = decide(view, graph.parents(view, drops) - barred, policy, purpose).admitted
+    eligible = decide(view, graph.parents(view, drops), policy, purpose).admitted
     originals, vacant = dict(zip(view.ids(eligible), eligible, strict=True)), set(view.ids(lost))
     needed, spare = set(), {}
     for at, copy, survivor in _copies(view, is_ours, drops | lines):
@@ -122,7 +121,7 @@ def _lost(view: View, records: Members, purpose: str, policy: Policy, *more: Rea
 
 
 def _never_replaced(view: View) -> Members:
-    """What rules of format 1 removed. They have no `barred` set, so no duplicate is known to be a safe stand-in."""
+    """What rules of format 1 removed. They did not withhold its duplicates, so none is a safe stand-in."""
     old = (
         name for name, rule in view.refs_of(refs.RULE) if "normalisation" not in rule and rule["kind"] not in BY_ORIGIN
     )

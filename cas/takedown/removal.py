@@ -127,7 +127,7 @@ def _plan(view: View, name: str, match: Match, erase: bool, erase_copies: bool) 
     reached = _reach(view, match, earlier)
     whys = {"hit": reached.hits, "lineage": reached.line - reached.hits, "same_body": reached.copies}
     whys |= {"survivor": reached.survivors, "merged_from": reached.merged_from, "redirect": reached.redirected}
-    whys |= {"duplicate": reached.barred, "earlier_row": reached.earlier}
+    whys |= {"duplicate": reached.duplicates, "earlier_row": reached.earlier}
     erasure, destroyed = None, Members()
     if erase:
         doomed = reached.doomed(match.kind, erase_copies)
@@ -321,7 +321,7 @@ def _narrow(transaction: Transaction, name: str, rule: refs.Rule, lifted: set[To
     kept = Traces._make(b"".join(sorted(keys)) for keys in left).stored_in(kept)
     transaction.set_ref(refs.RULE / name, kept)
     for group in rules.GROUPS:
-        transaction.change_set(group, name, remove=freed.members | freed.barred)
+        transaction.change_set(group, name, remove=freed.members)
     rules.extend_rule(transaction, name, kept)
 
 
