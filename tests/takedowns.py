@@ -31,7 +31,7 @@ def eligible_urls(store):
     return {shown.url for shown in cas.ls(store) if shown.eligible}
 
 
-def _layers(data):
+def layers(data):
     yield data
     for magic, decompressor in (
         (b"\x28\xb5\x2f\xfd", zstd.ZstdDecompressor),
@@ -45,7 +45,7 @@ def _layers(data):
 def traces(store, *canaries, objects=()):
     """The canaries that a file of the store or one of `objects` holds, as it is or in a zstd frame or gzip member."""
     files = [*(path.read_bytes() for path in store.path.rglob("*") if path.is_file()), *objects]
-    everything = b"\0".join(layer for data in files for layer in _layers(data)).lower()
+    everything = b"\0".join(layer for data in files for layer in layers(data)).lower()
     return {canary for canary in canaries if canary.encode().lower() in everything}
 
 

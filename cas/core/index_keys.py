@@ -4,17 +4,18 @@ Keys of URLs, hosts and subjects are keyed with the store's secret, so that a ru
 """
 
 import unicodedata
+from collections.abc import Iterator
 
 from blake3 import blake3
 
 from cas.core.records import Record
 from cas.core.url_masking import masked_url
-from cas.core.urls import host_suffixes, plain_url, split_url, stem_of
+from cas.core.urls import host_suffixes, plain_url, redirect_of, split_url, stem_of
 
 KEY_SIZE = 8
 PLAIN_PREFIX = 4  # the keys of ids and bodies start with this many of their own bytes, so abbreviations can be found
 SUBJECT_SIZE = 32  # of the digest that ignores case; in format 2, a key of the exact spelling follows it
-_CHILD, _DUPLICATE, _FORMAT_1 = (bytes(byte ^ mask for byte in range(256)) for mask in (0x55, 0xAA, 0x33))
+_CHILD, _DUPLICATE, _FORMAT_1, _POINTER = (bytes(at ^ mask for at in range(256)) for mask in (0x55, 0xAA, 0x33, 0x0F))
 _HOSTS_REMEMBERED = 100_000
 
 
@@ -35,6 +36,20 @@ def format_1_keys(keys: bytes) -> bytes:
     """Find what format 1 took for the same value and format 2 does not: a URL's older normal form, or a subject
     whose record does not tell its exact spelling."""
     return keys.translate(_FORMAT_1)
+
+
+def pointer_keys(keys: bytes) -> bytes:
+    """Given the keys of URLs or domains, these find the records that have a target there."""
+    return keys.translate(_POINTER)
+
+
+def targets_of(record: Record) -> Iterator[str]:
+    """The URLs that a record points to, as a redirect, a revisit or an opt-out file does."""
+    yield from record.get("refers", ())
+    if "refers_to_url" in record.get("warc", ()):
+        yield record["warc"]["refers_to_url"]
+    if target := redirect_of(record):
+        yield target
 
 
 def identity(record: Record) -> bytes:
@@ -98,6 +113,8 @@ class IndexKeys:
             keys += self.body(body)
         if "refers" in record:
             keys += b"".join(map(self.referral, record["refers"]))
+        if "status" in record or "warc" in record or "refers" in record:
+            keys += pointer_keys(b"".join(map(self._covering, targets_of(record))))
         if url := record.get("url"):
             host: str | None
             if plain := plain_url(url):
@@ -113,6 +130,13 @@ class IndexKeys:
                 if record.get("role") == "opt_out":
                     keys += self.key("site", host)
         return bytes(keys)
+
+    def _covering(self, url: str) -> bytes:
+        """Every key by which a rule, of either format, can cover a URL."""
+        hosts, forms = zip(split_url(url), split_url(url, 1), split_url(masked_url(url)), strict=True)
+        suffixes = dict.fromkeys(suffix for host in hosts if host for suffix in host_suffixes(host))
+        keys = [self.key("url", form) for form in dict.fromkeys(forms)]
+        return b"".join(keys + [self.key("domain", suffix) for suffix in suffixes])
 
     def _other_forms(self, url: str, host: str | None, normal: str) -> bytes:
         """The keys by which a near URL, or a rule of format 1, finds this one."""

@@ -20,7 +20,7 @@ from cas.rights.reach import BY_ADDRESS
 from cas.rights.selectors import UrlRules
 from cas.store.index.sorted_arrays import as_numbers, distinct_keys, sort_keys
 from cas.store.places import note_of, read_moves
-from cas.store.shares import in_shares
+from cas.store.shares import in_shares, is_shared
 from cas.store.view import View
 
 ERASED = "[erased]"
@@ -31,7 +31,7 @@ _ASCII_WORD = re.compile(r"[!#-;=?-~]+")  # Chinese puts no space around a URL
 _HOST = re.compile(r"(?<![\w.-])(?:[a-zA-Z]{2,8}://)?[\w-]+(?:\.[\w-]+)+|(?<![a-zA-Z0-9])https?://")
 _LITERAL = re.compile(r"'([^']*(?:''[^']*)*)'")  # of SQL, where a list of URLs may have no space in it
 _CLOSING = ".,;:!?)]}'"
-_URLS_IN_A_WORD, _MOST_NEEDLES = 8, 100
+_URLS_IN_A_WORD, _MOST_NEEDLES, _FEW_HOSTS = 8, 100, 1000
 _EDGE = re.compile(r"(?<![a-zA-Z0-9])|(?![a-zA-Z0-9])")
 
 
@@ -82,6 +82,8 @@ class Redactor:
         shares = list(in_shares(doomed, self._survey))
         self.unnamed = distinct_keys(each.unnamed for each in shares)  # of the doomed records' URLs that no rule names
         self._urls = [keys for keys in (self.unnamed, *(log["urls"] for log in logs)) if keys]  # each is sorted
+        # Each URL that `is_erased` has one of these keys, or its domain has.
+        self.address_keys = [*self._urls, *(rule["keys"] for rule in erasing if rule["kind"] in BY_ADDRESS)]
         self.hosts = {host for each in shares for host in each.hosts if host}  # of the doomed records
         self.paths: dict[int, set[str]] = {}  # doomed documents that were whole files, by segment
         for at, row in chain.from_iterable(each.paths for each in shares):
@@ -110,7 +112,7 @@ class Redactor:
 
     def _remains(self, kind: str, value: str) -> bool:
         """Whether a record that stays has this URL or domain."""
-        return not self._view.lookup([self._keys.key(kind, value)]) <= self._doomed
+        return is_shared(self._view, self._keys.key(kind, value), self._doomed)
 
     def without_places(self, note: Object) -> Object:
         """A note of moves loses only the erased records. Like records, it must keep the paths of those that stay."""
@@ -123,6 +125,8 @@ class Redactor:
     def emptied_hosts(self, hosts: Iterable[str]) -> set[str]:
         """The hosts that will have no record left after the erasure."""
         keys = {host: self._keys.key("domain", host) for host in hosts}
+        if len(keys) <= _FEW_HOSTS:
+            return {host for host in keys if not self._remains("domain", host)}
         gone = self._doomed | self._view.erased
         found = self._view.matches(sort_keys(as_numbers(b"".join(keys.values()))))
         living = {key for key, addresses in found if addresses[0] not in gone or not Members(addresses) <= gone}

@@ -19,8 +19,9 @@ from cas.parallel.pool import Jobs, mapper_for
 from cas.store import user_config
 from cas.store.column_cache import sweep_columns
 from cas.store.folder import Folder, format_head
+from cas.store.repacking import copy_segment
 from cas.store.s3_ownership import delete_erased_versions
-from cas.store.segment import SegmentFile, copy_segment
+from cas.store.segment import SegmentFile
 from cas.store.state import State
 from cas.store.storage import Location, move, sync_folder
 from cas.store.storage.disk import replace_file

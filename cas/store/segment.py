@@ -140,13 +140,34 @@ class SegmentWriter:
         else:
             self.add_blob(source.body(entry))
 
-    def finish(self) -> bytes:
-        """Complete and sync the file; returns the root."""
+    def copy_blocks(self, source: "Segment", numbers: set[int]) -> None:
+        """Before any other blob. They keep their numbers, and empty blocks fill the gaps."""
+        for number in range(min(max(numbers, default=-1) + 1, len(source._blocks))):
+            if number in numbers:
+                start, length, size, codec = source._block_extent(number)
+                self._blocks.append([self._written, length, size, codec])
+                for at in range(start, start + length, CHUNK):
+                    self._write(source._read(at, min(CHUNK, start + length - at)))
+            else:
+                self._blocks.append([*self._write(zstd.compress(b"")), 0, ZSTD])
+
+    def add_placed(self, entry: Entry) -> None:
+        """Append a record whose block has been copied."""
+        self._append(entry.id, entry.data, entry.place)
+
+    def copy_group(self, source: "Segment", group: int) -> None:
+        """Append a group of records whose blocks have been copied, at the position that it had."""
+        start, length, size, _ = source._groups[group]
+        self.ids += source.group_ids(group)
+        self._groups.append((source._read(start, length), size))
+
+    def finish(self, roots: list[bytes] | None = None) -> bytes:
+        """Complete and sync the file; returns the root. A copy knows the `roots` of its groups."""
         if len(self.ids) > MAX_RECORDS:
             raise ValueError(f"a segment holds at most {MAX_RECORDS} records")
         self._close_block()
         self._close_group()
-        roots = [merkle.root(self.ids[start : start + GROUP]) for start in range(0, len(self.ids), GROUP)]
+        roots = roots or [merkle.root(self.ids[start : start + GROUP]) for start in range(0, len(self.ids), GROUP)]
         groups = [[*self._write(data), size, root] for (data, size), root in zip(self._groups, roots, strict=True)]
         ids_at = self._write(b"".join(self.ids))[0]
         table = encode({"count": len(self.ids), "blocks": self._blocks, "groups": groups, "ids": ids_at})
@@ -247,11 +268,19 @@ class Segment:
             case _:
                 raise self._damage("has a table that does not match its signed root")
 
+    @property
+    def group_roots(self) -> list[bytes]:
+        return [group[3] for group in self._groups]
+
+    def _block_extent(self, number: int) -> list[int]:
+        extent: list[int] = self._blocks[number]
+        if not _is_extent(extent, int):
+            raise self._damage("has a malformed block")
+        return extent
+
     def blocks(self) -> Iterator[tuple[int, bytes]]:
         """Each block that fits in memory, unchecked: for a search that checks what it finds."""
-        for number, extent in enumerate(self._blocks):
-            if not _is_extent(extent, int):
-                raise self._damage("has a malformed block")
+        for number, extent in enumerate(map(self._block_extent, range(len(self._blocks)))):
             if extent[2] <= MAX_BLOCK:
                 yield number, self._unpack(extent[0], extent[1], extent[2], extent[3], "a block")
 
@@ -297,8 +326,7 @@ class Segment:
     def inclusion_path(self, position: int) -> list[bytes]:
         """The hashes that lead from a record's id to the root."""
         group, slot = divmod(position, GROUP)
-        roots = [each[3] for each in self._groups]
-        return merkle.prove_inclusion(self.group_ids(group), slot) + merkle.prove_inclusion(roots, group)
+        return merkle.prove_inclusion(self.group_ids(group), slot) + merkle.prove_inclusion(self.group_roots, group)
 
     def ids(self, positions: Iterable[int]) -> Iterator[RecordId]:
         loaded, ids = -1, [b""]
@@ -449,19 +477,3 @@ class SegmentFile(NamedTuple):
 
     def open(self) -> Segment:
         return Segment(*self)
-
-
-def copy_segment(file: SegmentFile, folder: Location, erased: Iterable[int] = (), *, bodies: bool = True) -> Location:
-    """Write a segment with the same root, but with only the ids of `erased`, and no blob that only they name."""
-    gone = set(erased)
-    with file.open() as source, SegmentWriter(folder) as writer:
-        for position, identity in enumerate(source.ids(range(source.count))):
-            if position in gone:
-                writer.add_erased(identity)
-                continue
-            entry = source.entry(position)
-            if bodies:
-                writer.copy_blob(source, entry)
-            writer.add_record(entry.data, entry.record.get("body"))
-        writer.finish()
-    return writer.path

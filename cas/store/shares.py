@@ -10,6 +10,7 @@ from cas.parallel.pool import fork_map, processes
 from cas.store.view import View
 
 SMALLEST_SHARE, _LARGEST_SHARE, _SHARES = 1 << 14, 1 << 18, 16
+_FIRST_TRIED = 64
 
 Result = TypeVar("Result")
 _workers: set[int] = set()  # in a worker, its own process id: it starts no workers of its own
@@ -50,3 +51,17 @@ def look_up(view: View, keys: bytes, unless: Members) -> Members:
         return view.lookup([keys[start * KEY_SIZE : stop * KEY_SIZE]]) - unless
 
     return union(_in_ranges(len(keys) // KEY_SIZE, found))
+
+
+def is_shared(view: View, key: bytes, than: Members) -> bool:
+    """Whether a record other than these has an index key. It stops at the first, since a domain may have millions."""
+    number = int.from_bytes(key)
+    for file in view.key_files:
+        file.require_whole()
+        for _, places in file.between(number, number):
+            start = 0
+            while some := places[start : start + min(start + _FIRST_TRIED, _LARGEST_SHARE)]:
+                if Members(file.addresses(some)) - than - view.erased:
+                    return True
+                start += len(some)
+    return False

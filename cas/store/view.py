@@ -19,6 +19,7 @@ from cas.core.refs import Content, RefKind, RefName
 from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, by_segment, lift, union
 from cas.store.folder import Folder, parse_note
 from cas.store.index.database import IndexReader
+from cas.store.index.key_file import KeyFile
 from cas.store.index.sorted_arrays import as_numbers, sort_keys
 from cas.store.scope import Lazy, Scope, Scored, Values
 from cas.store.segment import GROUP, REBUILD, Entry, Segment, SegmentFile
@@ -226,6 +227,10 @@ class View(State):
         for number, positions in by_segment(members):
             with self.segment(number).open() as segment:
                 yield from segment.ids(positions)
+
+    @property
+    def key_files(self) -> list[KeyFile]:
+        return self.index.files
 
     def matches(self, wanted: Sequence[int]) -> Iterator[tuple[int, Sequence[int]]]:
         """Those of the sorted index keys that some record has, each with addresses. One may come more than once."""

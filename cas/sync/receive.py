@@ -21,7 +21,7 @@ from cas.store.folder import FOLDERS, MAX_FILE, NO_BODIES, Folder
 from cas.store.follower import view_of
 from cas.store.index.sorted_arrays import Spooled, spool
 from cas.store.keys.keyring import revocation_problems
-from cas.store.segment import copy_segment
+from cas.store.repacking import copy_segment
 from cas.store.state import State
 from cas.store.storage import Location, move, sync_folder
 from cas.store.view import View

@@ -16,8 +16,9 @@ from cas.store import user_config
 from cas.store.column_cache import sweep_columns
 from cas.store.folder import FOLDERS, ID_OF, NO_BODIES, format_head
 from cas.store.publish import ERASING
+from cas.store.repacking import copy_segment
 from cas.store.s3_ownership import delete_erased_versions
-from cas.store.segment import NOWHERE, SegmentFile, copy_segment
+from cas.store.segment import NOWHERE, SegmentFile
 from cas.store.storage import Location, copy_within_reach, listing, same_bytes
 from cas.store.storage.disk import unique_name
 from cas.store.storage.s3 import Status

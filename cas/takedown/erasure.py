@@ -1,14 +1,12 @@
 """What an erasure destroys: the doomed records that no hold protects, and their traces elsewhere in the store."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cas.core import refs
 from cas.core.ids import BlobId
-from cas.core.index_keys import KEY_SIZE
-from cas.core.records import Record
+from cas.core.index_keys import KEY_SIZE, pointer_keys, targets_of
 from cas.core.sets import Members, union
-from cas.core.urls import redirect_of
 from cas.rights import erased_opt_outs, rules
 from cas.rights.redactor import Redactor
 from cas.rights.selectors import named_by_hash
@@ -22,8 +20,6 @@ from cas.store.transaction import Passed, Transaction
 from cas.store.view import View
 from cas.takedown.holds import protected, protected_contracts
 from cas.takedown.redaction import redact_notes
-
-_FEW_RESPONSES = 2_000  # up to here, redirects are sought on every site, and not only on the erased pages' own
 
 
 class Erasure(NamedTuple):
@@ -40,14 +36,6 @@ def pending(view: View) -> Members:
     return union(members for _, members in view.sets("doomed")) - view.erased
 
 
-def _targets(record: Record) -> Iterator[str]:
-    yield from record.get("refers", ())
-    if "refers_to_url" in record.get("warc", ()):
-        yield record["warc"]["refers_to_url"]
-    if target := redirect_of(record):
-        yield target
-
-
 def _body_keys(view: View, members: Members) -> bytes:
     def keys(some: Members) -> bytes:
         records = (entry.record for _, entry in view.records(some))
@@ -59,9 +47,9 @@ def _body_keys(view: View, members: Members) -> bytes:
 def _pointers(view: View, doomed: Members, redactor: Redactor) -> Members:
     """Redirects and revisits that name an erased URL. They hold no training text."""
     suspects = (view.found("response", "status", "revisit") | (view.found("refers") & view.found("role"))) - doomed
-    if len(suspects) > _FEW_RESPONSES:
-        suspects &= view.lookup(view.index_keys.key("domain", host) for host in redactor.hosts)
-    found = (at for at, entry in view.records(suspects) if any(map(redactor.is_erased, _targets(entry.record))))
+    if suspects:
+        suspects &= union(look_up(view, pointer_keys(keys), doomed) for keys in redactor.address_keys)
+    found = (at for at, entry in view.records(suspects) if any(map(redactor.is_erased, targets_of(entry.record))))
     return graph.with_descendants(view, Members(found)) - doomed
 
 

@@ -7,7 +7,8 @@ from samples import prose
 from cas import DamagedError
 from cas.core import merkle
 from cas.core.encoding import blob_id, encode
-from cas.store.segment import CHUNK, SegmentFile, SegmentWriter, copy_segment
+from cas.store.repacking import copy_segment
+from cas.store.segment import CHUNK, SegmentFile, SegmentWriter
 
 
 def write(folder, bodies, *, members=False):

@@ -189,3 +189,28 @@ def test_a_restored_row_is_added_again_among_repeats(store):
     add_rows(store, [other], source="rows")
     cas.restore(store, erase(store, "domain", "other.example").rule)
     assert add_rows(store, [kept, other], source="rows").added == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"), [("url", URL), ("domain", HOST), ("prefix", f"https://{HOST}/canary"), ("source", "site")]
+)
+def test_a_redirect_on_another_domain_goes_however_many_responses_there_are(store, kind, value):
+    add_pages(store, [page(URL, TEXT)], source="site")
+    moved = [("https://short.test/1", f"http://www.{HOST}/{PATH}/?utm_source=x"), ("https://short.test/2", URL)]
+    moved += [(f"https://other.test/{n}", f"https://other.test/new/{n}") for n in range(2001)]
+    add_pages(store, [page(url, "Moved", status=301, headers=[("Location", target)]) for url, target in moved])
+
+    removed = erase(store, kind, value)
+
+    assert removed.destroyed == {"hit": 1, "points_to_it": 2}
+    assert traces(store, PATH, WORD) == set()
+
+
+def test_a_host_keeps_its_name_until_its_last_page_goes(store):
+    rows = [{"url": f"https://{HOST}/{n}", "text": prose(n, 12)} for n in range(300)]
+    add_rows(store, rows, message=f"All of {HOST}")
+    cas.snapshot(store, "v1", policy="raw", jobs=1)
+    erase(store, "url", [row["url"] for row in rows[:-1]])
+    assert [list(hosts) for hosts in hosts_of(store).values()] == [[HOST]]
+    erase(store, "url", rows[-1]["url"])
+    assert [list(hosts) for hosts in hosts_of(store).values()] == [["[erased]"]]
