@@ -2,8 +2,9 @@
 
 from cas.audit.checkpoints import Checkpoint as Checkpoint
 from cas.audit.proofs import Proven as Proven
-from cas.audit.verify import Problem as Problem
-from cas.audit.verify import Verified as Verified
+from cas.audit.verify_result import Problem as Problem
+from cas.audit.verify_result import Unchecked as Unchecked
+from cas.audit.verify_result import Verified as Verified
 from cas.delivery.blame import Blamed as Blamed
 from cas.delivery.blame import BlamedDocument as BlamedDocument
 from cas.delivery.blame_steps import BlamedStep as BlamedStep

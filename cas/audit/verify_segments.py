@@ -1,6 +1,6 @@
 """Checks one segment: its ids, records and bodies. `verify` and a pull run this in their workers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -28,6 +28,19 @@ class Task(NamedTuple):
     number: int
     file: SegmentFile
     erased: BitMap
+    groups: Sequence[int] | None = None  # to read only these
+
+    def positions(self) -> Iterator[BitMap]:
+        """Those of each group that is to be read."""
+        starts = range(0, self.file.length, GROUP)
+        for start in starts if self.groups is None else map(starts.__getitem__, self.groups):
+            yield BitMap(range(start, min(start + GROUP, self.file.length)))
+
+    @property
+    def records(self) -> int:
+        if self.groups is None:
+            return self.file.length - len(self.erased)
+        return sum(len(some - self.erased) for some in self.positions())
 
 
 @dataclass
@@ -74,7 +87,8 @@ def check_segment(secret: bytes, task: Task, *, bodies: bool, in_place: bool) ->
                     checked.faults.append(str(error) if isinstance(error, ProvError) else malformed)
                     checked.damaged[entry.position] = {"id": entry.id.hex(), "url": _url(record)}
                 checked.records += 1
-            segment.check_bytes()
+            if task.groups is None:
+                segment.check_bytes()
     except DamagedError as error:
         checked.faults.append(str(error))
         if not checked.records and not checked.damaged:
@@ -89,8 +103,7 @@ def _url(record: Record) -> str | None:
 
 def _entries(segment: Segment, task: Task, checked: Checked) -> Iterator[tuple[Entry, bool]]:
     """The records that can be read, each with whether it is known to fit its type. The others are noted."""
-    for start in range(0, segment.count, GROUP):
-        positions = BitMap(range(start, min(start + GROUP, segment.count)))
+    for positions in task.positions():
         with suppress(DamagedError):  # which record it is shows below
             entries = list(segment.entries(positions - task.erased))
             yield from zip(entries, repeat(all_fit([entry.record for entry in entries], WholeRecord)))

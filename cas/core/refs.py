@@ -303,8 +303,14 @@ class TrieShape(TypedDict):
     layers: NotRequired[ObjectId[TrieLayers]]  # without it, the trie is the one file that `root` names
 
 
+class RosterPage(TypedDict):
+    members: StoredSet
+    covered: StoredSet
+
+
 class RosterRows(TypedDict):
     rows: Annotated[list[list[Any]], Fits(list[tuple[bytes, int, bytes, int, bytes]])]
+    pages: NotRequired[list[ObjectId[RosterPage]]]  # the snapshot's sets again, for each 64 rows if there are more
 
 
 class RosterShape(TypedDict):

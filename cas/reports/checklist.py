@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from cas.audit.verify import Verified, check_history
+from cas.audit.verify_history import check_history
+from cas.audit.verify_result import Verified
 from cas.core import refs
 from cas.core.errors import DamagedError
 from cas.core.sets import Members, union

@@ -65,7 +65,7 @@ class Rows:
             rows[number] = [view.roots[number], view.counts[number], commit, times[commit], marks]
         self.rows, self._members, self._covered = rows, members, covered
 
-    def pages(self, view: View, numbers: list[int]) -> Iterator[Object]:
+    def pages(self, view: View, numbers: list[int]) -> Iterator[refs.RosterPage]:
         """The two sets again, for each 64 of these segments if there are more, so that a proof reads only its own."""
         for start in range(0, len(numbers) if len(numbers) > _ROWS_PER_PAGE else 0, _ROWS_PER_PAGE):
             within = union(span(number, view.counts[number]) for number in numbers[start : start + _ROWS_PER_PAGE])
@@ -77,7 +77,7 @@ class Rows:
         rows = [self.rows[number] for number in sorted(self.rows)]
         root = merkle.root(list(map(row_id, rows)))
         pages = list(map(transaction.put_object, self.pages(transaction, sorted(self.rows))))
-        stored = {"rows": rows, "pages": pages} if pages else {"rows": rows}
+        stored: refs.RosterRows = {"rows": rows, "pages": pages} if pages else {"rows": rows}
         return {"root": root, "count": len(rows), "rows": transaction.put_object(stored)}
 
 
@@ -108,7 +108,10 @@ class Roster:
         self.view, stored = view, view.object(content["roster"]["rows"])
         self._rows: list[list[Any]] = stored["rows"]
         self._places = {row[0]: index for index, row in enumerate(self._rows)}
-        self._pages = stored.get("pages") or [content["sets"]] * -(-len(self._rows) // _ROWS_PER_PAGE)
+        pages = -(-len(self._rows) // _ROWS_PER_PAGE)
+        self._pages = stored.get("pages") or [content["sets"]] * pages
+        if len(self._pages) != pages:
+            raise DamagedError(f"the roster of the snapshot {content['name']} has the wrong pages: tell its signer")
         self._page = cache(lambda identity: _sets(view, view.object(identity)))
 
     def _sets_near(self, records: Members) -> list[tuple[Members, Members]]:

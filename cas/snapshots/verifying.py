@@ -42,7 +42,6 @@ class SnapshotChecker:
         self._verified = list(verified)
         self._passed: dict[str, tuple[tuple[int, int], list[Layer]]] = {}  # `totals` and `surplus`
         self._sound: set[bytes] = set()  # layers
-        self.read = Members()
 
     def _marked(self, frozen: Snapshot) -> Marked:
         return Marked(frozen.members, self._view.unpack(self._view.object(frozen.content["sets"])["covered"]), {})
@@ -78,7 +77,6 @@ class SnapshotChecker:
             for _, _, term in count(view, of, [of.covered & differing], self._shared, self._jobs):
                 counts.add(term.counts, sign)
                 keys += [layer.times(sign) for layer in term.keys]
-        self.read |= differing - view.erased
         whole = marked.covered.isdisjoint(view.erased)
         totals = basis.totals[0] + counts.without_url, basis.totals[1] + sum(counts.bytes.values())
         if whole and totals != (content["without_url"], content["bytes"]):

@@ -43,6 +43,11 @@ def _stored(folder: Folder, shape: refs.TrieShape) -> tuple[list[Path], list[byt
     return [folder.path / "tries" / identity.hex() for identity in stored["layers"]], groups
 
 
+def trie_files(folder: Folder, shape: refs.TrieShape) -> list[Path]:
+    names = folder.object(shape["layers"])["layers"] if "layers" in shape else [shape["root"]]
+    return [folder.path / "tries" / name.hex() for name in names]
+
+
 def open_trie(folder: Folder, shape: refs.TrieShape) -> Trie:
     paths, groups = _stored(folder, shape)
     opened = Trie(shape["depth"], [open_layer(path, bytes.fromhex(path.name)) for path in paths], groups)

@@ -178,3 +178,20 @@ def last_seen(location: str) -> CommitId | None:
 def remember(location: str, head: bytes) -> None:
     with suppress(OSError):  # a reader with no writable home can still read
         _write("seen", _seen_name(location), head)
+
+
+def last_verified(location: str) -> bytes:
+    """What `verify` noted of a store. A note that this user could not have withdrawn does not count."""
+    path = home() / "verified" / _seen_name(location)
+    with suppress(OSError):
+        return path.read_bytes() if os.access(path.parent, os.W_OK) else b""
+    return b""
+
+
+def note_verified(location: str, note: bytes) -> None:
+    """An empty note withdraws the last one, which works on a full disk too."""
+    with suppress(OSError):
+        if note:
+            _write("verified", _seen_name(location), note)
+        else:
+            (home() / "verified" / _seen_name(location)).unlink()

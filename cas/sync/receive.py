@@ -10,7 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from cas.audit.shapes import malformed
-from cas.audit.verify import check_parents, check_signatures, check_snapshots
+from cas.audit.verify import check_snapshots
+from cas.audit.verify_history import check_signatures
+from cas.audit.verify_index import check_parents
 from cas.audit.verify_segments import Checked, Task, check_segment, tasks_for
 from cas.core import refs
 from cas.core.errors import DamagedError, RefusedError

@@ -7,7 +7,7 @@ from clones import add, assert_sound, clone, erase, head, holds, url_of, urls
 from samples import page, prose, robots, texts, write_warc
 
 import cas
-from cas.audit.verify import check_signatures
+from cas.audit.verify_history import check_signatures
 from cas.core.encoding import blob_id
 from cas.core.signing import sign
 from cas.store import user_config

@@ -15,8 +15,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import compress, islice
-from operator import le
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -155,8 +153,8 @@ class KeyFile:
         held = np.frombuffer(places, np.uint32)
         return addresses_of(held[held & MARK == 0], self.first)
 
-    def holds(self, wanted: Any) -> Any:
-        """For a numpy array of sorted keys, which of them are here."""
+    def holds(self, wanted: Any, *, live: bool = False) -> Any:
+        """For a numpy array of sorted keys, which of them are here. With `live`, dead entries do not count."""
         import numpy as np
 
         found, start = np.zeros(len(wanted), bool), 0
@@ -168,7 +166,12 @@ class KeyFile:
                 number = int(wanted[start]) >> self._part_shift
                 end = int(wanted.searchsorted(np.uint64((number + 1 << self._part_shift) - 1), "right"))
                 if len(keys := np.frombuffer(self._part(number)[0], np.uint64)):
-                    found[start:end] = keys.take(keys.searchsorted(wanted[start:end]), mode="clip") == wanted[start:end]
+                    slots = keys.searchsorted(wanted[start:end])
+                    found[start:end] = keys.take(slots, mode="clip") == wanted[start:end]
+                    if live:
+                        dead = np.frombuffer(self._part(number)[1], np.uint32).take(slots, mode="clip") & MARK != 0
+                        for at in start + np.flatnonzero(found[start:end] & dead):
+                            found[at] = any(self.matches([int(wanted[at])]))
                 start = end
         return found
 
@@ -187,22 +190,25 @@ class KeyFile:
 
     def entries(self) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
         """All live keys and their addresses, some at a time, with a check that a search would find each."""
+        import numpy as np
+
         for number in range(len(self.shape.parts)):
             with self.in_bulk():
-                keys, places, buckets = self._part(number)
-                low, step = number << self._part_shift, 1 << self._bucket_shift
-                starts = [bisect_left(keys, low + bucket * step) for bucket in range(len(buckets))]
-                if buckets.tolist() != starts or starts[0] or starts[-1] != len(keys):
+                keys, places, buckets = map(np.asarray, self._part(number))
+                if (keys[1:] < keys[:-1]).any():
+                    raise damaged("a file of keys is out of order")
+                lows = np.arange(len(buckets) - 1, dtype=np.uint64) << np.uint64(self._bucket_shift)
+                starts = np.append(keys.searchsorted(lows + np.uint64(number << self._part_shift)), len(keys))
+                if (
+                    (buckets != starts).any()
+                    or starts[0]
+                    or (len(keys) and int(keys[-1]) >> self._part_shift != number)
+                ):
                     raise damaged("a file of keys has a wrong table")
                 for start in range(0, len(keys), _CHECKED_AT_ONCE):
-                    some = keys[start : start + _CHECKED_AT_ONCE + 1].tolist()
-                    if not all(map(le, some, islice(some, 1, None))):
-                        raise damaged("a file of keys is out of order")
-                    addresses = self.addresses(beside := places[start : start + _CHECKED_AT_ONCE])
-                    del some[len(beside) :]
-                    if len(addresses) < len(some):
-                        some = list(compress(some, (not at & MARK for at in beside)))
-                    yield some, addresses
+                    some = slice(start, start + _CHECKED_AT_ONCE)
+                    live = places[some] & MARK == 0
+                    yield array("Q", keys[some][live].tobytes()), addresses_of(places[some][live], self.first)
 
     def forget(self, erased: Mapping[int, Iterable[int]]) -> None:
         """Write over the entries with these keys and addresses. After a kill, doing so again finishes the job."""
