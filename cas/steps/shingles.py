@@ -70,7 +70,7 @@ def shingles(text: str, operators: bool = False) -> tuple[NDArray[np.uint64], in
             words, letters, position = words + len(starts), letters + piece_letters, position + _PIECE
 
 
-def _joined(texts: Sequence[str]) -> Iterator[tuple[str, NDArray[np.intp]]]:
+def joined(texts: Sequence[str]) -> Iterator[tuple[str, NDArray[np.intp]]]:
     """Pieces of as many whole texts as fit, with a space after each; and where each text begins, and the last ends."""
     bounds, first = np.cumsum([0, *map(len, texts)]) + np.arange(len(texts) + 1), 0
     while first < len(texts):
@@ -84,7 +84,7 @@ def shingles_of_each(
 ) -> tuple[NDArray[np.uint64], NDArray[np.intp], NDArray[np.intp]]:
     """`shingles` of texts each shorter than a piece: hashes, and where each text's begin and how many it has."""
     hashes, starts, counts, done = [], [], [], 0
-    for piece, bounds in _joined(texts):
+    for piece, bounds in joined(texts):
         piece_hashes, words, _ = _hash_piece(piece, operators)
         firsts = words.searchsorted(bounds)
         hashes.append(piece_hashes)
@@ -98,6 +98,19 @@ def initials(text: str) -> tuple[NDArray[Any], int, int]:
     """Like `shingles` at a third of the cost, but of each word's first character. So more of the runs are equal."""
     if len(text) > 16 * _PIECE:
         return shingles(text)
+    _, kinds, starts, hashes = _initials(text)
+    return hashes, len(starts), int(np.count_nonzero(kinds))
+
+
+def initials_of_each(
+    piece: str, bounds: NDArray[np.intp]
+) -> tuple[NDArray[Any], NDArray[np.bool_], NDArray[np.uint32], NDArray[np.intp]]:
+    """For joined texts: the code points, which of them are in words, the hashes, and each text's first word."""
+    points, kinds, starts, hashes = _initials(piece)
+    return points, kinds != _GAP, hashes, starts.searchsorted(bounds)
+
+
+def _initials(text: str) -> tuple[NDArray[Any], NDArray[np.uint8], NDArray[np.intp], NDArray[np.uint32]]:
     table = _tables(False)[0]
     points: NDArray[Any]
     if text.isascii():
@@ -106,10 +119,11 @@ def initials(text: str) -> tuple[NDArray[Any], int, int]:
     else:
         points = _points(text)
         kinds = table.take(points, mode="clip")
-    firsts = points[1:].take((kinds[1:] > (kinds[:-1] & _LETTER)).nonzero()[0]).astype(np.uint32)
+    starts = (kinds[1:] > (kinds[:-1] & _LETTER)).nonzero()[0]
+    firsts = points[1:].take(starts).astype(np.uint32)
     pairs = firsts[:-1] * np.uint32(0x10193) + firsts[1:]
     hashes = (pairs[:-3] * np.uint32(0x9E3779B1) + pairs[2:-1]) * np.uint32(0x85EBCA6B) + firsts[4:]
-    return hashes, len(firsts), int(np.count_nonzero(kinds))
+    return points[1:], kinds[1:], starts, hashes
 
 
 def _points(text: str) -> NDArray[np.uint32]:

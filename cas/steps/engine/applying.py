@@ -1,19 +1,23 @@
 """Hands documents to a step in workers, and gathers what it answers."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from cas.core.errors import DamagedError, RemoteError, ReplacedError
 from cas.core.records import StepOrigin
 from cas.core.sets import Members
-from cas.parallel.isolation import Lost, Result, Watch, Work, supervise
+from cas.parallel.isolation import SEVERAL, Lost, Result, Watch, Work, supervise
 from cas.parallel.pool import Progress
-from cas.steps.engine.base import Step, SurveyingStep
-from cas.steps.engine.outputs import ComparingStep, Outputs, OutputWriter
-from cas.steps.engine.tasks import Pass, Task, describe, normalize_outcome
+from cas.steps.engine.base import BatchStep, Document, Drop, Keep, Step, SurveyingStep
+from cas.steps.engine.outputs import ComparingStep, Outputs, OutputWriter, Parent
+from cas.steps.engine.tasks import Pass, Task, as_document, describe, normalize_outcome
 from cas.store.erased_meanwhile import Unread, despite_erasures
 from cas.store.staging import Workspace
+
+_BATCH_BYTES, _OF_A_DOCUMENT = 256 << 10, 500  # the second is about what one weighs beside its body
 
 
 def apply_step(step: Step, work: Pass, progress: Progress | None) -> Outputs:
@@ -69,19 +73,50 @@ def _survey(step: SurveyingStep, task: Task, some: Members, watch: Watch) -> Cou
     return counts
 
 
+def _batches(
+    task: Task, some: Members, watch: Watch, outputs: Outputs
+) -> Iterator[tuple[list[Parent], list[Document]]]:
+    parents, documents, room = list[Parent](), list[Document](), _BATCH_BYTES
+    personal, licensed = task.personal, task.licensed
+    for at, entry, segment in task.entries(some):
+        watch.begin(at)
+        try:
+            documents.append(document := as_document(segment, entry, at in personal, at in licensed))
+        except (DamagedError, RemoteError):
+            raise
+        except Exception as error:
+            outputs.fail(at, describe(error))
+            continue
+        parents.append((at, entry))
+        if (room := room - len(document.body) - _OF_A_DOCUMENT) < 0:
+            yield parents, documents
+            parents, documents, room = [], [], _BATCH_BYTES
+    yield parents, documents
+
+
+def _arguments(step: Step, documents: list[Document], watch: Watch) -> Iterable[tuple[Any, ...]]:
+    """If measuring them together fails, each goes without, so that only the one at fault fails."""
+    if isinstance(step, BatchStep) and not watch.singly:
+        watch.begin(SEVERAL)
+        with suppress(Exception):
+            return list(zip(documents, step.measure(documents), strict=True))
+    return zip(documents)
+
+
 def _apply(workspace: Workspace, step: Step, described: StepOrigin, task: Task, some: Members, watch: Watch) -> Outputs:
+    call: Callable[..., Keep | Drop] = step.__call__
     with OutputWriter(workspace, described) as writer:
-        for at, entry, segment in task.entries(some):
-            watch.begin(at)
-            try:
-                document = task.document(at, entry, segment)
-                body = document.body  # the step may assign to it
-                outcome = normalize_outcome(step(document), body)
-            except (DamagedError, RemoteError):
-                raise
-            except (Exception, SystemExit) as error:
-                writer.outputs.fail(at, describe(error))
-            else:
-                writer.take([(at, entry)], outcome, body)
+        for parents, documents in _batches(task, some, watch, writer.outputs):
+            for parent, given in zip(parents, _arguments(step, documents, watch), strict=True):
+                watch.begin(parent[0])
+                try:
+                    body = given[0].body  # the step may assign to it
+                    outcome = normalize_outcome(call(*given), body)
+                except (DamagedError, RemoteError):
+                    raise
+                except (Exception, SystemExit) as error:
+                    writer.outputs.fail(parent[0], describe(error))
+                else:
+                    writer.take((parent,), outcome, body)
         watch.stop()  # writing the segment does not count towards a document's time limit
     return writer.outputs

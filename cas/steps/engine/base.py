@@ -1,6 +1,6 @@
 """What a step is given, and what it may answer."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,7 +23,7 @@ class Document:
     @property
     def text(self) -> str:
         """The body as text; for a chat or instruction row, its JSON."""
-        return self.body.decode(errors="replace")
+        return self.body.decode("utf-8", "replace")
 
     @property
     def structured(self) -> bool:
@@ -70,6 +70,17 @@ class Step:
         """Load libraries and models. Called before workers fork, perhaps more than once."""
 
     def __call__(self, document: Document) -> Keep | Drop:
+        raise NotImplementedError
+
+
+class BatchStep(Step):
+    """A step that is faster if it first measures many documents together. Its answers are the same without that."""
+
+    def measure(self, documents: Sequence[Document]) -> Iterable[Any]:
+        """A value for each, which the step is then given with that document."""
+        raise NotImplementedError
+
+    def __call__(self, document: Document, measured: Any = None) -> Keep | Drop:
         raise NotImplementedError
 
 

@@ -34,6 +34,7 @@ _TURNS = dict.fromkeys(
     "text question answer prompt response completion input output instruction user assistant human bot".split(),
     "content",
 )
+_SHORT = 600  # characters
 _LEVELS = (("L0", identifiers.DIRECT), ("L1", identifiers.INDIRECT), ("L2", sensitive.PROTECTED))
 
 _scan_public = Scanner(masking.RULES + sensitive.RULES)
@@ -45,6 +46,11 @@ _scan_statements = Scanner(statements.RULES)
 
 def _in_public(column: str, text: str) -> list[Span]:
     return labelled(_scan_public, column, text)
+
+
+def _is_worth_reading(text: str) -> bool:
+    """Most short texts have nothing, and are known so by one scan. A long one is not worth scanning twice."""
+    return len(text) > _SHORT or bool(spans_in(_in_public, "", text))
 
 
 def _in_personal(column: str, text: str) -> list[Span]:
@@ -220,6 +226,8 @@ class Pii(SurveyingStep):
                 if self.k > 1 and key not in self._release_levels:
                     return Drop("reidentifiable")
                 level = self._release_levels.get(key, 0)
+        elif not (document.structured or document.metadata or _is_worth_reading(document.text)):
+            return Keep(None, None, [("pii", "L3")])
 
         body, columns = _Cleaner(model, level, self.kinds), _Cleaner(model, level, self.kinds)
         old = content(document)

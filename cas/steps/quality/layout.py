@@ -1,7 +1,11 @@
 """What a text's lines show: a menu, verse, or a site's notice."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+import stringzilla
 
 _ENDS = tuple('.,;!?"”’»—。，、；！？」』）।॥።፤۔؟،')
 _SEPARATORS = re.compile(r" [|·•»›>/丨–-] |[|丨｜\t]|(?<=[一-鿿]) +(?=[一-鿿])").split
@@ -55,13 +59,13 @@ def is_menu(lines: Sequence[str], most: float) -> bool:
     """
     room = (1 - most) * sum(map(len, lines))
     labels = 0
-    for line in sorted(lines, key=len, reverse=True):
+    for line in sorted(lines, key=len, reverse=True) if len(lines) > 1 else lines:
         if _is_running(line):
             room -= len(line) * (1 + most * (len(line) > _SENTENCE))
         elif line.startswith("| ") and line.endswith(" |"):  # a table's row
             room -= len(line)
         else:
-            for item in _SEPARATORS(line):
+            for item in _items_in(line):
                 found = _labels_in(item.strip())
                 labels, room = labels + found, room - (0 if found else len(item))
         if room < 0:
@@ -84,12 +88,19 @@ def _is_running(line: str) -> bool:
     return "|" not in line and (line.endswith(_ENDS) or (len(line) > _SENTENCE and (", " in line or "，" in line)))
 
 
+def _items_in(line: str) -> list[str]:
+    if line.isascii() and not ("|" in line or "\t" in line or ">" in line or "/" in line or " - " in line):
+        return [line]
+    return _SEPARATORS(line)
+
+
 def _labels_in(item: str) -> int:
     words = item.lstrip(_BULLETS).split()
     if not words or item.endswith(_ENDS) or ": " in item:
         return 0
     if len(words) > _LABEL_WORDS:  # a menu may have lost its line breaks
-        return len(words) // 2 if len(words) > 12 and sum(word[0].isupper() for word in words) > 0.7 * len(words) else 0
+        capitals = len([word for word in words if word[0].isupper()]) if len(words) > 12 else 0
+        return len(words) // 2 if capitals > 0.7 * len(words) else 0
     if words[1:] and words[0][0].isnumeric() and words[1][0].islower():  # a quantity, as in a recipe
         return 0
     return int(not (max(map(len, words)) > _LABEL_CHARACTERS and _UNSPACED(item)))
@@ -109,6 +120,18 @@ def is_verse(lines: Sequence[str]) -> bool:
     rests = (line.lstrip(_BULLETS).split()[1:] for line in lines)
     flowing = sum(len(rest) > 1 and rest[-1][0].isalpha() and not rest[-1][0].isupper() for rest in rests)
     return flowing > 0.6 * len(lines)
+
+
+def have_cues(texts: Sequence[str]) -> list[bool]:
+    """For each text, whether it has a word that a notice needs. One search through them all is many times faster."""
+    lowered = [text.lower().encode("utf-8", "replace") for text in texts]
+    whole, ends, found = stringzilla.Str(b"".join(lowered)), list(accumulate(map(len, lowered))), [False] * len(texts)
+    for cue in map(str.encode, _CUES):
+        at = whole.find(cue)
+        while at >= 0:
+            found[number := bisect_right(ends, at)] = True
+            at = whole.find(cue, ends[number]) if ends[number] < ends[-1] else -1
+    return found
 
 
 def is_notice(text: str) -> bool:

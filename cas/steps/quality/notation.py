@@ -69,6 +69,7 @@ _TEX = re.compile(
 _RELATION = re.compile(r"[\w)\]}|!'] ?[=<>≤≥≠≈≡∈⊂⊆→⇒] ?[-−\w(\[{\\|√∑∫±]").search
 _LONG_WORDS = re.compile(r"(?<![\\\w])[^\W\d_]{4,}").findall
 MARKS = "={}<>_$\\^"
+_MARK_BYTES = MARKS.encode()
 _READ = 20_000  # characters
 _INTRODUCTION = 300  # characters of prose before any statement, which no program has
 _ENOUGH = 12  # statements before any prose
@@ -81,7 +82,8 @@ class Parts(NamedTuple):
 
 def may_be_in(sample: str) -> bool:
     """Whether a sample has the marks of code or formulas, which most prose has not."""
-    marks = sum([sample.count(mark) for mark in MARKS if mark in sample])
+    data = sample.encode("utf-8", "replace")
+    marks = len(data) - len(data.translate(None, _MARK_BYTES))
     return 150 * marks > len(sample) or ("`" in sample and "```" in sample) or "\n    " in sample
 
 

@@ -1,7 +1,7 @@
 """The `quality` step: name the language, and drop what is neither prose, verse, code nor formulas."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import repeat
 from typing import Any
@@ -9,10 +9,12 @@ from typing import Any
 import orjson
 
 from cas.core.errors import InputError
-from cas.steps.engine.base import Document, Drop, Keep, Step
+from cas.steps.engine.base import BatchStep, Document, Drop, Keep
 from cas.steps.quality import layout, notation
+from cas.steps.quality.counts import Counts, counts_of, counts_of_each, occurrences, repeats_in
 from cas.steps.quality.garbling import is_garbled
 from cas.steps.quality.languages import NO_LANGUAGE, UNDETERMINED, language, sample_of
+from cas.steps.shingles import WIDTH, shingles
 
 _NOTICE_WORDS = 150  # a longer text that holds a notice is about something else too
 _REFRAINS = 0.7  # the share of verse that may repeat
@@ -23,7 +25,7 @@ _OF_PROSE = ("too_short", "long_words", "symbols", "digits", "repeated_lines", "
 
 
 @dataclass(kw_only=True)
-class Quality(Step):
+class Quality(BatchStep):
     """In scripts without spaces, each character counts as a word. The other thresholds are shares, from 0 to 1."""
 
     name = "quality"
@@ -60,31 +62,39 @@ class Quality(Step):
         self(Document("", b"Loads the libraries and builds their tables. " * 5, "text/plain"))
         language("")
 
-    def __call__(self, document: Document) -> Keep | Drop:
-        text = "\n".join(strings_in(orjson.loads(document.body))) if document.structured else document.text
+    def measure(self, documents: Sequence[Document]) -> Iterable[tuple[str, Counts | None]]:
+        texts = ["" if each.structured else each.text for each in documents]
+        return zip(texts, counts_of_each(texts), strict=True)
+
+    def __call__(self, document: Document, measured: tuple[str, Counts | None] | None = None) -> Keep | Drop:
+        text, counts = measured or (document.text, None)
+        if document.structured:
+            text = "\n".join(strings_in(orjson.loads(document.body)))
         if not text or text.isspace():
             return Drop("empty")
         sample = sample_of(text)
-        undecodable = _count(text, "\ufffd\0")
+        undecodable = occurrences(text, "\ufffd\0") if "\ufffd" in text or "\0" in text else 0
         if undecodable > self.max_garbled * len(text) or is_garbled(sample[:1000], self.max_garbled):
             return Drop("garbled")
-        reason, code = self._judge(document, text, sample)
+        reason, code = self._judge(document, text, sample, counts)
         if reason:
             return Drop(reason)
         if self.languages and code not in self.languages:
             return Drop("language", {"language": code})
         return Keep(findings=[("language", code)])
 
-    def _judge(self, document: Document, text: str, sample: str) -> tuple[str | None, str]:
+    def _judge(self, document: Document, text: str, sample: str, counts: Counts | None) -> tuple[str | None, str]:
         """The text's fault, or else its language."""
         marked = notation.may_be_in(sample)
         looked = marked or text.startswith(notation.OPENINGS)
-        is_code = notation.named_as_code(document.metadata) or (looked and notation.is_code(text))
+        is_code = (document.metadata and notation.named_as_code(document.metadata)) or (
+            looked and notation.is_code(text)
+        )
         # A good chat row may be one word, a sum or a program, so the tests of prose do not apply.
         if document.structured or (is_code and len(text) < self.max_words and text.count("\n") * _LINE > len(text)):
             reason = None
         else:
-            reason = self._fault(text, document.body)
+            reason = self._fault(text, counts or counts_of(text, document.body))
         if is_code or (reason in _OF_PROSE and not looked and notation.is_code(text)):
             return reason if reason in ("too_long", "long_words") else None, NO_LANGUAGE
         if reason in _OF_PROSE and (parts := notation.parts_of(text)).prose != text:
@@ -96,62 +106,48 @@ class Quality(Step):
 
     def _fault_in_parts(self, parts: notation.Parts, of_whole: str) -> str | None:
         """Judge the prose without its code, formulas and tables. Enough code and formulas need no prose."""
-        from cas.steps.shingles import shingles  # loads numpy
-
         if 2 * len(parts.notation) > len(parts.prose):
             lines = parts.notation.split("\n")
             varied = sum(map(len, set(lines))) > (1 - _REFRAINS) * len(parts.notation)
             if varied and shingles(f"{parts.prose} {parts.notation}", operators=True)[1] >= self.min_words:
                 return None
-        return self._fault(parts.prose, parts.prose.encode()) and of_whole
+        return self._fault(parts.prose, counts_of(parts.prose, parts.prose.encode())) and of_whole
 
-    def _fault(self, text: str, utf8: bytes) -> str | None:
-        import numpy as np
-
-        from cas.steps.shingles import initials, shingles  # loads numpy too
-
-        hashes, words, letters = initials(text)
+    def _fault(self, text: str, counts: Counts) -> str | None:
+        words, letters, visible, digits, repeats, has_cue = counts
         if words < self.min_words:
             return "too_short"
         if words > self.max_words:
             return "too_long"
         if letters > self.max_word_length * words:
             return "long_words"
-        data = np.frombuffer(utf8, np.uint8)
-        visible = len(text) - np.count_nonzero(data <= ord(" ")) - _count(text, "\xa0\u3000")
         if visible - letters > self.max_symbols * visible:
             return "symbols"
-        if np.count_nonzero(data - np.uint8(ord("0")) < 10) > self.max_digits * letters:
+        if digits > self.max_digits * letters:
             return "digits"
-        if words < _NOTICE_WORDS and layout.is_notice(text):
+        if has_cue and words < _NOTICE_WORDS and layout.is_notice(text):
             return "boilerplate"
-        lines = list(filter(None, map(str.strip, text.split("\n"))))
-        size = sum(map(len, lines))
-        repeated = size - sum(map(len, set(lines)))
+        if "\n" in text:
+            lines = list(filter(None, map(str.strip, text.split("\n"))))
+            size = sum(map(len, lines))
+            repeated = size - sum(map(len, set(lines)))
+        else:
+            lines, size, repeated = [line] if (line := text.strip()) else [], 0, 0
         if repeated > self.max_repeated_lines * size:
             refrains = repeated <= _REFRAINS * size and layout.is_verse(lines)
             if not refrains and layout.running_text(set(lines)) <= repeated * _QUOTED:
                 return "repeated_lines"
             text = "\n".join(dict.fromkeys(lines))
-        if self._repeats(hashes):
+        if repeats > self.max_repeated_phrases * max(words - WIDTH + 1, 0):
             hashes = shingles(text)[0]
             if letters < 2 * words:  # each letter counts as a word, and five of those recur in any long text
                 hashes = hashes[:-10] + 3 * hashes[5:-5] + 5 * hashes[10:]
-            if self._repeats(hashes):
+            if repeats_in(hashes) > self.max_repeated_phrases * len(hashes):
                 return "repeated_phrases"
         if layout.is_menu(lines, self.max_short_lines):
             return "short_lines"
         trailing = sum(map(str.endswith, lines, repeat(("...", "…")))) if len(lines) >= 10 else 0
         return "ellipsis_lines" if trailing > self.max_ellipsis_lines * len(lines) else None
-
-    def _repeats(self, hashes: Any) -> bool:
-        hashes.sort()
-        return bool((hashes[1:] == hashes[:-1]).sum() > self.max_repeated_phrases * len(hashes))
-
-
-def _count(text: str, characters: str) -> int:
-    """Most texts have none of them, and looking is many times faster than counting."""
-    return sum([text.count(each) for each in characters if each in text])
 
 
 def _language_of_prose(text: str, sample: str) -> str:

@@ -2,6 +2,7 @@ import ctypes
 import faulthandler
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -11,6 +12,7 @@ from samples import page, prose, robots, texts, write_jsonl, write_warc
 import cas
 from cas import Drop, Keep
 from cas.core.vocabulary import FixedSignal, OpenSignal, TdmSignal
+from cas.steps.engine.base import BatchStep
 from cas.steps.pii import entities
 
 
@@ -65,6 +67,22 @@ def test_every_answer_is_accounted_for(filled):
     assert left.parents == right.parents and cas.cat(filled, right.id) == b"right"
     assert cas.lineage(filled, "https://site6.example/doc/6").records[-1].reason == "spam"
     assert cas.verify(filled).ok
+
+
+@pytest.mark.parametrize("fault", [partial(os._exit, 0), partial(ctypes.PyDLL(None).sleep, 60), partial(int, "x")])
+def test_a_fault_in_a_batch_costs_one_document(filled, fault):
+    class Fragile(BatchStep):
+        name, version, seconds = "fragile", "1", 0.3
+
+        def measure(self, documents):
+            return [fault() if number(each) == 31 else each.text.upper() for each in documents]
+
+        def __call__(self, document, measured=None):
+            return Keep(measured or self.measure([document])[0])
+
+    result = one(filled, Fragile(), jobs=1)
+    assert (result.changed, result.failed) == (99, 1)
+    assert [number(each) for each in cas.ls(filled) if each.kind == "import"] == [31]
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
