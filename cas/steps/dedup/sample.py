@@ -17,6 +17,7 @@ from cas.core.records import Record
 from cas.core.urls import split_url
 from cas.ingest.readers.metadata import fold
 from cas.rights.reach import is_caption
+from cas.steps.dedup.negations import negations
 from cas.steps.quality.notation import MARKS, OPENINGS, is_code, may_be_in
 
 _ANSWERS = frozenset({"output", "response", "completion", "answer", "chosen", "rejected"})
@@ -93,14 +94,15 @@ def sample_of(text: str, record: Record) -> Sample:
 
 
 def _particulars(text: str) -> str:
-    """What a short text shares with its copies: the numbers of prose, and all of code but its comments."""
+    """What a short text shares with its copies: prose's numbers and negations, and all of code but its comments."""
+    denied = negations(text) if len(text) <= _SHORT_PROSE else ""
     if text.isascii() and text.encode().translate(_TELLING).isascii() and not text.startswith(OPENINGS):
-        return ""
+        return denied
     code = "\n".join(_FENCED(text)) if "```" in text else ""
     if not code and (may_be_in(text) or text.startswith(OPENINGS)) and (_OPENS_BLOCK(text) or is_code(text)):
         return _of_code(text)
     numbers = _NUMBERS(text) if len(text) <= _SHORT_PROSE or "=" in text else ()
-    return " ".join(numbers) + (code and _of_code(code))
+    return " ".join(numbers) + denied + (code and _of_code(code))
 
 
 def _of_code(code: str) -> str:

@@ -33,7 +33,18 @@ def templated(question):
     return {"text": f"<|im_start|>system\n{SHARED}<|im_start|>user\n{question}<|im_start|>assistant\nYes"}
 
 
+def saying(*sentences):
+    return [{"text": f"{ANSWER[:400]} {each} {OTHER[:400]}"} for each in sentences]
+
+
 DISTINCT = {
+    "a negation": saying("It is safe.", "It is not safe."),
+    "a contraction": saying("You can go.", "You can’t go."),
+    "a prefix": saying("It is legal.", "It is illegal."),
+    "a negation that moves": saying("Do not eat, and drink.", "Do eat, and not drink."),
+    "a negation in Russian": saying("Это безопасно.", "Это НЕ безопасно."),
+    "a negation in Chinese": saying("这很安全。", "这很不安全。"),
+    "a negation in an answer": [chat("Is it?", row["text"]) for row in saying("It is.", "It never is.")],
     "system prompt": (chat("Dogs?", "Yes", system=SHARED), chat("Bikes?", "Yes", system=SHARED)),
     "context in the question": (chat(f"{SHARED} Who?", ANSWER), chat(f"{SHARED} When?", ANSWER)),
     "history": (chat(SHARED, OTHER, "And?", "Left"), chat(SHARED, OTHER, "And?", "Right")),
@@ -66,6 +77,8 @@ DISTINCT = {
     "case": (chat("Swap Hello", "hELLO"), chat("Swap hELLO", "Hello")),
 }
 SAME = {
+    "one negation": saying("It isn't safe, nor unkind.", "It ISN’T\xa0safe — nor “unkind”."),
+    "another word": saying("It is not safe here.", "It is not safe there."),
     "bookkeeping": [chat("Why?", "So", source=f"set{n}", created_at=n, rowIndex=n) for n in (1, 2)],
     "tabs": [{"text": LOOP.format("").replace("    ", indent)} for indent in ("  ", "\t")],
     "edited answer": (chat("Why?", ANSWER, system=SHARED), chat("why? ", EDITED, system=SHARED)),
