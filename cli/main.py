@@ -166,7 +166,7 @@ def _unraisable(caught: "sys.UnraisableHookArgs") -> None:
 
 
 def _guarded(arguments: list[str]) -> int:
-    """Turn any other exception into a message: even a signed object may lack the shape that a command expects."""
+    """Turn any other exception, which is a fault of prov's, into a message."""
     try:
         return execute(arguments)
     except (Exception, KeyboardInterrupt) as error:
@@ -176,7 +176,7 @@ def _guarded(arguments: list[str]) -> int:
             raise
         message = (
             f"unexpected {type(error).__name__}: {str(error)[:200]}\nIf the store is damaged, `prov verify` names the"
-            " place. Otherwise its signer wrote something malformed, or prov is at fault: PROV_TRACEBACK=1 shows where."
+            " place. Otherwise prov is at fault: PROV_TRACEBACK=1 shows where."
         )
         return _fail(arguments, message, 1)
 

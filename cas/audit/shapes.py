@@ -1,7 +1,7 @@
 """Checks that the refs, notes and origins which commits bring have their declared types, and agree with each other."""
 
-from array import array
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Annotated, Any
 
 from cas.core import refs
@@ -10,10 +10,9 @@ from cas.core.errors import DamagedError
 from cas.core.ids import NoteId, ObjectId
 from cas.core.schema import MisfitError, require
 from cas.core.vocabulary import Group
-from cas.query.places import BLOCK, little_endian
+from cas.query.places import Places
 from cas.query.schedule import adds_up
 from cas.rights.policy import parse_policy
-from cas.snapshots.order import Order
 from cas.snapshots.stored_tallies import Tally
 from cas.store.arrivals import Origins, Part, finding_parts, origin_parts
 from cas.store.view import View
@@ -34,30 +33,18 @@ def _adds_up(frozen: refs.SnapshotContent, view: View) -> bool:
     return True
 
 
-def _is_in_order(entry: refs.Export, view: View) -> bool:
-    """Each shard has its own slots, of an order of the snapshot's members."""
-    if "orders" not in entry:
-        return all("set" in each for each in entry["shards"])
-    frozen = view.members("snapshot", entry["snapshot"])
-    orders = {split: Order(view, view.object(order)) for split, order in entry["orders"].items()}
-    ends = dict.fromkeys(orders, 0)
-    for shard in entry["shards"]:
-        split, start, stop = shard["slots"]
-        if not ends[split] <= start < stop <= len(orders[split]):
-            raise MisfitError(f"gives {shard['name'][:60]} slots that its order does not have")
-        ends[split] = stop
-        if "tokenizer" in entry:
-            blocks = [little_endian(array("I", view.folder.object(block)["lengths"])) for block, _ in shard["lengths"]]
-            sizes = [min(BLOCK, stop - first) for first in range(start, stop, BLOCK)]
-            if [(len(each), sum(each)) for each in blocks] != [
-                (size, tokens) for size, (_, tokens) in zip(sizes, shard["lengths"], strict=True)
-            ] or stop - start - sum(each.count(0) for each in blocks) != shard["documents"]:
-                raise MisfitError(f"gives {shard['name'][:60]} lengths that do not add up")
-    return all(order.members <= frozen for order in orders.values())
+def _is_in_order(name: str, entry: refs.Export, view: View) -> bool:
+    """Its orders are of the snapshot's members, and its shards have the documents that they state."""
+    places, frozen = Places(view, name), view.members("snapshot", entry["snapshot"])
+    for shard in entry["shards"] if "tokenizer" in entry else ():
+        blocks = (places.lengths(shard["name"], block) for block in range(len(shard["lengths"])))
+        if sum(len(each) - each.count(0) for each in blocks) != shard["documents"]:
+            raise MisfitError(f"gives {shard['name'][:60]} lengths that do not add up")
+    return all(order.members <= frozen for order in places.orders.values())
 
 
 # What needs more than `core` has, or takes too long for every reader.
-_AGREEING: dict[str, Any] = {"snapshot": _adds_up, "export": _is_in_order, "plan": adds_up}
+_AGREEING: dict[str, Any] = {"snapshot": _adds_up, "plan": adds_up}
 _SETS_WITH_REFS: tuple[Group, ...] = ("snapshot", "export", "rule")
 _REF = Annotated[str, lambda name, view: name in view.refs]
 _OBJECT: Any = ObjectId
@@ -71,6 +58,8 @@ def _parts(view: View, commits: Iterable[Commit], origins: Origins) -> Iterator[
                 yield f"the {field} of {commit.name}", value, _NAMED[field]
         for name, target in commit.content.get("refs", {}).items():
             declared, agrees = refs.declared_for(name), _AGREEING.get(name.partition("/")[0])
+            if name.startswith(refs.EXPORT / ""):
+                agrees = partial(_is_in_order, name.partition("/")[2])
             whole = _OBJECT[Annotated[declared, agrees] if agrees else declared]
             yield f"{name}, which {commit.name} sets to objects/{target.hex()},", target, whole
     yield from origin_parts(origins)

@@ -84,7 +84,7 @@ class Change(TypedDict, total=False):
 
 
 class Changes(TypedDict):
-    changes: list[Annotated[dict[str, Any], Fits(Change)]]
+    changes: list[Annotated[dict[str, Any], Fits(Change), lambda change, _: "group" in change or "signal" in change]]
 
 
 class Erasure(TypedDict):

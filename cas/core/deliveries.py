@@ -4,12 +4,15 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from cas.core.ids import CommitId, NoteId, ObjectId
 from cas.core.recipes import StoredSet
-from cas.core.records import Count
+from cas.core.records import Count, Json
+from cas.core.schema import MisfitError, Needs, has
 
 SnapshotName = Annotated[str, lambda name, links: not links or f"snapshot/{name}" in links.refs]
 ExportId = Annotated[str, lambda name, links: not links or f"export/{name}" in links.refs]
 Positive = Annotated[int, lambda value, _: 0 < value < 2**63]
-Layers = list[tuple[StoredSet, Count]]  # sets, each with how many times it is taken
+BLOCK = 1 << 16  # the slots of one object of lengths
+MOST_EPOCHS = 10_000
+Layers = list[tuple[StoredSet, Annotated[int, lambda times, _: 0 < times <= MOST_EPOCHS]]]  # sets, and how often each
 
 
 class Pin(TypedDict):
@@ -82,6 +85,23 @@ class Export(TypedDict):
     piece_size: NotRequired[Count]
 
 
+def shards_fit(entry: Export, _: object) -> bool:
+    """Each shard has its own name and its own slots, and a length for each if it holds tokens."""
+    shards, of_tokens = entry["shards"], "tokenizer" in entry
+    if len({shard["name"] for shard in shards}) < len(shards) or (entry["format"] == "megatron" and not of_tokens):
+        return False
+    if "orders" not in entry:
+        return not of_tokens and all(has(shard, "set") and "slots" not in shard for shard in shards)
+    ends = dict.fromkeys(entry["orders"], 0)
+    for shard in shards:
+        split, start, stop = shard["slots"]
+        blocks = -((start - stop) // BLOCK) if of_tokens else 0
+        if not ends[split] <= start < stop or len(shard.get("lengths", ())) != blocks:
+            raise MisfitError(f"gives {shard['name'][:60]} slots or lengths that cannot be its own")
+        ends[split] = stop
+    return "train" in ends
+
+
 class Stretch(TypedDict):
     """Entries of a stream, as 32-bit integers: each one's number among the plan's documents, and its length."""
 
@@ -92,9 +112,9 @@ class Stretch(TypedDict):
 class Stream(TypedDict):
     """Tokens in the order of training. An entry is a document or, for Megatron, its part of one sequence."""
 
-    steps: Count
+    steps: Positive
     skip: Count  # tokens of the first entry that lie before the first step
-    stretches: list[tuple[ObjectId[Stretch], Count]]  # each with its tokens
+    stretches: list[tuple[ObjectId[Stretch], Positive]]  # each with its tokens
 
 
 class Bytes(TypedDict):
@@ -114,9 +134,23 @@ class Plan(TypedDict):
     start: Count  # the steps before its first, which the run that it resumes took
     resumes: NotRequired[str]
     consumed: NotRequired[Count]  # the samples of Megatron's index that lie before its first step
-    settings: dict[str, Any]  # the rest of what was asked for
+    settings: Json  # the rest of what was asked for
     tokenizer: NotRequired[Tokenizer]
-    tokenizer_file: NotRequired[ObjectId[Bytes]]
+    tokenizer_file: NotRequired[Annotated[ObjectId[Bytes], Needs(("tokenizer",))]]
+
+
+def fills_its_steps(plan: Plan, links: Any) -> bool:
+    """Only a held-out split may have a last step that is not full."""
+    size = plan["batch_size"] * plan["sequence_length"]
+    for split, stream in plan["streams"].items():
+        tokens = sum(tokens for _, tokens in stream["stretches"]) - stream["skip"]
+        if stream["steps"] != (tokens // size if split == "train" else -(-tokens // size)):
+            raise MisfitError(f"has steps that the split {split[:60]} does not fill")
+    if links and "resumes" in plan and f"plan/{plan['resumes']}" not in links.refs:
+        raise MisfitError("resumes a run that has no plan")
+    if plan["loader"] == "megatron":
+        return bool(plan.get("files"))
+    return "files" not in plan and (has(plan, "tokenizer_file") if "tokenizer" in plan else size == plan["batch_size"])
 
 
 class RunStep(TypedDict):

@@ -24,6 +24,7 @@ from cas.core.deliveries import Stream as Stream
 from cas.core.deliveries import Stretch as Stretch
 from cas.core.deliveries import TokenCounts as TokenCounts
 from cas.core.deliveries import Tokenizer as Tokenizer
+from cas.core.deliveries import fills_its_steps, shards_fit
 from cas.core.ids import BlobId, CommitId, NoteId, ObjectId, TrieRoot
 from cas.core.names import SourceKind as SourceKind
 from cas.core.recipes import Annotation as Annotation
@@ -444,9 +445,13 @@ GRANT = RefKind("grant", Grant, lambda grant, _: has(grant, "authorises", "purpo
 RULE = RefKind("rule", Rule, lambda rule, links: rule["kind"] != "snapshot" and _selects(rule, links))
 TOMBSTONE, HOLD = RefKind("tombstone", Tombstone), RefKind("hold", Hold, _selects)
 ERASED, PASS, LINKAGE = RefKind("erased", ErasureLog), RefKind("pass", Pass), RefKind("linkage", Linkage)
-SNAPSHOT, PIN, EXPORT = RefKind("snapshot", SnapshotContent), RefKind("pin", Pin), RefKind("export", Export)
+SNAPSHOT, PIN = RefKind("snapshot", SnapshotContent), RefKind("pin", Pin)
+EXPORT, PLAN = RefKind("export", Export, shards_fit), RefKind("plan", Plan, fills_its_steps)
 PLACE, INPUT = RefKind("place", Places), RefKind("input", InputFiles)
-PLAN, PROGRESS, READ = RefKind("plan", Plan), RefKind("progress", RunStep), RefKind("read", Read)
+PROGRESS = RefKind(
+    "progress", RunStep, lambda at, links: not links or f"progress/{at['run']}/{at['step']}" in links.refs
+)
+READ = RefKind("read", Read)
 DATASET, RESULT = RefKind("dataset", Dataset), RefKind("result", Result)
 SCORES, ANNOTATION = RefKind("scores", Scores), RefKind("annotation", Annotation)
 ACCESS = RefKind("access", Access, lambda entry, _: has(entry, *_EVENT_FIELDS.get(entry["event"], ())))

@@ -11,10 +11,12 @@ from cas.core.errors import InputError
 from cas.core.sets import Members
 from cas.query.places import Place, Places, tokens_in
 from cas.query.show import Describer
+from cas.rights.forms import read_limited
 from cas.store.storage import Location, digest_of, locate
 from cas.store.store import PathLike, Store
 from cas.store.view import View
 
+_LARGEST_MANIFEST = 256 << 20
 _INDEXES = {".idx": ".bin", ".ds.index": ".ds", ".ds.metadata": ".ds"}
 
 
@@ -71,7 +73,12 @@ def _beside(path: Location) -> Iterator[str]:
     """The exports that the manifests in a file's folder, and in the one above, name."""
     for up in (1, 2):
         with suppress(OSError, InputError, *MALFORMED):
-            yield str(json.loads(locate(f"{str(path).rsplit('/', up)[0]}/manifest.json").read_bytes())["export"])
+            beside = locate(f"{str(path).rsplit('/', up)[0]}/manifest.json")
+            yield (
+                str(json.loads(read_limited(beside, _LARGEST_MANIFEST, "the manifest"))["export"])
+                if beside.is_file()
+                else ""
+            )
 
 
 def find_token_file(view: View, file: PathLike, export: str | None = None) -> tuple[str, str]:
@@ -110,7 +117,7 @@ def _range_of(tokens: str | tuple[int, int] | None, total: int, file: PathLike) 
             first, colon, last = (each.replace(",", "") for each in tokens.partition(":"))
             tokens = (int(first or 0), int(last or total)) if colon else (int(first), int(first) + 1)
         start, end = map(int, (0, total) if tokens is None else tokens)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"--tokens is {tokens!r}: give a range such as 4096:8192, whose end is left out") from None
     if not 0 <= start < end <= total:
         raise InputError(

@@ -7,14 +7,21 @@ import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypedDict
 
 from cas.core.encoding import MALFORMED
 from cas.core.errors import DamagedError, RefusedError, RemoteError
+from cas.core.schema import check
 from cas.store.storage import Location, listing, locked, move, remove_tree, sync_folder, write_new
 from cas.store.storage.disk import unique_name
 
 _UNFINISHED, _PLAN = ".unfinished", "refresh"
 _HERE, _EXCHANGE = -100, 2  # Linux's AT_FDCWD, and the flag by which it and macOS exchange two names
+
+
+class _Plan(TypedDict):
+    files: dict[str, str]  # each name, with its draft
+    deleted: list[str]
 
 
 def is_half_refreshed(folder: Location) -> bool:
@@ -112,8 +119,9 @@ class ExportFolder:
         """Make the changes of the plan that are not made yet."""
         try:
             plan = json.loads((folder / _UNFINISHED / _PLAN).read_bytes())
+            check(plan, _Plan)
             names = [*plan["files"], *plan["files"].values(), *plan["deleted"]]
-            if any(part in ("", "..") for name in names for part in name.split("/")):
+            if any(part in ("", ".", "..") or not part.isprintable() for name in names for part in name.split("/")):
                 raise ValueError("it names a file outside the folder")
             drafts = {name: folder / _UNFINISHED / draft for name, draft in plan["files"].items()}
         except MALFORMED as error:

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, NotRequired, TypedDict
 
 from cas.core import refs
 from cas.core.encoding import Object, blob_id
 from cas.core.errors import DamagedError
+from cas.core.schema import check
 from cas.delivery.contents import Contents
 from cas.delivery.export_folder import is_half_refreshed
 from cas.parallel.pool import Jobs, mapper_for
@@ -19,6 +21,15 @@ from cas.store.view import View
 
 MANIFEST, SIGNED = "manifest.json", "manifest.cose"
 _LARGEST = 256 << 20
+
+
+class _Needed(TypedDict):
+    """What is read of a manifest. The rest is for people."""
+
+    export: str
+    store: str
+    blake3: dict[str, str]
+    columns: NotRequired[dict[str, Literal["string", "json", "binary"] | list[str]]]
 
 
 def files_of(shard: refs.ShardEntry) -> dict[str, bytes]:
@@ -74,6 +85,7 @@ def read_manifest(root: Location, trust: str | None) -> tuple[str, Object, dict[
     statement = open_statement("manifest", read_limited(root / SIGNED, _LARGEST, "the manifest"), trust, "writer")
     try:
         manifest = json.loads(statement.content["manifest"])
+        check(manifest, _Needed)
         digests = {**manifest["blake3"], MANIFEST: blob_id(statement.content["manifest"]).hex()}
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise DamagedError(f"{root / SIGNED} does not hold a manifest: get it again from the exporter") from error

@@ -5,18 +5,25 @@ Sample i of a `GPTDataset` is sequence `shuffle_index[i]` of the tokens that `do
 """
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 from cas.core.encoding import Object
 from cas.core.errors import InputError
+from cas.core.schema import check
 from cas.rights.forms import read_limited
 from cas.store.store import PathLike
 
 _ENDING = "description.txt"
 _DEFAULT_FOLDER = "GPTDataset_indices"  # beside a token file, when the run was given no folder for its cache
 _LARGEST, _SAMPLES_AT_ONCE = 64 << 20, 1 << 18
+
+
+class _Dataset(TypedDict):
+    dataset_path: Annotated[str, lambda path, _: "\0" not in path and os.fsencode(path)]
+    sequence_length: Annotated[int, lambda length, _: 0 < length < 2**31]
 
 
 class Described(NamedTuple):
@@ -28,12 +35,13 @@ class Described(NamedTuple):
 
         path = self.path.with_name(f"{self.path.name.removesuffix(_ENDING)}{name}.npy")
         try:
-            values = np.load(path, mmap_mode="r", allow_pickle=False)
-        except (OSError, ValueError, EOFError) as error:
+            values = np.lib.format.open_memmap(path, "r")
+        except Exception as error:  # NumPy parses the header as Python, and lets that parser's errors through
             raise InputError(
                 f"cannot read {path} ({error}): give the whole cache, once the run has built it"
             ) from error
-        if values.dtype.kind not in "iu" or values.shape[1:] != columns or not values.ndim or values.min(initial=0) < 0:
+        is_whole = values.offset + values.nbytes == path.stat().st_size and values.shape[1:] == columns and values.ndim
+        if not is_whole or values.dtype.kind not in "iu" or values.min(initial=0) < 0 or values.max(initial=0) >= 2**62:
             raise InputError(f"{path} is not an index of Megatron's: give the cache as the run wrote it")
         return values
 
@@ -50,11 +58,12 @@ class Cache(NamedTuple):
 def _described(path: Path) -> Described:
     try:
         fields = json.loads(read_limited(path, _LARGEST, "the description"))
-        for part in fields["datasets"] if fields["class"] == "BlendedDataset" else [fields]:
+        for part in [*fields["datasets"]] if fields["class"] == "BlendedDataset" else [fields]:
             if part["class"] != "GPTDataset":
                 raise InputError(f"{path} describes a {part['class']}, and only a GPTDataset's order is known")
-            if not (isinstance(part["dataset_path"], str) and part["sequence_length"] > 0):
-                raise ValueError("no dataset_path or sequence_length")
+            check(part, _Dataset)
+            if "datasets" in part:
+                raise ValueError("only a blend has datasets")
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not a description of Megatron's ({error!r}): give the run's own cache") from error
     return Described(path, fields)
@@ -89,6 +98,14 @@ def _summary(fields: Object) -> str:
     return f"{first.get('dataset_path')}{more}, seed {first.get('random_seed')}, {samples} samples"
 
 
+def _copies(numbers: Any) -> int:
+    """How often each number comes, from the least to the greatest; 0 if they differ in that."""
+    import numpy as np
+
+    counts = np.bincount(numbers.astype(np.intp))
+    return int(counts[-1]) if len(counts) and (counts[int(numbers.min()) :] == counts[-1]).all() else 0
+
+
 class Samples:
     """The samples of one GPTDataset, over a token file whose documents have these lengths."""
 
@@ -98,10 +115,13 @@ class Samples:
         self.length, self.documents = part.fields["sequence_length"], part.array("document_index")
         self.shuffle, cuts = part.array("shuffle_index"), part.array("sample_index", (2,))
         self.fits = self.documents.max(initial=0) < len(lengths) and 0 < len(cuts) > self.shuffle.max(initial=0) + 1
+        # The shuffle takes each sample once, and every epoch each document of the split.
+        self.fits = self.fits and len(self.shuffle) == len(cuts) - 1 and _copies(self.shuffle) == 1
+        self.fits = self.fits and _copies(self.documents)
         if self.fits and (fits := cuts[:, 0].max() < len(self.documents)):
             sizes = lengths[self.documents].astype(np.int64)
             self.ends = np.cumsum(sizes)
-            left = sizes[cuts[:, 0]] - cuts[:, 1]
+            left = sizes[cuts[:, 0]] - cuts[:, 1].astype(np.int64)
             fits = np.array_equal(self.ends[cuts[:, 0]] - left, np.arange(len(cuts)) * self.length) and left.min() >= 0
             # A sample has one more token for its labels, unless a cut lies at a document's very end. If none does,
             # that token is in the same document as the one before it, and so changes nothing.
@@ -135,11 +155,16 @@ def entries(cache: Cache, parts: list[Samples], numbers: list[Any], consumed: in
         samples = np.arange(len(parts[0].shuffle))
         datasets = np.zeros(len(samples), np.int16)
     try:
+        taken = np.bincount(datasets[:consumed].clip(max=len(parts)).astype(np.intp), minlength=len(parts))
         for start in range(consumed, max(len(samples), len(datasets)), _SAMPLES_AT_ONCE):
             chosen, wanted = (each[start : start + _SAMPLES_AT_ONCE] for each in (datasets, samples))
             columns = []
             for dataset in np.unique(chosen).tolist():
-                which, documents, lengths = parts[dataset].pieces(wanted[chosen == dataset], sample_length(parts))
+                own = wanted[chosen == dataset]
+                if not np.array_equal(own, np.arange(len(own)) + taken[dataset]):
+                    raise ValueError("a blend takes each dataset's samples in turn")
+                taken[dataset] += len(own)
+                which, documents, lengths = parts[dataset].pieces(own, sample_length(parts))
                 columns.append((np.flatnonzero(chosen == dataset)[which], numbers[dataset][documents], lengths))
             places, documents, lengths = map(np.concatenate, zip(*columns, strict=True))
             order = np.argsort(places, kind="stable")

@@ -1,5 +1,6 @@
 """The plan of a Megatron run: its index cache, matched to the token files that this store exported."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -40,12 +41,12 @@ def _fitting(view: View, exports: list[Places], part: Described, run: str, snaps
     import numpy as np
 
     path = PurePosixPath(part.fields["dataset_path"])
-    index = digest_of(Path(f"{path}.idx")) if Path(f"{path}.idx").is_file() else None
+    index = digest_of(Path(f"{path}.idx")) if os.path.isfile(f"{path}.idx") else None
     for places in exports:
         folder = view.note(places.entry["note"]).get("folder", "")
         for name, shard in places.shards.items():
             if (same := index in shard.get("beside", {}).values()) or name == f"{path.name}.bin":
-                lengths = np.concatenate([np.asarray(places.lengths(block)) for block, _ in shard["lengths"]])
+                lengths = np.concatenate([places.lengths(name, block) for block in range(len(shard["lengths"]))])
                 if (samples := Samples(part, lengths[lengths > 0])).fits:
                     there = PurePosixPath(folder) == path.parent or Path(folder) == Path(path.parent).absolute()
                     likelihood = there, same, places.entry["run"] == run, places.entry["snapshot"] == snapshot

@@ -1,5 +1,7 @@
 """The export that a refresh starts from, as its folder's signed manifest and the store describe it."""
 
+from itertools import chain
+
 from cas.core import refs
 from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.sets import Members
@@ -39,12 +41,16 @@ class Earlier:
             raise InputError(
                 f"{folder} holds an export of {self.entry['snapshot']}: export {frozen.name} to a new folder"
             )
+        if self.entry["format"] not in FORMATS or not self.digests.keys() >= set(
+            chain(*map(files_of, self.entry["shards"]))
+        ):
+            raise DamagedError(f"{folder / SIGNED} does not match the export that it names: export to a new folder")
         self.shards = {Span(*shard["slots"]): shard for shard in self.places.shards.values()}
         self.strays, self._is_whole = set[str](), False  # `drafts` finds these out
 
     def checked(self, name: str) -> Location:
         """One of its files, which must be as it was signed."""
-        if not (path := self._folder / name).is_file() or digest_of(path).hex() != self.digests[name]:
+        if not (path := self._folder / name).is_file() or digest_of(path).hex() != self.digests.get(name):
             raise DamagedError(f"{path} is missing or has changed: restore it, or export to a new folder")
         return path
 

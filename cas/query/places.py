@@ -18,13 +18,13 @@ from itertools import accumulate
 from typing import NamedTuple, TypedDict
 
 from cas.core import refs
-from cas.core.ids import ObjectId
+from cas.core.deliveries import BLOCK as BLOCK
+from cas.core.errors import DamagedError
 from cas.core.sets import Members
 from cas.snapshots.order import TRAIN, Order
 from cas.store.graph import ranked
 from cas.store.view import View
 
-BLOCK = 1 << 16  # the slots of one object of lengths
 _AT_ONCE = 1 << 20
 
 
@@ -74,16 +74,26 @@ class Places:
 
     @cached_property
     def orders(self) -> dict[str, Order]:
-        return {split: Order(self._view, stored) for split, stored in self.stored.items()}
+        orders = {split: Order(self._view, stored) for split, stored in self.stored.items()}
+        if any(stop > len(orders[split]) for split, _, stop in (each["slots"] for each in self.shards.values())):
+            raise self._malformed("a shard has slots that its order lacks")
+        return orders
 
-    def lengths(self, block: ObjectId[refs.Lengths]) -> "array[int]":
-        """The tokens in each slot of a block; 0 where a document was withheld."""
-        return little_endian(array("I", self._view.folder.object(block)["lengths"]))
+    def _malformed(self, fault: str) -> DamagedError:
+        return DamagedError(f"export/{self.export} is malformed: {fault}; tell its signer")
+
+    def lengths(self, name: str, block: int) -> "array[int]":
+        """The tokens in each slot of a block of a shard; 0 where a document was withheld."""
+        (_, start, stop), (stored, tokens) = self.shards[name]["slots"], self.shards[name]["lengths"][block]
+        lengths = little_endian(array("I", self._view.folder.object(stored)["lengths"]))
+        if (len(lengths), sum(lengths)) != (min(BLOCK, stop - start - block * BLOCK), tokens):
+            raise self._malformed(f"the lengths of {name[:60]} do not add up")
+        return lengths
 
     def _block_starts(self, name: str, block: int) -> list[int]:
         """The first token of each slot in a block of a shard, and then the block's end."""
         blocks = self.shards[name]["lengths"]
-        return list(accumulate(self.lengths(blocks[block][0]), initial=sum(tokens for _, tokens in blocks[:block])))
+        return list(accumulate(self.lengths(name, block), initial=sum(tokens for _, tokens in blocks[:block])))
 
     def within(self, name: str, start: int, end: int) -> Iterator[Place]:
         """The documents that have any token from `start` up to `end`, in order, each with its whole range."""
@@ -112,12 +122,16 @@ class Places:
         """Each place of these records, as the address, the shard's name and the offset in its slots."""
         members = members & self._view.members("export", self.export)
         for split, order in self.orders.items() if members and self.shards else ():
-            firsts = sorted((each["slots"][1], name) for name, each in self.shards.items() if each["slots"][0] == split)
-            bounds = [first for first, _ in firsts]
+            spans = sorted(
+                (*each["slots"][1:], name) for name, each in self.shards.items() if each["slots"][0] == split
+            )
+            bounds = [first for first, _, _ in spans]
             for start in range(0, len(members), _AT_ONCE):
                 addresses, slots = order.slots(ranked(members, start, start + _AT_ONCE))
                 for slot, at in sorted(zip(slots, addresses, strict=True)):
-                    first, name = firsts[bisect_right(bounds, slot) - 1]
+                    first, stop, name = spans[bisect_right(bounds, slot) - 1] if spans else (0, 0, "")
+                    if not first <= slot < stop:
+                        raise self._malformed("no shard has the slot of one of its documents")
                     yield at, name, slot - first
 
     def holding(self, members: Members) -> dict[str, Members]:

@@ -60,7 +60,12 @@ class Progress:
     @cached_property
     def bookmarks(self) -> list[Bookmark]:
         planned = self.plan and self.plan["loader"] == "reader"
-        return list(bookmarks(self._view.folder, self.plan["exports"][0])) if self.plan and planned else []
+        found = list(bookmarks(self._view.folder, self.plan["exports"][0])) if self.plan and planned else []
+        for each in found:
+            is_within = each.steps().stop - each.share["stride"] < self.schedule.steps.stop
+            if not is_within or self.schedule.batch_size % each.share["world_size"]:
+                raise DamagedError(f"the bookmark {each.path} does not fit the plan: delete it")
+        return found
 
     @property
     def read(self) -> int | None:
@@ -120,8 +125,6 @@ class Progress:
         import numpy as np
 
         columns = lcm(*(each.share["world_size"] for each in marks))
-        if self.schedule.batch_size % columns:
-            raise DamagedError(f"a bookmark in {marks[0].path.parent} does not fit the plan: delete that folder")
         sets: dict[FrozenBitMap | None, int] = {None: 0}
         for low in range(self.signed + 1, step + 1, rows := max(1, _CELLS // columns)):
             table = np.zeros((min(rows, step + 1 - low), columns), np.int32)

@@ -72,6 +72,8 @@ class FileNumbering:
         try:
             slots = (self._places[export].shards[name]["slots"] for export, name in files)
             self.firsts = [0, *accumulate(stop - start for _, start, stop in slots)]
+            if self.firsts[-1] > 1 << 32 or not all("tokenizer" in each.entry for each in self._places.values()):
+                raise _malformed()
         except KeyError:
             raise _malformed() from None
 
@@ -172,21 +174,19 @@ class Schedule:
         import numpy as np
 
         stretch = self.stretch(number)
-        return np.frombuffer(stretch["documents"], "<u4"), np.frombuffer(stretch["lengths"], "<u4")
+        lengths = np.frombuffer(stretch["lengths"], "<u4")
+        if lengths.sum(dtype="i8") != self._stream["stretches"][number][1] or not lengths.all():
+            raise _malformed()
+        return np.frombuffer(stretch["documents"], "<u4"), lengths
 
 
 def adds_up(plan: refs.Plan, view: View) -> bool:
-    """For `verify`: each stream fills its steps, and names only documents that the plan has."""
-    for split, stream in plan["streams"].items():
+    """For `verify`: each stretch has its stated tokens, and names only documents that the plan has."""
+    for split in plan["streams"]:
         schedule = Schedule(view, plan, split)
-        for (documents, lengths), (_, tokens) in zip(schedule.columns(), stream["stretches"], strict=True):
-            if lengths.sum(dtype="i8") != tokens or not lengths.all():
-                return False
+        for documents, _ in schedule.columns():
             schedule.numbering.addresses([int(documents.max())])
-        tokens = sum(tokens for _, tokens in stream["stretches"]) - stream["skip"]
-        if not 0 < stream["steps"] <= -(-tokens // (schedule.batch_size * schedule.length)):
-            return False
-    return "resumes" not in plan or refs.PLAN / plan["resumes"] in view.refs
+    return True
 
 
 class NewStream:

@@ -123,7 +123,8 @@ class ScoreReader:
         return np.searchsorted(self._addresses, levels[0]), levels[1:]
 
     def _stored(self, name: str, scored: Scored) -> tuple[Members, Addresses, Numbers]:
-        chunks = self._view.object(scored.scores)["columns"][name]
+        if not (chunks := self._view.object(scored.scores)["columns"][name]):
+            return Members(), addresses_of(Members()), np.empty(0)
         pieces = [_addresses(self._view, chunk) for chunk in chunks]
         values = np.concatenate([_values(self._view, *pair) for pair in zip(chunks, map(len, pieces), strict=True)])
         members, addresses = union(self._view.unpack(chunk["set"]) for chunk in chunks), np.concatenate(pieces)

@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from cas.core import refs
+from cas.core.deliveries import MOST_EPOCHS
 from cas.core.encoding import Object
 from cas.core.errors import InputError, RefusedError
 from cas.core.ids import ObjectId
@@ -25,7 +26,7 @@ from cas.store.view import View
 
 UNITS = ("documents", "bytes", "tokens")
 SELECTORS = ("source", "language", "domain", "license", "tag")
-_LARGEST_NUMBER, _MOST_EPOCHS = 2**63 - 1, 10_000
+_LARGEST_NUMBER = 2**63 - 1
 
 
 def _number(value: Any) -> int | float:
@@ -41,8 +42,8 @@ def _whole(value: Any) -> int:
 
 
 def _epochs(value: Any) -> int | float:
-    if not 0 < (number := _number(value)) <= _MOST_EPOCHS:
-        raise ValueError(f"write a number above 0 and up to {_MOST_EPOCHS:,}; `weight = 0` leaves a part out")
+    if not 0 < (number := _number(value)) <= MOST_EPOCHS:
+        raise ValueError(f"write a number above 0 and up to {MOST_EPOCHS:,}; `weight = 0` leaves a part out")
     return number
 
 

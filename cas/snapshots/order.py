@@ -20,6 +20,7 @@ from blake3 import blake3
 from pyroaring import BitMap
 
 from cas.core import refs
+from cas.core.encoding import MALFORMED
 from cas.core.errors import DamagedError, InputError
 from cas.core.sets import Members, address, by_segment, lift, pack_set, union
 from cas.snapshots.snapshot import Snapshot
@@ -104,7 +105,9 @@ class Order:
         for members, times in stored["layers"]:
             try:
                 rows = [(view.numbers[root], BitMap.deserialize(data)) for root, data in members]  # type: ignore[index]
-            except (KeyError, ValueError) as error:
+                if any(positions and positions.max() >= view.counts[number] for number, positions in rows):
+                    raise ValueError("a position lies past its segment's end")
+            except MALFORMED as error:
                 raise DamagedError("the order of a delivery is malformed: run `prov verify`") from error
             self._layers.append(_Layer(rows, [0, *accumulate(len(positions) for _, positions in rows)], times))
         self._starts = [0, *accumulate(layer.starts[-1] * layer.times for layer in self._layers)]

@@ -1,27 +1,30 @@
 """How far readers have got. They hold no key, so each process keeps a small file in reads/, which `pin` later signs.
 
-A file has two counts, which are changed in place, and then a CBOR map. The second count is a promise: it reaches the
-disk before the reader passes it, so even a machine that dies has handed out no more.
+A file has two counts and a checksum, which are changed in place, and then a CBOR map. The second count is a promise:
+it reaches the disk before the reader passes it, so even a machine that dies has handed out no more.
 """
 
 import os
 import struct
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypedDict, TypeVar
 
-from cas.core.encoding import decode, encode
+from cas.core.encoding import MALFORMED, decode, encode
 from cas.core.errors import DamagedError
 from cas.core.records import Count
-from cas.core.schema import MisfitError, check
+from cas.core.schema import check
 from cas.core.times import monotonic
 from cas.store.folder import Folder
 from cas.store.storage.disk import open_plain, replace_file, sync, unique_name
 
 READS = "reads"
 _COUNTS = struct.Struct("<QQ")
+_START = _COUNTS.size + 4  # of the map
+_LARGEST, _ATTEMPTS = 1 << 30, 3
 _SYNC_SECONDS = 5
 
 Row = TypeVar("Row")
@@ -46,6 +49,11 @@ class Bookmark(NamedTuple):
     def steps(self, *, at_most: bool = False) -> range:
         first, stride = self.share["first"], self.share["stride"]
         return range(first, first + stride * max(self.done, self.promised if at_most else 0), stride)
+
+
+def _header(done: int, promised: int, share_sum: int) -> bytes:
+    counts = _COUNTS.pack(done, promised)
+    return counts + zlib.crc32(counts, share_sum).to_bytes(4, "little")
 
 
 class Marker:
@@ -79,14 +87,15 @@ class Marker:
             if self._done == count:
                 self._process = os.getpid()
                 self._path.parent.mkdir(parents=True, exist_ok=True)
-                replace_file(self._path, _COUNTS.pack(1, 1) + encode(self.share))
+                self._sum = zlib.crc32(share := encode(self.share))
+                replace_file(self._path, _header(1, 1, self._sum) + share)
                 self._file, self._promised = os.open(self._path, os.O_WRONLY), 1
             elif self._file is not None:
                 if due := self._done > self._promised:
                     quick = monotonic() < self._synced + _SYNC_SECONDS
                     self._ahead = self._ahead * 2 if quick else max(1, self._ahead // 2)
                     self._promised, self._synced = self._done - 1 + self._ahead, monotonic()
-                os.pwrite(self._file, _COUNTS.pack(self._done, self._promised), 0)
+                os.pwrite(self._file, _header(self._done, self._promised, self._sum), 0)
                 if due:
                     sync(self._file)
         except OSError as error:
@@ -101,21 +110,25 @@ class Marker:
         if self._file is not None:
             with suppress(OSError):  # the promise then stands
                 if self._process == os.getpid():  # and not a fork of it
-                    os.pwrite(self._file, _COUNTS.pack(self._done, 0), 0)
+                    os.pwrite(self._file, _header(self._done, 0, self._sum), 0)
                 os.close(self._file)
         self._file = None
+
+
+def _read(path: Path) -> Bookmark:
+    for _ in range(_ATTEMPTS):  # its reader may be changing the counts
+        with open_plain(path, str(path)) as file:
+            data = file.read(min(os.fstat(file.fileno()).st_size, _LARGEST))
+        done, promised = _COUNTS.unpack_from(data.ljust(_START))
+        if data[:_START] == _header(done, promised, zlib.crc32(data[_START:])):
+            with suppress(DamagedError, *MALFORMED):
+                check(share := decode(data[_START:], str(path)), Share)
+                if share["rank"] < share["world_size"] and share["stride"] and share["first"]:
+                    return Bookmark(path, share, done, promised)
+    raise DamagedError(f"{path} is not a reader's bookmark, or has changed: delete it")
 
 
 def bookmarks(folder: Folder, delivery: str) -> Iterator[Bookmark]:
     for path in sorted((folder.path / READS / delivery).glob("[!.]*")):
         with suppress(FileNotFoundError):  # `pin` has just signed it
-            with open_plain(path, str(path)) as file:
-                data = file.read()
-            try:
-                share = decode(data[_COUNTS.size :], str(path))
-                check(share, Share)
-                if not (share["rank"] < share["world_size"] and share["stride"] and share["first"]):
-                    raise MisfitError
-            except (MisfitError, DamagedError) as error:
-                raise DamagedError(f"{path} is not a reader's bookmark: delete it") from error
-            yield Bookmark(path, share, *_COUNTS.unpack_from(data))
+            yield _read(path)
