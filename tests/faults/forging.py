@@ -38,6 +38,17 @@ def spoiled(value, chooser, hostile=HOSTILE):
     return whole[0]
 
 
+def mutated(data, chooser):
+    if b"\xa0" <= data[:1] <= b"\xb9" and chooser.random() < 0.6:
+        return cbor2.dumps(spoiled(cbor2.loads(data), chooser), canonical=True)
+    changed = bytearray(data)
+    for _ in range(chooser.randint(1, 3)):
+        at, source = chooser.randrange(len(changed) + 1), chooser.randrange(len(data))
+        piece = chooser.choice([b"", chooser.randbytes(1), data[source : source + 9] * chooser.choice([1, 200])])
+        changed[at : at + chooser.randint(0, 2)] = piece
+    return bytes(changed)
+
+
 class Forger:
     """Appends whatever commit it is told to, around the product's own checks."""
 

@@ -15,12 +15,14 @@ import sys
 import time
 import traceback
 from contextlib import redirect_stdout, suppress
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 import lmdb
 from samples import page, robots, texts, write_jsonl, write_warc
+from tokenizer_samples import EOS, byte_tokenizer
 
 import cas
 from prov_cli.main import execute, main
@@ -31,6 +33,14 @@ PATIENCE = 60  # seconds after which a child counts as hung
 SITE = "https://news.example"
 LAST_RESORT = "error: unexpected "
 
+MIT = ["--license", "MIT", "--assume-allowed"]
+ERASE = ["remove", "--url", f"{SITE}/1", "--reason", "asked", "--erase", "--yes"]
+LETTERS = ["add", "letters", *MIT]  # enough files to get a memo
+ANNOTATE, QUERY = ["annotate", "scores.jsonl"], ["query", "SELECT url, edu FROM documents ORDER BY ALL"]
+TOKENS = ["export", "v1", "-o", "tokens", "--format", "megatron", "--tokenizer", "bytes.json", "--eos", EOS]
+REFRESH = ["export", "v1", "-o", "tokens", "--refresh"]
+
+_HEAVY = ["cas.steps.dedup.step", "cas.steps.quality.step", "cas.snapshots.selection", "pyarrow.parquet", "duckdb"]
 _warm = []
 
 
@@ -179,7 +189,7 @@ class Tripwire:
     def __call__(self):
         """Only for a child: nothing is put back."""
         tick, real_open, real_lmdb = self._tick, io.open, lmdb.open
-        for name in ("fsync", "replace", "rename", "unlink", "mkdir", "rmdir", "sendfile"):
+        for name in ("fsync", "replace", "rename", "unlink", "mkdir", "rmdir", "sendfile", "link", "pwrite"):
             setattr(os, name, partial(self._before, name, getattr(os, name)))
 
         class Torn(io.FileIO):
@@ -264,10 +274,25 @@ def small_store(folder):
     return Scene(folder)
 
 
+def token_files():
+    return {path.name: path.read_bytes() for path in Path("tokens").glob("train-*")}
+
+
+@cache
+def _tokenizer():
+    return Path(byte_tokenizer("bytes.json")).read_text()
+
+
 def _story():
     write_warc("site.warc.gz", [robots(SITE), *(page(f"{SITE}/{number}") for number in range(3))])
     for name in ("doc", "more", "other"):
         write_jsonl(f"{name}.jsonl", texts(4, name))
+    write_jsonl("copies.jsonl", [{**texts(1)[0], "url": "https://copies.example/0"}])
+    write_jsonl("scores.jsonl", [{"url": f"{SITE}/2", "edu": 2.5}])
+    Path("letters").mkdir()
+    for number in range(33):
+        Path(f"letters/{number}.txt").write_text(f"Letter number {number}")
+    Path("bytes.json").write_text(_tokenizer())
     return [
         ["init"],
         ["add", "site.warc.gz", "--collector", "bot/1", "--assume-allowed"],
@@ -291,5 +316,7 @@ def warm_up(parent):
         with redirect_stdout(io.StringIO()):
             assert execute([*arguments, "-j1"] if arguments[0] in ("add", "run") else arguments) == 0
     cas.prove(cas.Store(), "v1", "proof", domain="news.example")
+    for name in _HEAVY:  # not run here, since they would start threads
+        import_module(name)
     shutil.rmtree(parent / "warm")
     os.chdir(parent)

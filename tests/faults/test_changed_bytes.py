@@ -5,11 +5,29 @@ import os
 import random
 import shutil
 from collections import Counter, defaultdict
+from json import loads
 
 import pytest
-from faults.rig import SEED, SITE, count, prov, prov_each
+from faults.rig import (
+    ANNOTATE,
+    ERASE,
+    LETTERS,
+    MIT,
+    QUERY,
+    REFRESH,
+    SEED,
+    SITE,
+    TOKENS,
+    count,
+    must,
+    prov,
+    prov_each,
+    token_files,
+)
 
 KINDS = ["HEAD", "secret", "remotes", "commits", "objects", "blobs", "segments", "tries", "index"]
+CACHES = ["memos/*", "columns/*.signatures", "columns/*.[0-9]", "losses/*"]
+USED = ["index/keys-*", "tries/*", "objects/*", "blobs/*", "segments/*", "../tokens/*"]
 PARTS = count(1, 10)
 
 
@@ -57,6 +75,54 @@ def test_a_changed_byte_is_reported_or_harmless(scene, part):
         except AssertionError as error:
             faults.append(f"{kind}/{path.name[:12]} at {at}: {str(error)[:300]}")
     print(f"\nchanged bytes: {dict(outcomes)}")
+    assert not faults, "\n".join(faults)
+
+
+def change_a_byte(path, chooser):
+    data = bytearray(path.read_bytes())
+    offsets = (chooser.randrange(len(data)) for _ in iter(int, 1))
+    at = next(each for each in offsets if data[each] or chooser.random() < 0.1)
+    data[at] ^= chooser.randint(1, 255)
+    path.write_bytes(data)
+    return f"{path.parent.name}/{path.name[:12]} at {at}"
+
+
+def work_on():
+    """How some writers and readers ended and, if none refused, what they gave."""
+    snapshot, scores = ["snapshot", "v2", "--policy", "raw", "-j1"], [*QUERY, "--snapshot", "v2"]
+    writers = [[*LETTERS, "-j1"], ["run", "-j1"], ["annotate", "scores.jsonl"], ["revert", "HEAD"], snapshot]
+    readers = [["blame", "tokens/train-00000-of-00001.bin"], QUERY, scores, ["ls", "--all", "--json"]]
+    ended = prov_each([*writers, [*REFRESH, "-j1"], *readers])
+    if any(each.status for each in ended):
+        return ended, None
+    rows = [[str(row[key]) for key in ("url", "body", "reasons")] for row in map(loads, ended[-1].out.splitlines())]
+    return ended, (sorted(rows), ended[-2].out, ended[-3].out, token_files())
+
+
+@pytest.mark.parametrize("part", range(count(1, 4)))
+def test_a_changed_byte_never_misleads_a_writer(scene, part):
+    """With every cache damaged, commands give the same. With another file damaged, they may refuse instead."""
+    must(LETTERS, ["run", "dedup"], ["snapshot", "base", "--policy", "raw"], TOKENS, ERASE, ANNOTATE, QUERY)
+    must(["add", "copies.jsonl", *MIT])
+    scene.keep()
+    files = {kind: sorted(each for each in scene.store.glob(kind) if each.stat().st_size) for kind in CACHES + USED}
+    assert all(files.values()), files
+    ended, sound = work_on()
+    assert sound, [each for each in ended if each.status]
+    chooser, outcomes, faults = random.Random(f"{SEED} {part}"), Counter(), []
+    for kind in ["caches", *chooser.sample(USED, count(2, len(USED)))] * count(1, 12):
+        scene.restore()
+        paths = [path for each in CACHES for path in files[each]] if kind == "caches" else [chooser.choice(files[kind])]
+        changed = [change_a_byte(path, chooser) for path in paths]
+        ended, got = work_on()
+        if unclear := [each for each in ended if not each.is_clear(0, 1, 2)]:
+            faults.append(f"{changed}: {unclear[0].err[:300]}")
+        elif got != sound and (got or kind == "caches"):
+            faults.append(f"{changed}: {'a wrong result' if got else 'a refusal'}")
+        elif kind == "caches":
+            must(["verify", "-j1"])
+        outcomes[kind, "harmless" if got else "refused"] += 1
+    print(f"\nchanged bytes under writers: {dict(outcomes)}")
     assert not faults, "\n".join(faults)
 
 

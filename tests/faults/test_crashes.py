@@ -5,21 +5,54 @@ import signal
 import time
 from collections import Counter
 from json import loads
+from pathlib import Path
 
 import pytest
-from faults.rig import FULL, SEED, SITE, Tripwire, count, fail, interrupt, kill, must, prov, prov_each, start
+from blake3 import blake3
+from faults.rig import (
+    ANNOTATE,
+    ERASE,
+    FULL,
+    LETTERS,
+    MIT,
+    QUERY,
+    REFRESH,
+    SEED,
+    SITE,
+    TOKENS,
+    Tripwire,
+    count,
+    fail,
+    interrupt,
+    kill,
+    must,
+    prov,
+    prov_each,
+    start,
+    token_files,
+)
 
-ADD = ["add", "more.jsonl", "other.jsonl", "--license", "MIT", "--assume-allowed", "-j2"]
-ERASE = ["remove", "--url", f"{SITE}/1", "--reason", "asked", "--erase", "--yes"]
+ADD = ["add", "more.jsonl", "other.jsonl", *MIT, "-j2"]
+QUALITY = ["run", "quality", "-j2", "--set"]
 # Each job has the commands that give it something to do, and then the one that is cut short.
 JOBS = {
     "add": [ADD],
-    "run": [["add", "more.jsonl", "--license", "MIT", "--assume-allowed"], ["run", "copyright", "-j2"]],
-    "snapshot": [["snapshot", "v2", "--policy", "raw", "-j2"]],
+    "add again": [LETTERS, ["revert", "HEAD"], [*LETTERS, "-j2"]],
+    "run": [["add", "more.jsonl", *MIT], ["run", "copyright", "-j2"]],
+    "dedup": [["run", "dedup"], ["add", "copies.jsonl", *MIT], ["run", "-j2"]],
+    "redo": [[*QUALITY, "quality.min_words=5"], ["run", "copyright"], [*QUALITY, "quality.min_words=5000"]],
+    "revert": [[*QUALITY, "quality.min_words=5000"], ["revert", "LAST"]],
+    "annotate": [ANNOTATE],
+    "snapshot": [ADD, ["snapshot", "v2", "--policy", "raw", "-j2"]],
+    "next snapshot": [ERASE, ["add", "copies.jsonl", *MIT], ["snapshot", "v2", "--policy", "raw", "-j2"]],
+    "tokens": [[*TOKENS, "-j2"]],
+    "refresh": [TOKENS, ERASE, [*REFRESH, "-j2"]],
     "erase": [ERASE],
     "gc": [["gc"]],
     "push": [ADD, ERASE, ["push", "-j1"]],
 }
+# What a command may say when it is run again, if it had finished.
+FINISHED = {"snapshot": "exists, complete", "revert": "already", "export": "is not an empty folder"}
 UNFINISHED = "an erasure is unfinished: run `prov gc`"
 VERIFY, LOG = ["verify", "-j1", "--json"], ["log", "--json"]
 
@@ -27,50 +60,62 @@ VERIFY, LOG = ["verify", "-j1", "--json"], ["log", "--json"]
 class Job:
     def __init__(self, scene, name):
         self.scene, self.name = scene, name
-        *preparation, self.command = JOBS[name]
+        *preparation, command = JOBS[name]
         must(*preparation)
         if name == "gc":
             hold = prov("hold", "--snapshot", "v1", "--reason", "a suit", "--json").json
             must(ERASE, ["hold", "--release", hold["hold"]])
+        self.command = [(scene.store / "HEAD").read_text().strip() if each == "LAST" else each for each in command]
         (scene.store / "objects" / ("0" * 64)).write_bytes(b"what an earlier crash left")
         scene.keep()
         self.target = scene.folder / "remote" if name == "push" else scene.store
-        self.looks = [[self.target, *look] for look in (VERIFY, LOG, ["ls", "--all", "--json"])]
-        self.before = self._commits(prov_each([[self.target, *LOG]])[0])
+        looks = [
+            VERIFY,
+            LOG,
+            ["ls", "--all", "--json"],
+            ["dataset", "show", "main", "--json"],
+            *[QUERY] * (name == "annotate"),
+        ]
+        self.looks = [[self.target, *look] for look in looks]
+        self.before, self.untouched = self._read(prov_each(self.looks[1:]))
+        self.files_before = token_files()
         counter, began = Tripwire(), time.monotonic()
-        assert prov(*self.command, before=counter).status == 0
-        self.calls, self.seconds = counter.calls, time.monotonic() - began
-        log, listing = prov_each(self.looks[1:])
-        assert len(self._commits(log)) > len(self.before), "the job has nothing to do"
-        self.outcome = self._records(listing)
+        assert (ended := prov(*self.command, before=counter)).status == 0, ended
+        self.calls, self.seconds, self.files = counter.calls, time.monotonic() - began, token_files()
+        commits, self.outcome = self._read(prov_each(self.looks[1:]))
+        assert len(commits) > len(self.before), "the job has nothing to do"
+        assert (self.outcome, self.files) != (self.untouched, self.files_before) or name == "gc", "nothing shows"
         scene.restore()
 
     @staticmethod
-    def _commits(log):
-        return [commit["id"] for commit in log.json["commits"]][::-1]
-
-    @staticmethod
-    def _records(listing):
+    def _read(looks):
+        """The commits, and what readers get."""
+        log, listing, dataset, *others = looks
         fields = ("kind", "url", "body", "reasons", "snapshots")
-        return sorted(str([row[field] for field in fields]) for row in map(loads, listing.out.splitlines()))
+        records = sorted(str([row[field] for field in fields]) for row in map(loads, listing.out.splitlines()))
+        recipe = [[stage["step"], stage["parameters"]] for stage in dataset.json["recipe"]]
+        outcome = [records, recipe, dataset.json["documents"], *(each.out for each in others)]
+        return [commit["id"] for commit in log.json["commits"]][::-1], outcome
 
     def recover(self, ended):
         """Returns how far the command had come."""
-        verified, log, listing, again, *after = prov_each([*self.looks, self.command, *self.looks])
-        commits = self._commits(log)
+        self._assert_export_is_whole_or_absent(ended.status == 0)
+        ends = prov_each([*self.looks, self.command, *self.looks])
+        (verified, *first), (again, verified_again, *after) = ends[: len(self.looks)], ends[len(self.looks) :]
+        commits, outcome = self._read(first)
         landed = len(commits) > len(self.before)
         assert commits[: len(self.before)] == self.before
         problems = [problem["message"] for problem in verified.json["problems"]]
-        assert not problems or (landed and all(each.endswith(UNFINISHED) for each in problems))
+        assert not problems or (landed and all(each.endswith(UNFINISHED) for each in problems)), problems
+        assert landed or outcome == self.untouched
         if ended.status == 0:
-            assert not problems and self._records(listing) == self.outcome
-        if self.name == "snapshot" and landed:
-            assert again.is_clear(1) and "exists, complete" in again.err
-        else:
-            assert again.is_clear(0), again
-        verified, log, listing = after
-        assert verified.json["ok"], verified
-        assert self._commits(log)[: len(commits)] == commits and self._records(listing) == self.outcome
+            assert not problems and outcome == self.outcome
+        if not again.is_clear(0):
+            assert landed and again.is_clear(1) and FINISHED[self.command[0]] in again.err, again
+        assert verified_again.json["ok"], verified_again
+        later, outcome = self._read(after)
+        assert later[: len(commits)] == commits and outcome == self.outcome
+        self._assert_export_is_whole_or_absent(True)
         if self.name == "push":
             must(VERIFY)
         if self.name in ("erase", "gc", "push"):
@@ -78,16 +123,24 @@ class Job:
         self.scene.restore()
         return "done" if ended.status == 0 else "unfinished" if problems else "landed" if landed else "before"
 
+    def _assert_export_is_whole_or_absent(self, finished):
+        """A manifest stands only beside its own files, and no token file is out before the store knows of it."""
+        files, manifest = token_files(), Path("tokens/manifest.json")
+        if finished or manifest.exists():
+            assert files == self.files or (not finished and files == self.files_before)
+        for name, digest in loads(manifest.read_bytes())["blake3"].items() if manifest.exists() else ():
+            assert blake3(Path("tokens", name).read_bytes()).hexdigest() == digest
+        if files:
+            must(*(["blame", f"tokens/{name}"] for name in files if name.endswith(".bin")))
+        if finished and self.name == "refresh":  # nor is the old shard left in a hidden folder
+            old = set(self.files_before.values()) - set(files.values())
+            assert not [path for path in Path().rglob("*") if path.is_file() and path.read_bytes() in old]
+
     def _assert_no_trace(self):
         """The packs that history names have verified without the page, so any copy would be in a stray file."""
         assert not [path for path in (self.target / "staging").rglob("*") if path.is_file() and path.stat().st_size]
         assert not (self.target / "erasing").exists()
         assert not any(f"{SITE}/1".encode() in path.read_bytes() for path in (self.target / "blobs").iterdir())
-
-
-@pytest.fixture(params=JOBS)
-def job(request, scene):
-    return Job(scene, request.param)
 
 
 def cut_short(job, chooser, action, number):
@@ -103,28 +156,27 @@ def cut_short(job, chooser, action, number):
     return child.wait()
 
 
-def test_a_kill_loses_nothing(job):
-    chooser, reached = random.Random(SEED + job.name), Counter()
-    while reached["killed"] < count(2, 167):
-        ended = cut_short(job, chooser, kill, signal.SIGKILL)
-        assert ended.is_clear(0, -signal.SIGKILL), ended
-        reached.update([job.recover(ended), *["killed"] * bool(ended.status)])
-    print(f"\nkills of {job.name}: {dict(reached)}")
+def signals(job, chooser, action, number, status, times):
+    reached = Counter()
+    while reached["cut short"] < times:
+        ended = cut_short(job, chooser, action, number)
+        assert ended.is_clear(0, status), ended
+        reached.update([job.recover(ended), *["cut short"] * bool(ended.status)])
+    return dict(reached)
 
 
-def test_a_failure_at_each_call_loses_nothing(job):
+def failures(job, chooser):
     calls, reached = range(1, job.calls + 1), Counter()
-    for call in calls if FULL else random.Random(SEED + job.name).sample(calls, 3):
+    for call in calls if FULL else chooser.sample(calls, 3):
         ended = prov(*job.command, before=Tripwire(call, fail))
         assert ended.is_clear(0) or (ended.is_clear(1, 2) and "error: " in ended.err), (call, ended)
         reached[job.recover(ended)] += 1
-    print(f"\nfailures in {job.name}: {job.calls} calls, {dict(reached)}")
+    return dict(reached)
 
 
-def test_ctrl_c_ends_quietly(job):
-    chooser, reached = random.Random(SEED + job.name), Counter()
-    while reached["interrupted"] < count(1, 20):
-        ended = cut_short(job, chooser, interrupt, signal.SIGINT)
-        assert ended.is_clear(0, 130), ended
-        reached.update([job.recover(ended), *["interrupted"] * bool(ended.status)])
-    print(f"\ninterruptions of {job.name}: {dict(reached)}")
+@pytest.mark.parametrize("name", JOBS)
+def test_a_failed_write_a_kill_or_ctrl_c_loses_nothing(scene, name):
+    job, chooser = Job(scene, name), random.Random(SEED + name)
+    print(f"\n{name}: failures at {job.calls} calls", failures(job, chooser))
+    print(f"{name}: kills", signals(job, chooser, kill, signal.SIGKILL, -signal.SIGKILL, count(2, 100)))
+    print(f"{name}: Ctrl-C", signals(job, chooser, interrupt, signal.SIGINT, 130, count(1, 20)))

@@ -4,23 +4,12 @@ import random
 
 import cbor2
 import pytest
-from faults.forging import spoiled
+from faults.forging import mutated
 from faults.fuzz_targets import NAMES, Targets
 from faults.rig import SEED, count
 
 from cas.core.encoding import decode
 from cas.core.errors import DamagedError
-
-
-def mutated(data, chooser):
-    if b"\xa0" <= data[:1] <= b"\xb9" and chooser.random() < 0.6:
-        return cbor2.dumps(spoiled(cbor2.loads(data), chooser), canonical=True)
-    changed = bytearray(data)
-    for _ in range(chooser.randint(1, 3)):
-        at, source = chooser.randrange(len(changed) + 1), chooser.randrange(len(data))
-        piece = chooser.choice([b"", chooser.randbytes(1), data[source : source + 9] * chooser.choice([1, 200])])
-        changed[at : at + chooser.randint(0, 2)] = piece
-    return bytes(changed)
 
 
 def test_mutations_give_only_clear_errors(scene):

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import pytest
 from faults.forging import HOSTILE, Forger, spoiled
-from faults.rig import LAST_RESORT, SEED, SITE, count, prov, prov_each
+from faults.rig import SEED, SITE, count, prov, prov_each
 
 import cas
 from cas.core.encoding import blob_id, encode, record_id
@@ -93,8 +93,7 @@ def forge(forger, chooser, entries):
 
 
 def test_malformed_content_gives_an_error_and_touches_nothing_else(scene):
-    chooser, forger, unforeseen, faults = random.Random(SEED), Forger(scene.store), Counter(), []
-    outcomes = Counter()
+    chooser, forger, outcomes, faults = random.Random(SEED), Forger(scene.store), Counter(), []
     key, view = forger.view.authority.roots[-1], forger.view
     entries = [(entry, cas.cat(cas.Store(), entry.id.hex())) for _, entry in view.records(view.everything())]
     for number in range(count(24, 600)):
@@ -104,16 +103,11 @@ def test_malformed_content_gives_an_error_and_touches_nothing_else(scene):
         try:
             ends = prov_each(commands, as_reader(scene, key))
             for command, ended in zip(commands, ends, strict=True):
-                assert ended.status in (0, 1, 2) and "Traceback" not in ended.err, (command, ended)
+                assert ended.is_clear(0, 1, 2), (command, ended)
                 assert command[0] == "cat" or b"\x1b" not in ended.out + ended.err.encode(), (command, ended)
                 outcomes[command[0], ended.status] += 1
-                if LAST_RESORT in ended.err:
-                    assert command[0] != "verify" and "MemoryError" not in ended.err, (command, ended)
-                    assert kind == "record" or ends[-1].status == 1, ("verify passed", command, ended.err)
-                    unforeseen[kind, command[0]] += 1
         except AssertionError as error:
             faults.append(f"{number} {kind}: {str(error)[:300]}")
-    print(f"\nerrors of last resort: {dict(unforeseen)}")
     assert not faults, "\n".join(faults)
     assert outcomes["verify", 0] and outcomes["verify", 1] and outcomes["show", 0], "the forgeries never got through"
 
