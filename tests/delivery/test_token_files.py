@@ -10,7 +10,7 @@ from samples import page, prose, robots, write_jsonl, write_warc
 from tokenizer_samples import EOS, byte_tokenizer, token_texts, word_tokenizer
 
 import cas
-from cas.core import refs
+from cas.core import deliveries, refs
 from cas.delivery import shard_entries
 from cas.delivery.tokenizing import load_encoder
 from cas.query import places
@@ -128,7 +128,7 @@ def check_blame(store, files, rows):
 
 @pytest.mark.parametrize("more", [{}, {"shuffle": 1, "split": {"test": 0.2}}])
 def test_blame_is_exact_in_both_directions(store, corpus, options, more, monkeypatch):
-    for module in (places, shard_entries):
+    for module in (deliveries, places, shard_entries):
         monkeypatch.setattr(module, "BLOCK", 4)
     for row in corpus[:6] + corpus[24:26] + corpus[-1:]:
         cas.remove(store, "url", row["url"], reason="asked")
