@@ -6,7 +6,7 @@ that lock, so a slow reader cannot put back what it destroyed.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -73,6 +73,19 @@ def keep_files(state: State, folder: Folder, files: Mapping[str, Path]) -> None:
                 for name, path in files.items():
                     (place / name).unlink(missing_ok=True)
                     os.link(path, place / name)
+
+
+def collect_signatures(state: State, store: Path, needed: Iterable[int], dry_run: bool) -> list[int]:
+    """Delete the signatures of all but the needed segments. Returns the files' sizes."""
+    place, names = store / COLUMNS, file_names(state, SIGNATURES)
+    if not place.is_dir() or place.is_symlink():
+        return []
+    with locked(place / "lock"):
+        spare = set(place.glob(f"*.{SIGNATURES}")) - {place / names[number] for number in needed}
+        sizes = {path: path.lstat().st_size for path in spare if path.is_file()}
+        for path in () if dry_run else sizes:
+            path.unlink()
+    return list(sizes.values())
 
 
 def sweep_columns(state: State, store: Path) -> None:

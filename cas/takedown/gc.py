@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cas.core.encoding import Object
-from cas.core.sets import Members, union
+from cas.core.sets import Members, by_segment, union
 from cas.core.times import DAY, now
+from cas.recipes.datasets import recipe_of
 from cas.rights.gate import added_before, source_name, stated_terms
 from cas.rights.giving_way import giving_way
 from cas.rights.rules import erasing_rules, extend_rules, standing_rules
 from cas.store import graph
+from cas.store.column_cache import collect_signatures
 from cas.store.storage import Location
 from cas.store.store import Store
 from cas.store.transaction import Transaction
@@ -48,6 +50,12 @@ def _unreferenced(view: View) -> list[Location]:
     return [path for name in kept for path in at(name).iterdir() if path.name not in kept[name] and path.is_file()]
 
 
+def _compared(view: View) -> list[int]:
+    """The segments whose signatures a dataset's next `dedup` will use."""
+    stages = (stage for name in view.datasets() for stage in recipe_of(view, name) if stage.kind == "compare")
+    return [number for number, _ in by_segment(union(result.input for stage in stages for result in stage.results))]
+
+
 def _past_retention(view: View) -> Iterator[tuple[Object, Members]]:
     for kind, name, stated, covered in stated_terms(view):
         days = stated.get("retention_days")
@@ -65,6 +73,8 @@ def gc(store: Store, *, erase_expired: bool = False, dry_run: bool = False) -> C
             size = sum(path.stat().st_size for path in files)
             for path in () if dry_run else files:
                 path.unlink()
+    view = store.view()
+    spare = collect_signatures(view, view.folder.path, _compared(view), dry_run)
 
     def work(transaction: Transaction) -> Collected:  # the transaction itself finishes an erasure that was cut short
         extend_rules(transaction, dict(standing_rules(transaction)))
@@ -79,6 +89,8 @@ def gc(store: Store, *, erase_expired: bool = False, dry_run: bool = False) -> C
             message = f"Erase {len(erasure.records):,} records that a rule covers or that are past their retention"
             commit = transaction.commit("gc", message if erasure.records else "Apply the standing rules again").hex()
         listed = [entry for entry, _ in expired]
-        return Collected(commit, len(files), size, len(erasure.records), notes, erasure.held, listed)
+        return Collected(
+            commit, len(files) + len(spare), size + sum(spare), len(erasure.records), notes, erasure.held, listed
+        )
 
     return giving_way(store, work)

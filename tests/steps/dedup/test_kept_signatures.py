@@ -88,3 +88,12 @@ def test_a_signature_is_not_kept_if_its_document_is_erased_meanwhile(store):
     add(store, [1, 2])
     cas.run(store, "dedup", jobs=mapper)
     assert not is_held(store, 1)
+
+
+def test_gc_collects_the_signatures_that_no_recipe_needs(store):
+    add(store, [1, 2])
+    cas.run(store, "dedup", jobs=1)
+    assert cas.gc(store).files == 0 and len(kept(store)) == 1
+    cas.run(store, without="dedup", jobs=1)
+    assert cas.gc(store, dry_run=True).files == 1 and is_held(store, 1)
+    assert cas.gc(store).bytes > 2 * 144 and not is_held(store, 1)
