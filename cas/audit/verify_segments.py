@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import repeat
 from typing import NamedTuple
 
 from pyroaring import BitMap
@@ -17,7 +16,7 @@ from cas.core.sets import by_segment
 from cas.store.arrivals import Origins
 from cas.store.folder import Folder
 from cas.store.index.sorted_arrays import KeyTable
-from cas.store.segment import CHUNK, GROUP, NOWHERE, Entry, Segment, SegmentFile
+from cas.store.segment import CHUNK, GROUP, NOWHERE, Entry, Place, Segment, SegmentFile
 from cas.store.staging import KeyCollector
 from cas.store.state import State
 
@@ -62,53 +61,88 @@ def tasks_for(folder: Folder, state: State) -> list[Task]:
     ]
 
 
+class _Checker:
+    """Checks a group of records at a time, which is quicker. Only a group that fails is gone through one by one."""
+
+    def __init__(self, checked: Checked, secret: bytes, bodies: bool, in_place: bool) -> None:
+        self._checked, self._bodies, self._in_place = checked, bodies, in_place
+        self.keys, self.parents = KeyCollector(secret), set[bytes]()
+        self.whole: set[tuple[bytes, int, Place]] = set()  # bodies, each with its size and place
+
+    def check(self, segment: Segment, entries: list[Entry]) -> None:
+        checked = self._checked
+        try:
+            self._check(segment, entries)
+        except RemoteError:  # which says nothing of the records
+            raise
+        except (ProvError, *MALFORMED) as error:
+            if len(entries) > 1:
+                for entry in entries:
+                    self.check(segment, [entry])
+                return
+            malformed = f"segments/{segment.root.hex()} has a malformed record ({error})"
+            checked.faults.append(str(error) if isinstance(error, ProvError) else malformed)
+            checked.damaged[entries[0].position] = {"id": entries[0].id.hex(), "url": _url(entries[0].record)}
+        checked.records += len(entries)
+
+    def _check(self, segment: Segment, entries: list[Entry]) -> None:
+        records = [entry.record for entry in entries]
+        for record in () if all_fit(records, WholeRecord) else records:
+            check(record, WholeRecord)
+        self._checked.origins.update(map(origin_of, records))
+        self.parents.update([id_key(each) for record in records if "parents" in record for each in record["parents"]])
+        self._check_bodies(segment, entries)
+        self.keys.extend(entries)
+
+    def _check_bodies(self, segment: Segment, entries: list[Entry]) -> None:
+        packed = {}
+        for entry in entries:
+            record, place = entry.record, entry.place
+            if "body" in record and (self._in_place if "place" in record else self._bodies or place != NOWHERE):
+                key = record["body"], record["size"], place
+                if "place" in record or key[1] > CHUNK:
+                    from cas.ingest.bodies import chunks_of
+
+                    for _ in chunks_of(segment, entry):
+                        pass
+                    self.whole.add(key)
+                elif key not in self.whole:
+                    packed[key] = entry
+        for entry in packed.values():
+            segment.view(entry)
+        self.whole.update(packed)
+
+
 def check_segment(secret: bytes, task: Task, *, bodies: bool, in_place: bool) -> tuple[Checked, KeyTable]:
     """`in_place` also reads the files outside the store that records name."""
-    checked, keys = Checked(task.number), KeyCollector(secret)
-    parents: set[bytes] = set()
-    whole: set[tuple[object, ...]] = set()
+    checked = Checked(task.number)
+    checker = _Checker(checked, secret, bodies, in_place)
     try:
         with task.file.open() as segment:
-            for entry, fits in _entries(segment, task, checked):
-                record = entry.record
-                try:
-                    if not fits:
-                        check(record, WholeRecord)
-                    keys.add(entry.position, entry.id, record)
-                    checked.origins.add(origin_of(record))
-                    if "parents" in record:
-                        parents.update(map(id_key, record["parents"]))
-                    if "body" in record and (in_place if "place" in record else bodies or entry.place != NOWHERE):
-                        _check_body(segment, entry, whole)
-                except RemoteError:  # which says nothing of the record
-                    raise
-                except (ProvError, *MALFORMED) as error:
-                    malformed = f"segments/{segment.root.hex()} has a malformed record ({error})"
-                    checked.faults.append(str(error) if isinstance(error, ProvError) else malformed)
-                    checked.damaged[entry.position] = {"id": entry.id.hex(), "url": _url(record)}
-                checked.records += 1
+            for positions in task.positions():
+                if entries := _entries(segment, positions, task, checked):
+                    checker.check(segment, entries)
             if task.groups is None:
                 segment.check_bytes()
     except DamagedError as error:
         checked.faults.append(str(error))
         if not checked.records and not checked.damaged:
             checked.damaged = {position: {"id": None, "url": None} for position in range(task.file.length)}
-    checked.blobs, checked.parents = len(whole), b"".join(parents)
-    return checked, keys.table()
+    checked.blobs, checked.parents = len(checker.whole), b"".join(checker.parents)
+    return checked, checker.keys.table()
 
 
 def _url(record: Record) -> str | None:
     return url if isinstance(url := record.get("url"), str) else None
 
 
-def _entries(segment: Segment, task: Task, checked: Checked) -> Iterator[tuple[Entry, bool]]:
-    """The records that can be read, each with whether it is known to fit its type. The others are noted."""
-    for positions in task.positions():
-        with suppress(DamagedError):  # which record it is shows below
-            entries = list(segment.entries(positions - task.erased))
-            yield from zip(entries, repeat(all_fit([entry.record for entry in entries], WholeRecord)))
-            positions &= task.erased
-        yield from zip(_one_by_one(segment, positions, task, checked), repeat(False))
+def _entries(segment: Segment, positions: BitMap, task: Task, checked: Checked) -> list[Entry]:
+    """The records that can be read. The others are noted."""
+    entries = []
+    with suppress(DamagedError):  # which record it is shows below
+        entries = list(segment.entries(positions - task.erased))
+        positions &= task.erased
+    return [*entries, *_one_by_one(segment, positions, task, checked)]
 
 
 def _one_by_one(segment: Segment, positions: BitMap, task: Task, checked: Checked) -> Iterator[Entry]:
@@ -128,16 +162,3 @@ def _id_or_none(segment: Segment, position: int) -> str | None:
         return segment.group_ids(position // GROUP)[position % GROUP].hex()
     except DamagedError:
         return None
-
-
-def _check_body(segment: Segment, entry: Entry, whole: set[tuple[object, ...]]) -> None:
-    record = entry.record
-    key = record["body"], record["size"], entry.place
-    if "place" in record or record["size"] > CHUNK:
-        from cas.ingest.bodies import chunks_of
-
-        for _ in chunks_of(segment, entry):
-            pass
-    elif key not in whole:
-        segment.view(entry)
-    whole.add(key)

@@ -1,8 +1,7 @@
 """A worker's output: a finished segment and its index keys, waiting to be committed."""
 
-from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from cas.core.index_keys import KEY_SIZE, IndexKeys
 from cas.core.records import Record
 from cas.core.vocabulary import Finding
 from cas.store.index.sorted_arrays import KeyTable, Spooled
-from cas.store.segment import SegmentFile, SegmentWriter
+from cas.store.segment import Entry, SegmentFile, SegmentWriter
 from cas.store.storage import Location
 
 
@@ -36,12 +35,18 @@ class KeyCollector:
         self._positions: list[int] = []
 
     def add(self, position: int, identity: bytes, record: Record) -> None:
-        keys = self.index_keys.of_record(identity, record)
-        self._joined.append(keys)
-        self._positions += [position] * (len(keys) // KEY_SIZE)
+        self._joined.append(self.index_keys.of_record(identity, record))
+        self._positions.append(position)
+
+    def extend(self, entries: Sequence[Entry]) -> None:
+        of_record = self.index_keys.of_record
+        self._joined += [of_record(entry.id, entry.record) for entry in entries]
+        self._positions += [entry.position for entry in entries]
 
     def table(self) -> KeyTable:
-        return KeyTable(b"".join(self._joined), array("I", self._positions).tobytes())
+        pairs = zip(self._positions, self._joined, strict=True)
+        positions = [position.to_bytes(4, "little") * (len(keys) // KEY_SIZE) for position, keys in pairs]
+        return KeyTable(b"".join(self._joined), b"".join(positions))
 
     def first_keys(self) -> bytes:
         return b"".join([keys[:KEY_SIZE] for keys in self._joined])
