@@ -108,8 +108,7 @@ class _Checker:
                     self.whole.add(key)
                 elif key not in self.whole:
                     packed[key] = entry
-        for entry in packed.values():
-            segment.view(entry)
+        segment.check_bodies(packed.values())
         self.whole.update(packed)
 
 

@@ -61,6 +61,19 @@ def blob_id(data: bytes | memoryview) -> BlobId:
     return cast(BlobId, blake3(data).digest())
 
 
+def _digests(hasher: Any, pieces: Iterable[bytes | memoryview]) -> list[Any]:
+    """Resetting one hasher costs a tenth of making another, which takes as long as hashing a short piece."""
+    reset, update, digests = hasher.reset, hasher.update, []
+    for data in pieces:
+        digests.append(update(data).digest())
+        reset()
+    return digests
+
+
+def blob_ids(pieces: Iterable[bytes | memoryview]) -> list[BlobId]:
+    return _digests(blake3(), pieces)
+
+
 class Hasher(Generic[Id]):
     """BLAKE3 in `derive_key` mode: one context per type, so that no bytes can pass for another type."""
 
@@ -72,8 +85,7 @@ class Hasher(Generic[Id]):
         return identity
 
     def each(self, pieces: Iterable[bytes]) -> list[Id]:
-        fresh = self._fresh
-        return [fresh().update(data).digest() for data in pieces]
+        return _digests(self._fresh(), pieces)
 
 
 record_id = Hasher[RecordId]("record")

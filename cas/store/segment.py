@@ -7,7 +7,7 @@ roots are inner nodes of the segment's tree, so one record costs one group's has
 import os
 import struct
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import groupby
@@ -17,7 +17,7 @@ import cbor2
 from blake3 import blake3
 
 from cas.core import merkle
-from cas.core.encoding import Object, blob_id, decode, encode, record_id
+from cas.core.encoding import Object, blob_id, blob_ids, decode, encode, record_id
 from cas.core.errors import DamagedError, RefusedError
 from cas.core.ids import BlobId, RecordId, SegmentRoot
 from cas.core.records import Record
@@ -226,7 +226,7 @@ class Segment:
     def __init__(self, path: Location, root: bytes, count: int, in_place: bool = False, places: bytes = b"") -> None:
         self.root, self.count, self.in_place, self._places = root, count, in_place, places
         self._group: tuple[int, list[bytes], list[Any]] = -1, [], []
-        self._block: tuple[int, bytes] = -1, b""
+        self._block = -1, memoryview(b"")
         try:
             self._file = open_ranges(path, f"segments/{root.hex()}")
         except FileNotFoundError:
@@ -431,14 +431,21 @@ class Segment:
     def _wrong_body(self, entry: Entry) -> DamagedError:
         return self._damage(f"has a body for record {entry.id.hex()[:12]} that does not match its digest")
 
-    def view(self, entry: Entry) -> memoryview:
-        """A checked body, without a copy."""
+    def _unchecked(self, entry: Entry) -> memoryview:
         block, offset = entry.place
         if block != self._block[0] or block == -1 or type(offset) is not int:
             start, length, size, codec = self._extent(entry)
-            self._block = block, self._unpack(start, length, size, codec, "a block")
-        body = memoryview(self._block[1])[offset : offset + entry.record["size"]]
-        if blob_id(body) != entry.record["body"]:
+            self._block = block, memoryview(self._unpack(start, length, size, codec, "a block"))
+        return self._block[1][offset : offset + entry.record["size"]]
+
+    def check_bodies(self, entries: Collection[Entry]) -> None:
+        for entry, digest in zip(entries, blob_ids(map(self._unchecked, entries)), strict=True):
+            if digest != entry.record["body"]:
+                raise self._wrong_body(entry)
+
+    def view(self, entry: Entry) -> memoryview:
+        """A checked body, without a copy."""
+        if blob_id(body := self._unchecked(entry)) != entry.record["body"]:
             raise self._wrong_body(entry)
         return body
 
