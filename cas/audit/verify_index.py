@@ -16,6 +16,7 @@ from cas.store.folder import Folder
 from cas.store.index.database import IndexReader
 from cas.store.index.environment import open_environment
 from cas.store.index.key_file import MANY
+from cas.store.index.outlines import misleads, outline_files
 from cas.store.index.sorted_arrays import as_numbers, sort_keys
 from cas.store.index_refresh import current
 from cas.store.state import State
@@ -48,7 +49,7 @@ def contents(state: State) -> tuple[bytes, dict[str, dict[str, Members]]]:
 class Probed(NamedTuple):
     head: bytes
     contents: object
-    sums: dict[bytes, int]  # of each key file, by `part_id`
+    sums: dict[bytes, int]  # of each key file, and 0 for each outline, by `part_id`
     unread: int  # keys
 
 
@@ -72,6 +73,10 @@ def probe_index(folder: Folder, memory: Memory, with_keys: bool) -> Probed:
             sums[part], unread = memory.earlier.get(part, 0), unread + len(file)
         else:
             sums[part] = sum(key_sum(memory.salt, *some) for some in file.entries()) % MODULUS
+    for path in outline_files(folder):
+        if (part := part_id(path.name, stamp(path))) not in memory.earlier and misleads(folder, path):
+            return Probed(view.head, None, {}, 0)
+        sums[part] = 0
     if view.index.indexed() != (len(view.roots), b"".join(view.roots[-1:])):
         return Probed(b"", b"", {}, 0)
     return Probed(view.head, contents(view), sums, unread)

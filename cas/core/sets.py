@@ -57,13 +57,6 @@ def lift(segment: int, positions: BitMap) -> Members:
     return from_segments([(segment, positions)])
 
 
-def extend_serialized(serialized: bytes, later: Members) -> bytes:
-    """A serialised set with more members, all of which lie in later segments than its own."""
-    more = later.serialize()
-    count = int.from_bytes(serialized[:8], "little") + int.from_bytes(more[:8], "little")
-    return b"".join((count.to_bytes(8, "little"), memoryview(serialized)[8:], more[8:]))
-
-
 def by_segment(members: Members) -> Iterator[tuple[int, BitMap]]:
     """Each segment's number and positions, in order."""
     start, last = 0, members.max() if members else -1

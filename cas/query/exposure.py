@@ -62,7 +62,7 @@ def refreshed_after(view: View, progress: Progress, members: Members | None = No
     It may have been started again on the new files, which Megatron reads in another order.
     """
     newer = [each for name in (progress.plan["exports"] if progress.plan else ()) for each in _refreshes(view, name)]
-    newer = [name for name in newer if members is None or view.members("export", name).intersect(members)]
+    newer = [name for name in newer if members is None or view.members("export", name, members)]
     times = [view.refs[refs.EXPORT / name].commit for name in newer]
     steps = {
         each["step"]: view.refs[refs.PROGRESS / f"{progress.run}/{each['step']}"].commit for each in progress.steps
@@ -72,20 +72,21 @@ def refreshed_after(view: View, progress: Progress, members: Members | None = No
     return max([progress.plan["start"], *(step for step, time in steps.items() if time < min(times))])
 
 
-def _unordered(view: View, run: str) -> Members:
-    """What a run was given, or pinned to, outside its plan."""
+def _had_unordered(view: View, run: str, members: Members) -> bool:
+    """Whether a run was given any of these, or pinned to them, outside its plan."""
     plan = view.ref(refs.PLAN / run)
     planned = plan["exports"] if plan else []
     ordered = {view[refs.EXPORT / name]["snapshot"] for name in planned}
     pinned = {pin["snapshot"] for _, pin in view.refs_of(refs.PIN) if pin["run"] == run} - ordered
     versions = {version for name in planned for version in (*replaced_by(view, name), name, *_refreshes(view, name))}
     given = (name for name, export in view.refs_of(refs.EXPORT) if export["run"] == run and name not in versions)
-    return union([*(view.members("snapshot", name) for name in pinned), *(view.members("export", n) for n in given)])
+    is_pinned = any(view.members("snapshot", name, members) for name in pinned)
+    return is_pinned or any(view.members("export", name, members) for name in given)
 
 
 def _first(progress: Progress, view: View, members: Members, doubtful: Members) -> _First:
     """Of one run's own steps."""
-    if _unordered(view, progress.run).intersect(members):
+    if _had_unordered(view, progress.run, members):
         return None, "unknown"
     first, state = _first_in_plan(progress, members, doubtful)
     if (last := refreshed_after(view, progress, members)) is not None and (first is None or first > last):
@@ -164,5 +165,5 @@ def erased_beside(view: View, members: Members) -> Members:
 def some_ranges(view: View, members: Members, most: int = RANGES) -> tuple[list[TokenRange], int]:
     """The token ranges of up to `most` of these records, and how many more have some."""
     exports = (name for name, entry in view.refs_of(refs.EXPORT) if "tokenizer" in entry)
-    held = union(view.members("export", name) & members for name in exports)
+    held = union(view.members("export", name, members) for name in exports)
     return token_ranges(view, ranked(held, 0, most)) if held else [], max(0, len(held) - most)

@@ -134,7 +134,7 @@ def _found(
                 removed=at in view.members("store", "removed"),
                 derivatives=[relatives.shown[each].id for each in line if each != at],
                 copies=[relatives.shown[each].id for each in copies],
-                used_in=[name for name in uses.snapshots if view.members("snapshot", name).intersect(family)],
+                used_in=[name for name in uses.snapshots if view.members("snapshot", name, family)],
                 runs=[run["run"] for run in runs_using(view, family)] if uses.runs else [],
                 shards=[name for name, held in shards.items() if held.intersect(family)],
             )

@@ -141,7 +141,7 @@ def runs_using(view: View, members: Members) -> list[RunUse]:
         if pin["snapshot"] in holding:
             note(pin["run"], pin["snapshot"], delivered=False)
     for run, name in deliveries_to_runs(view):
-        if view.members("export", name).intersect(members):
+        if view.members("export", name, members):
             note(run, view[refs.EXPORT / name]["snapshot"], delivered=True)
     return list(runs.values())
 
@@ -179,7 +179,7 @@ def exports_of(view: View, members: Members) -> list[LineageExport]:
     """Each delivery of any of these records, with those `records` and only the `shards` that hold them."""
     found: list[LineageExport] = []
     for name in view.ref_names(refs.EXPORT):
-        if held := view.members("export", name) & members:
+        if held := view.members("export", name, members):
             holding = list(shards_holding(view, name, held))
             found.append(
                 {**delivery(view, name), "shards": holding, "records": [each.hex() for each in view.ids(held)]}

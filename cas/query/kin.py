@@ -31,10 +31,10 @@ def _at_same_urls(view: View, members: Members) -> Members:
 
 def _clustered(view: View, members: Members) -> Members:
     """What dedup kept instead of these, and what it dropped for them. A piece that others share makes no copy."""
-    if not (survivors := view.members("store", "survivors")):
+    if view.is_within("store", "survivors", Members()):
         return Members()
-    dropped = graph.parents(view, members & view.found("dropped")) & members
-    dropped, kept = (each - pieces(view, each) for each in (dropped, members & survivors))
+    dropped = graph.parents(view, view.found("dropped", among=members)) & members
+    dropped, kept = (each - pieces(view, each) for each in (dropped, view.members("store", "survivors", members)))
     return graph.survivors(view, graph.children(view, dropped)) | graph.parents(view, graph.duplicates(view, kept))
 
 

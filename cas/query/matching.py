@@ -127,17 +127,20 @@ def _parameters(url: str) -> dict[str, list[str]]:
 
 
 def _near_urls(view: View, urls: list[str], taken: Members) -> Iterator[Members]:
-    keys, originals = view.index_keys, documents.among(view, view.found("located")) - taken
-    forms = [split_url(url) for url in urls]
+    def originals(records: Members) -> Members:
+        return documents.among(view, view.found("located", among=records)) - taken if records else records
+
+    keys, forms = view.index_keys, [split_url(url) for url in urls]
     stems = list(dict.fromkeys(stem_of(normal) for host, normal in forms if host))
-    found = view.lookup_each([keys.key("stem", stem) + keys.key("url", stem) for stem in stems])
-    pages = {stem: of for stem, each in zip(stems, found, strict=True) if (of := each & originals)}
+    found = list(view.lookup_each([keys.key("stem", stem) + keys.key("url", stem) for stem in stems]))
+    counted = originals(union(found))
+    pages = {stem: of for stem, each in zip(stems, found, strict=True) if (of := each & counted)}
     urls_held = {at: entry.record["url"] for at, entry in view.records(union(pages.values()))}
     held = {stem: _Stem(of, urls_held) for stem, of in pages.items()}
     for url, (host, normal) in zip(urls, forms, strict=True):
         near = held[stem].near(url) if host and (stem := stem_of(normal)) in held else Members()
         if host and re.fullmatch("[^/]+/", normal):  # a bare site
-            near = near | (view.lookup([keys.key("domain", host)]) & originals)
+            near = near | originals(view.lookup([keys.key("domain", host)]))
         yield near
 
 

@@ -12,7 +12,7 @@ Records that were erased after the export keep their places.
 import sys
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import NamedTuple, TypedDict
@@ -20,6 +20,7 @@ from typing import NamedTuple, TypedDict
 from cas.core import refs
 from cas.core.deliveries import BLOCK as BLOCK
 from cas.core.errors import DamagedError
+from cas.core.ids import ObjectId
 from cas.core.sets import Members
 from cas.snapshots.order import TRAIN, Order
 from cas.store.graph import ranked
@@ -67,14 +68,17 @@ class Places:
 
     @cached_property
     def stored(self) -> dict[str, refs.Order]:
+        return self._stored(self._view.object)
+
+    def _stored(self, read: Callable[[ObjectId[refs.Order]], refs.Order]) -> dict[str, refs.Order]:
         if "orders" not in self.entry:
             return {TRAIN: {"seed": None, "layers": [(shard["set"], 1) for shard in self.entry["shards"]]}}
         names = sorted(self.entry["orders"], key=lambda name: (name != TRAIN, name))
-        return {name: self._view.object(self.entry["orders"][name]) for name in names}
+        return {name: read(self.entry["orders"][name]) for name in names}
 
     @cached_property
     def orders(self) -> dict[str, Order]:
-        orders = {split: Order(self._view, stored) for split, stored in self.stored.items()}
+        orders = {split: Order(self._view, stored) for split, stored in self._stored(self._view.outline).items()}
         if any(stop > len(orders[split]) for split, _, stop in (each["slots"] for each in self.shards.values())):
             raise self._malformed("a shard has slots that its order lacks")
         return orders
@@ -120,7 +124,7 @@ class Places:
 
     def offsets(self, members: Members) -> Iterator[tuple[int, str, int]]:
         """Each place of these records, as the address, the shard's name and the offset in its slots."""
-        members = members & self._view.members("export", self.export)
+        members = self._view.members("export", self.export, members)
         for split, order in self.orders.items() if members and self.shards else ():
             spans = sorted(
                 (*each["slots"][1:], name) for name, each in self.shards.items() if each["slots"][0] == split

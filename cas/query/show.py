@@ -78,12 +78,12 @@ class Describer:
         self._source_name = cache(partial(source_name, view))
         self._decision = decide(view, members, purpose=purpose)
         self._findings = [
-            ({"signal": signal, "value": value, "basis": basis}, of & members)
+            ({"signal": signal, "value": value, "basis": basis}, of)
             for signal in view.signals()
-            for (value, basis), of in view.verdicts(signal).items()
-            if of.intersect(members)
+            for (value, basis), of in view.verdicts(signal, members).items()
+            if of
         ]
-        self._snapshots = [(name, view.members("snapshot", name) & members) for name in view.ref_names(refs.SNAPSHOT)]
+        self._snapshots = [(name, view.members("snapshot", name, members)) for name in view.ref_names(refs.SNAPSHOT)]
         sets = [of for _, of in (*self._findings, *self._snapshots, *self._decision.reasons.items())]
         self._distinguishing = [of for of in sets if 0 < len(of) < len(members)]
         self._common: dict[tuple[bool, ...], Common] = {}
@@ -142,7 +142,7 @@ class Describer:
         for finding in findings:
             values.setdefault(finding["signal"], []).append(finding["value"])
         frozen = self._view.scope and self._view.scope.claims
-        claimed = [value for value, of in frozen().items() if at in of] if frozen else values.get("claim", [])
+        claimed = [value for value, of in frozen(Members([at])).items() if of] if frozen else values.get("claim", [])
         return Common(
             ", ".join(map(self._source_name, values.get("source", ()))) or None,
             self._view.object(ObjectId[Origin].fromhex(values["origin"][0])) if "origin" in values else {},
@@ -172,8 +172,9 @@ def describe(view: View, members: Members) -> Iterator[Shown]:
 def _in_its_dataset(view: View, at: int) -> View:
     """With the choices of `main` if the record is on the way to its members, and otherwise of the first that it is."""
     for name in sorted(view.datasets(), key="main".__ne__):
-        state = view.ref(refs.DATASET / name)
-        if at in view.members("intake", name) or at in (view.set_at(state["made"]) if state else view.dataset(name)):
+        state, one = view.ref(refs.DATASET / name), Members([at])
+        made = view.set_at(state["made"], one) if state else view.dataset(name)
+        if at in made or view.members("intake", name, one):
             return view.within(name)
     return view
 
@@ -207,11 +208,12 @@ def show_at(view: View, at: int) -> Shown:
 def evidence_for(view: View, at: int) -> Iterator[dict[str, str | None]]:
     for page, entry in view.records(documents.originals_behind(view, Members([at]))):
         own: list[tuple[Any, ...]] = [(*seen, None, "") for seen in entry.record.get("signals", ())]
-        if "url" in entry.record and "role" not in entry.record and view.found("role") and page in view.found("origin"):
+        has_origin = view.found("origin", among=(one := Members([page])))
+        if "url" in entry.record and "role" not in entry.record and view.has_found("role") and has_origin:
             from cas.ingest.opt_outs import explain  # loads stringzilla
 
             own += [(*each, "") for each in explain(view, page).evidence]
-            if page in view.found("robots_now") or page in view.found("tdm_now"):
+            if view.found("robots_now", among=one) or view.found("tdm_now", among=one):
                 own += [(*each, "_now") for each in explain(view, page, latest=True).evidence]
         for signal, value, quote, capture, when in dict.fromkeys(own):
             held = entry if capture is None else view.record(capture)

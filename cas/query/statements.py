@@ -12,7 +12,6 @@ from cas.core.sets import POSITION_BITS, Members
 from cas.core.vocabulary import Basis, Signal, reviewed
 from cas.store.acts import act_of
 from cas.store.folder import Folder
-from cas.store.past import changes_of
 from cas.store.view import View
 
 _TERMS: tuple[Signal, ...] = ("robots", "tdm", "robots_now", "tdm_now", "license", "claim", "dataset_license", "grant")
@@ -62,10 +61,10 @@ def statements(view: View, original: int, versions: Members) -> list[Statement]:
                     sought[signal, value, basis] = found[-1], of
     commits = _declarations(view, original)
     while sought and (identity := next(commits, None)):
-        for change in changes_of(view, view.folder.commit(identity)):
+        for change in view.outline(view.folder.commit(identity).content["changes"])["changes"]:
             for verdict in change.get("verdicts", ()):
                 key = change["signal"], verdict["value"], verdict["basis"]
-                if key in sought and sought[key][1].intersect(view.unpack(verdict["set"])):
+                if key in sought and view.unpack_among(verdict["set"], sought[key][1]):
                     act, stated = act_of(view, identity), sought.pop(key)[0]
                     stated["person"], stated["time"], stated["commit"] = act.by, act.time, identity.hex()
                     stated["message"] = act.note.get("message", "[erased]")

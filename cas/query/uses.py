@@ -48,8 +48,8 @@ def _named_before_erasure(view: View, kind: str, values: Sequence[str], known: l
     found = union(view.members("rule", name) & view.erased for name in rules_given(view, kind, values))
     known = [*known, *snapshots_holding(view, found)]
     for name in view.ref_names(refs.SNAPSHOT) if kind in ("url", "domain", "hash") else ():
-        if name not in known and (erased := view.members("snapshot", name) & view.erased):
-            frozen = find_snapshot(view, name)
+        if name not in known and (erased := view.members("snapshot", name, view.erased)):
+            frozen = find_snapshot(view, name, members=False)
             if any(frozen.lists(view, kind, value) for value in values if kind != "hash" or len(value) == 64):
                 found |= erased
     return found
@@ -71,8 +71,10 @@ def _kin_that_matter(view: View, members: Members) -> Kin:
     """Kin are sought for what runs saw and for token ranges, so not if those can concern no other record."""
     exports = (name for name, each in view.refs_of(refs.EXPORT) if each["run"] or "tokenizer" in each)
     pinned = {pin["snapshot"] for _, pin in view.refs_of(refs.PIN)}
-    given = [*(view.members("export", name) for name in exports), *(view.members("snapshot", name) for name in pinned)]
-    return kin_of(view, members) if view.ref_names(refs.PLAN) or not union(given) <= members else Kin(members)
+    has_others = any(not view.is_within("export", name, members) for name in exports) or any(
+        not view.is_within("snapshot", name, members) for name in pinned
+    )
+    return kin_of(view, members) if view.ref_names(refs.PLAN) or has_others else Kin(members)
 
 
 def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] = (), ranges: int = RANGES) -> Uses:
@@ -90,12 +92,12 @@ def uses_of(view: View, members: Members, kind: str = "", values: Sequence[str] 
             "run": export["run"],
             "format": export["format"],
             "folder": view.note(export["note"]).get("folder"),
-            "documents": len(delivered & members),
+            "documents": len(delivered),
             "shards": list(shards_holding(view, name, members)),
             "replaced_by": replaced.get(name),
         }
-        for name, delivered in view.sets("export")
-        if delivered.intersect(members) and (export := view.ref(refs.EXPORT / name))
+        for name, delivered in view.sets("export", members)
+        if delivered and (export := view.ref(refs.EXPORT / name))
     ]
     named = _kin_that_matter(view, members | erased_for(view, kind, values))
     doubtful = used | named | erased_beside(view, members | (named - view.erased))

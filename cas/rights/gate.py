@@ -1,6 +1,7 @@
 """The gate: the one function that decides whether a record may be used."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Final, NamedTuple, get_args
 
 from cas.core import refs, vocabulary
@@ -65,6 +66,7 @@ class _Checks:
 
     def __init__(self, view: View, members: Members, policy: Policy, purpose: str, at: int) -> None:
         self.view, self.members, self.policy, self.purpose, self.at = view, members, policy, purpose, at
+        self.found = partial(view.found, among=members)
         self.commercial = is_commercial(view, purpose)
         self.granted, self.sensitive_granted, self.licensed = Members(), Members(), Members()
 
@@ -73,7 +75,7 @@ class _Checks:
 
     def standing(self) -> _Withheld:
         """Removals, and the terms that sources and grants state."""
-        yield "removed", self.view.members("store", "removed") | self.view.erased
+        yield "removed", self.view.members("store", "removed", self.members) | self.view.erased
         for kind, _, stated, covered in stated_terms(self.view, self.members):
             if "retention_days" in stated:
                 yield "expired", covered & added_before(self.view, self.at - stated["retention_days"] * DAY)
@@ -89,7 +91,7 @@ class _Checks:
 
     def responses(self) -> _Withheld:
         for response in _RESPONSES:
-            yield response, self.view.found("response", response, among=self.members)
+            yield response, self.found("response", response)
         for value, members in self.values("dropped"):
             step, _, why = value.rpartition("/")
             usual = "language" if value.startswith(vocabulary.UNCOVERED) else rules_of(step).dropped_as
@@ -97,7 +99,7 @@ class _Checks:
 
     def opt_outs(self) -> _Withheld:
         excused = self.granted if self.policy.grants_override_opt_outs else Members()
-        found, honoured = self.view.found, self.policy.reservations
+        found, honoured = self.found, self.policy.reservations
         for robots, tdm in _OPT_OUTS if self.policy.later_opt_outs else _OPT_OUTS[:1]:
             yield "robots_denied", found(robots, "denied") - excused
             yield "tdm_reserved", found(tdm, *honoured) - excused if honoured else Members()
@@ -134,7 +136,7 @@ class _Checks:
         # Declaring a LicenseRef counts as having read the card's unknown terms.
         read = union(members for name, members in claimed.items() if not licenses.terms(name))
         unread |= union(members for known, members in cards if not known) - read
-        yield "license_unknown", (needs_licence | unread) - self.view.found("grant")
+        yield "license_unknown", (needs_licence | unread) - self.found("grant")
         if self.policy.open_only:
             known = union(members for _, members in stated)
             yield "license", known - self.licensed
@@ -143,7 +145,7 @@ class _Checks:
             yield "license", self.members - only(lambda known: known.redistribution)
 
     def cleaning(self) -> _Withheld:
-        found = self.view.found
+        found = self.found
         yield "pii", found("pii", "L2") - self.sensitive_granted
         for signal in self.view.signals():
             if signal.startswith(reviewed("")):

@@ -119,10 +119,10 @@ def _owner_keys(view: View, record: Record) -> list[bytes]:
 
 def pieces(view: View, members: Members) -> Members:
     """Those that hold only part of a document, since a step split it on the way to them."""
-    line = graph.with_ancestors(view, members) & graph.derived(view)
-    parents = (child_key(entry.record["parents"][0]) for _, entry in view.records(line))
+    line = graph.derived(view, graph.with_ancestors(view, members))
+    children = view.lookup(child_key(entry.record["parents"][0]) for _, entry in view.records(line))
     outputs: defaultdict[tuple[bytes, bytes], dict[bytes, int]] = defaultdict(dict)
-    for at, entry in view.records(view.lookup(parents) - view.found("dropped")):
+    for at, entry in view.records(children - view.found("dropped", among=children)):
         outputs[entry.record["parents"][0], entry.record["origin"]][entry.id] = at
     split = Members(at for siblings in outputs.values() if len(siblings) > 1 for at in siblings.values())
     return graph.with_descendants(view, split & line) & members
@@ -158,9 +158,9 @@ def _traces(view: View, line: Members, *, every: bool = True) -> Traces:
 
     Unless `every` one is wanted, some that no other record has may be left out.
     """
-    extracted = line & view.found(passed("extract"))
-    extracted &= graph.children(view, line & view.found("format", "markup")) if extracted else extracted
-    traced = (line - graph.derived(view)) | (extracted - view.found("merged"))
+    extracted = view.found(passed("extract"), among=line)
+    extracted &= graph.children(view, view.found("format", "markup", among=line)) if extracted else extracted
+    traced = documents.originals(view, line) | (extracted - view.found("merged"))
     if not every:
         traced &= graph.bordering(view, line) | view.found("response", "status")
     shares = list(in_shares(traced, partial(_own_traces, view)))
@@ -183,7 +183,7 @@ def _own_traces(view: View, members: Members) -> Traces:
 
 def redirects(view: View, members: Members) -> Iterator[tuple[int, bytes]]:
     """Each of these that is a page's redirect, with the key of its target."""
-    responses = (members & view.found("response", "status")) - view.found("role")
+    responses = view.found("response", "status", among=members) - view.found("role", among=members)
     for at, entry in view.records(responses):
         if target := redirect_of(entry.record):
             yield at, view.index_keys.url(target)
@@ -201,7 +201,12 @@ def follow_redirects(view: View, start: Members) -> tuple[Members, bytes]:
     return reached, b"".join(sorted(targets))
 
 
-def _cluster(view: View, members: Members, drops: Members, subject: bytes | None) -> tuple[Members, Members]:
+def _drops(view: View, among: Members) -> Members:
+    """Those that record the drop of a duplicate."""
+    return union(of for value, of in view.values("dropped", among).items() if value.endswith("/duplicate"))
+
+
+def _cluster(view: View, members: Members, subject: bytes | None) -> tuple[Members, Members]:
     """The documents that dedup kept instead of these, directly or not, and the cluster's other duplicates and copies.
 
     Unless `subject` is None, documents of other subjects are skipped.
@@ -213,8 +218,8 @@ def _cluster(view: View, members: Members, drops: Members, subject: bytes | None
     stand_ins, seen, duplicates = view.members("store", "stand_ins"), members, Members()
     frontier, dropped_for = members, Members()
     while frontier or dropped_for:
-        dropped = _whole_texts(view, graph.parents(view, frontier & drops))
-        survivors = graph.survivors(view, graph.children(view, dropped) & drops) - seen
+        dropped = _whole_texts(view, graph.parents(view, _drops(view, frontier)))
+        survivors = graph.survivors(view, _drops(view, graph.children(view, dropped))) - seen
         others = graph.parents(view, graph.duplicates(view, frontier | survivors | dropped_for)) - seen - duplicates
         dropped_for = _whole_texts(view, others, subject_fits)
         duplicates |= dropped_for
@@ -228,15 +233,14 @@ def _cluster(view: View, members: Members, drops: Members, subject: bytes | None
 
 def _clusters(view: View, line: Members, unowned: Members, owned: Members) -> tuple[Members, Members]:
     """`_cluster` for each subject. `unowned` are copies of hits that name nobody, and `owned` the other copies."""
-    if not (survivors := view.members("store", "survivors")):
+    if view.is_within("store", "survivors", Members()):
         return Members(), Members()
-    drops = union(of for value, of in view.values("dropped").items() if value.endswith("/duplicate"))
     members = line | unowned | owned
-    clustered = (members & drops) | (members & survivors)
+    clustered = _drops(view, members) | view.members("store", "survivors", members)
     starts = defaultdict[bytes | None, Members](Members, {None: clustered & unowned, b"": clustered & view.erased})
     for at, entry in view.records(clustered - unowned):
         starts[entry.record.get("subject", None if at in line else b"")].add(at)
-    found = [_cluster(view, some, drops, subject) for subject, some in starts.items() if some]
+    found = [_cluster(view, some, subject) for subject, some in starts.items() if some]
     standing = union(some for some, _ in found) - members
     return standing, documents.versions(view, union(some for _, some in found)) - members - standing
 

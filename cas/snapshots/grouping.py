@@ -11,14 +11,10 @@ Findings = tuple[Finding, ...]
 
 
 def findings_among(state: State, signals: Iterable[Signal], members: Members) -> list[tuple[Finding, Members]]:
-    """Each finding that any of `members` has, with all the records that have it. A snapshot has its own licences."""
+    """Each finding that any of `members` has, with those that have it. A snapshot has its own licences."""
     claims = state.scope and state.scope.claims
-    return [
-        ((signal, value), of)
-        for signal in signals
-        for value, of in sorted((claims() if claims and signal == "claim" else state.values(signal)).items())
-        if of.intersect(members)
-    ]
+    held = ((each, claims(members) if claims and each == "claim" else state.values(each, members)) for each in signals)
+    return [((signal, value), of) for signal, values in held for value, of in sorted(values.items()) if of]
 
 
 def group_by_findings(whole: Members, held: Iterable[tuple[Finding, Members]]) -> dict[Findings, Members]:

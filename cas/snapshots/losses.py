@@ -59,13 +59,14 @@ def _by_key(hosts: Hosts) -> Hosts:
 
 
 def _extend(transaction: Transaction, frozen: Snapshot, doomed: Members) -> None:
-    covered = transaction.unpack(transaction.object(frozen.content["sets"])["covered"])
+    stored = transaction.outline(frozen.content["sets"])["covered"]
+    covered = transaction.unpack_among(stored, doomed | transaction.erased)
     (before, counts, keys), view = read_losses(transaction, frozen), frozen.within(transaction)
     records = (doomed & covered) - before.covered
     lost = before.covered | records
-    if not records or not covered & view.erased <= lost or len(lost) > min(_MOST, len(covered) // 2):
+    if not records or not covered & view.erased <= lost or len(lost) > min(_MOST, frozen.content["documents"] // 2):
         return
-    marked, runs, more = mark(view, frozen.members & records, records), [(keys, 1)], Counts()
+    marked, runs, more = mark(view, view.members("snapshot", frozen.name, records), records), [(keys, 1)], Counts()
     terms = [term for _, _, term in count_terms(view, marked, [records], transaction.scratch, 1)]
     for term in terms:
         more.add(term.counts)
@@ -101,7 +102,9 @@ def note_losses(transaction: Transaction, doomed: Members) -> None:
     with suppress(OSError, DamagedError, *MALFORMED):  # a cache never stands in an erasure's way
         stated = {name: transaction[refs.SNAPSHOT / name] for name in names}
         sizes = Counter({name: each["documents"] for name, each in stated.items() if "layers" in each["trie"]})
-        chosen = [find_snapshot(transaction, name) for name in {*list(sizes)[:1], *dict(sizes.most_common(1))}]
+        chosen = [
+            find_snapshot(transaction, name, members=False) for name in {*list(sizes)[:1], *dict(sizes.most_common(1))}
+        ]
         for frozen in chosen:
             _extend(transaction, frozen, doomed)
         for path in (transaction.folder.path / "losses").iterdir() if chosen else ():

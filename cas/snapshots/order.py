@@ -11,10 +11,10 @@ and is the same everywhere. `cas.delivery.splits.plan_splits` is `plan` for shar
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, repeat
 from math import isqrt
-from typing import Any, NamedTuple
+from typing import Any
 
 from blake3 import blake3
 from pyroaring import BitMap
@@ -22,8 +22,10 @@ from pyroaring import BitMap
 from cas.core import refs
 from cas.core.encoding import MALFORMED
 from cas.core.errors import DamagedError, InputError
+from cas.core.ids import SegmentRoot
 from cas.core.sets import Members, address, by_segment, lift, pack_set, union
 from cas.snapshots.snapshot import Snapshot
+from cas.store.index.outlines import Rows
 from cas.store.view import View
 
 TRAIN = "train"
@@ -91,25 +93,55 @@ class Shuffle:
         return result
 
 
-class _Layer(NamedTuple):
-    rows: list[tuple[int, BitMap]]  # segments' numbers and positions
-    starts: list[int]  # the rank of each row's first member, and then the size
-    times: int
+class _Layer:
+    """A set, taken some times. If it comes from an outline, each row is read when it is needed."""
+
+    def __init__(self, view: View, stored: Sequence[list[bytes]] | Rows, times: int) -> None:
+        self.times, self._rows = times, dict[int, tuple[int, BitMap]]()
+        self._outlined = (view, stored) if isinstance(stored, Rows) else None
+        if isinstance(stored, Rows):
+            sizes: Iterable[int] = stored.sizes
+        else:
+            self._rows = {index: _parsed(view, row) for index, row in enumerate(stored)}
+            sizes = (len(positions) for _, positions in self._rows.values())
+        self.starts = [0, *accumulate(sizes)]  # the rank of each row's first member, and then the size
+        self.indexes = range(len(stored))
+
+    def row(self, index: int) -> tuple[int, BitMap]:
+        """A segment's number and positions."""
+        if index not in self._rows and self._outlined:
+            view, stored = self._outlined
+            self._rows[index] = _parsed(view, stored[index])
+        return self._rows[index]
+
+    def holding(self, segments: Mapping[int, BitMap]) -> Iterator[tuple[int, int, BitMap, BitMap]]:
+        """For each row that has some of these records: its start, its segment, its positions and those records'."""
+        indexes: Iterable[int] = self.indexes
+        if self._outlined:
+            view, stored = self._outlined
+            indexes = stored.near([view.roots[number] for number in segments])
+        for index in indexes:
+            number, positions = self.row(index)
+            if number in segments and (held := segments[number] & positions):
+                yield self.starts[index], number, positions, held
+
+
+def _parsed(view: View, row: list[bytes]) -> tuple[int, BitMap]:
+    try:
+        root, data = row
+        number, positions = view.numbers[SegmentRoot(root)], BitMap.deserialize(data)
+        if positions and positions.max() >= view.counts[number]:
+            raise ValueError("a position lies past its segment's end")
+    except MALFORMED as error:
+        raise DamagedError("the order of a delivery is malformed: run `prov verify`") from error
+    return number, positions
 
 
 class Order:
     """Without a seed, the slots hold each layer's set in turn, as many times as it is taken."""
 
     def __init__(self, view: View, stored: refs.Order, epoch: int = 0) -> None:
-        self._layers = []
-        for members, times in stored["layers"]:
-            try:
-                rows = [(view.numbers[root], BitMap.deserialize(data)) for root, data in members]  # type: ignore[index]
-                if any(positions and positions.max() >= view.counts[number] for number, positions in rows):
-                    raise ValueError("a position lies past its segment's end")
-            except MALFORMED as error:
-                raise DamagedError("the order of a delivery is malformed: run `prov verify`") from error
-            self._layers.append(_Layer(rows, [0, *accumulate(len(positions) for _, positions in rows)], times))
+        self._layers = [_Layer(view, members, times) for members, times in stored["layers"]]
         self._starts = [0, *accumulate(layer.starts[-1] * layer.times for layer in self._layers)]
         self._shuffle = None if stored["seed"] is None else Shuffle(len(self), stored["seed"], epoch)
 
@@ -122,17 +154,12 @@ class Order:
 
     @property
     def members(self) -> Members:
-        return union(lift(*row) for layer in self._layers for row in layer.rows)
+        return union(lift(*layer.row(index)) for layer in self._layers for index in layer.indexes)
 
     def copies(self, members: Members) -> int:
         """How many slots these records have."""
         segments = dict(by_segment(members))
-        return sum(
-            layer.times * positions.intersection_cardinality(segments[number])
-            for layer in self._layers
-            for number, positions in layer.rows
-            if number in segments
-        )
+        return sum(layer.times * len(held) for layer in self._layers for *_, held in layer.holding(segments))
 
     def unshuffled(self, slots: Sequence[int]) -> Sequence[int]:
         """The slots that these would be without a seed. Repeats come after all first copies there."""
@@ -144,33 +171,32 @@ class Order:
             raise IndexError("no such slot")
         found = []
         for index in self.unshuffled(slots):
-            rows, starts, _ = self._layers[layer := bisect_right(self._starts, index) - 1]
-            rank = (index - self._starts[layer]) % starts[-1]
-            number, positions = rows[row := bisect_right(starts, rank) - 1]
-            found.append(address(number, positions[rank - starts[row]]))
+            layer = self._layers[place := bisect_right(self._starts, index) - 1]
+            rank = (index - self._starts[place]) % layer.starts[-1]
+            number, positions = layer.row(row := bisect_right(layer.starts, rank) - 1)
+            found.append(address(number, positions[rank - layer.starts[row]]))
         return found
 
     def slots(self, members: Members) -> tuple[list[int], list[int]]:
         """An address and a slot for each place of these records, in two lists. A repeat follows its first copy."""
         segments, addresses, indexes = dict(by_segment(members)), list[int](), list[int]()
-        for first, (rows, starts, times) in zip(self._starts, self._layers, strict=False):
-            for start, (number, positions) in zip(starts, rows, strict=False):
-                if number in segments and (held := segments[number] & positions):
-                    low, high = positions.rank(held.min()), positions.rank(held.max()) + 1
-                    ranks = range(low, high) if high - low == len(held) else list(map(positions.rank, held))
-                    for turn in range(times):
-                        addresses += map(address(number).__add__, held)
-                        indexes += map(int.__add__, ranks, repeat(first + turn * starts[-1] + start - 1))
+        for first, layer in zip(self._starts, self._layers, strict=False):
+            for start, number, positions, held in layer.holding(segments):
+                low, high = positions.rank(held.min()), positions.rank(held.max()) + 1
+                ranks = range(low, high) if high - low == len(held) else list(map(positions.rank, held))
+                for turn in range(layer.times):
+                    addresses += map(address(number).__add__, held)
+                    indexes += map(int.__add__, ranks, repeat(first + turn * layer.starts[-1] + start - 1))
         return addresses, self._shuffle(indexes) if self._shuffle else indexes
 
     def stretches(self, start: int, stop: int) -> Iterator[Members]:
         """Of an order with no seed, the records in a range of slots, as sets that are each read in order of address."""
         while start < stop:
-            rows, starts, _ = self._layers[layer := bisect_right(self._starts, start) - 1]
-            rank = (start - self._starts[layer]) % starts[-1]
-            taken, last = [], -1
-            for row in range(bisect_right(starts, rank) - 1, len(rows)):
-                number, positions = rows[row]
+            layer = self._layers[place := bisect_right(self._starts, start) - 1]
+            starts, taken, last = layer.starts, [], -1
+            rank = (start - self._starts[place]) % starts[-1]
+            for row in layer.indexes[bisect_right(starts, rank) - 1 :]:
+                number, positions = layer.row(row)
                 if start == stop or number < last:
                     break
                 some = positions[rank - starts[row] : rank - starts[row] + stop - start]

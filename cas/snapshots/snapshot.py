@@ -62,10 +62,10 @@ class Snapshot(NamedTuple):
         content = self.content
         then = cache(lambda: findings_at(view, content["head"], lambda signal: signal == "claim" or is_chosen(signal)))
 
-        def claims() -> Values:
+        def claims(among: Members) -> Values:
             if "claims" not in content:
-                return then().values("claim")
-            return {value: view.unpack(of) for value, of in view.object(content["claims"]).items()}
+                return then().values("claim", among)
+            return {value: view.unpack_among(of, among) for value, of in view.outline(content["claims"]).items()}
 
         scopes = [view.scope_of(view.object(state)) for state in self.states.values() if state]
         if any(state is None and refs.PASS / name in view.refs for name, state in self.states.items()):
@@ -75,7 +75,7 @@ class Snapshot(NamedTuple):
                 )
             )
         scope = Scope.union(scopes)
-        return view.within(replace(scope, annotations=content.get("annotations", ()), claims=cache(claims)))
+        return view.within(replace(scope, annotations=content.get("annotations", ()), claims=claims))
 
     def recipes(self, view: View) -> dict[str, list["RecipeStep"]]:
         """By dataset."""
@@ -103,4 +103,4 @@ def find_snapshot(view: View, name: str, *, members: bool = True) -> Snapshot:
 
 
 def snapshots_holding(view: View, members: Members) -> list[str]:
-    return [name for name in view.ref_names(refs.SNAPSHOT) if view.members("snapshot", name).intersect(members)]
+    return [name for name in view.ref_names(refs.SNAPSHOT) if view.members("snapshot", name, members)]

@@ -57,7 +57,7 @@ class Marked(NamedTuple):
 
 
 def mark(state: State, members: Members, covered: Members) -> Marked:
-    return Marked(members, covered, {finding: of & members for finding, of in findings_among(state, TALLIED, members)})
+    return Marked(members, covered, dict(findings_among(state, TALLIED, members)))
 
 
 @dataclass

@@ -15,12 +15,12 @@ from cas.store.view import View
 
 def originals(view: View, records: Members) -> Members:
     """The fetches and imports among these records, evidence included."""
-    return records - graph.derived(view)
+    return records - graph.derived(view, records)
 
 
 def among(view: View, records: Members) -> Members:
     """The documents whose originals are among these records."""
-    return originals(view, records) - view.found("role")
+    return originals(view, records) - view.found("role", among=records)
 
 
 def originals_behind(view: View, records: Members) -> Members:

@@ -41,7 +41,7 @@ def _pairs(view: View, field: Literal["parents", "survivor"], members: Members) 
 def links_of(view: View, doomed: Members) -> refs.ErasedLinks:
     """What to keep of records that are about to be erased: their `links` to parents, and the drops' to `survivors`."""
     return {
-        "links": link_rows(view, (doomed & graph.derived(view)) - view.found("dropped"), "parents"),
+        "links": link_rows(view, graph.derived(view, doomed) - view.found("dropped", among=doomed), "parents"),
         "survivors": link_rows(view, graph.duplicates(view, doomed) - doomed, "survivor"),
     }
 

@@ -12,9 +12,9 @@ from cas.store.state import Verdict
 from cas.store.view import View
 
 
-def derived(view: View) -> Members:
-    """Every record that has parents."""
-    return view.members("store", "derived")
+def derived(view: View, among: Members | None = None) -> Members:
+    """The records that have parents."""
+    return view.members("store", "derived", among)
 
 
 def _follow(view: View, members: Members, keys: Callable[[Members], Iterable[bytes]]) -> Members:
@@ -22,7 +22,7 @@ def _follow(view: View, members: Members, keys: Callable[[Members], Iterable[byt
 
 
 def children(view: View, members: Members) -> Members:
-    if not derived(view):
+    if view.is_within("store", "derived", Members()):
         return Members()
     return _follow(view, members, lambda some: map(child_key, view.ids(some)))
 
@@ -31,12 +31,12 @@ def parents(view: View, members: Members) -> Members:
     def keys(some: Members) -> Iterable[bytes]:
         return (id_key(parent) for _, entry in view.records(some) for parent in entry.record["parents"])
 
-    return _follow(view, members & derived(view), keys)
+    return _follow(view, derived(view, members), keys)
 
 
 def duplicates(view: View, survivors: Members) -> Members:
     """The drops that these records stand for."""
-    if not view.found("dropped"):
+    if not view.has_found("dropped"):
         return Members()
     return _follow(view, survivors, lambda some: map(duplicate_key, view.ids(some)))
 
@@ -47,7 +47,7 @@ def survivors(view: View, drops: Members) -> Members:
     def keys(some: Members) -> Iterable[bytes]:
         return (id_key(entry.record["survivor"]) for _, entry in view.records(some) if "survivor" in entry.record)
 
-    return _follow(view, drops & view.found("dropped"), keys)
+    return _follow(view, view.found("dropped", among=drops), keys)
 
 
 def bordering(view: View, members: Members) -> Members:

@@ -17,6 +17,7 @@ from cas.store.arrivals import Origins, checked_keys, finding_parts, origin_part
 from cas.store.folder import Folder
 from cas.store.index.database import Forgotten, IndexReader, IndexWriter
 from cas.store.index.environment import Environment, open_environment
+from cas.store.index.outlines import write_outlines
 from cas.store.index.sorted_arrays import KeyTable, Spooled, addresses_of, as_numbers, spool
 from cas.store.segment import SegmentFile
 from cas.store.staging import read_keys
@@ -89,6 +90,8 @@ def _catch_up(folder: Folder, environment: Environment) -> None:
     if indexed < len(view.roots):
         _index_segments(view, writer, indexed)
     writer.save(view, forgotten)
+    if environment.folder.parent == folder.path:  # a private index has none
+        write_outlines(folder, (each for commit in commits for each in commit.content.get("objects", ())))
 
 
 def merge_keys(folder: Folder, scratch: Path, jobs: Jobs, lock: Callable[[], AbstractContextManager[object]]) -> None:

@@ -10,6 +10,7 @@ from cas.core.ids import ObjectId
 from cas.core.sets import Members
 
 Values = Mapping[str, Members]  # the records that have each value of a signal
+_FEW = 1000  # records; for more, a signal's sets are read whole and kept
 
 
 class Scored(NamedTuple):
@@ -24,7 +25,14 @@ class Scope:
     scores: Sequence[Scored] = ()  # of its steps, in their order
     # Only a snapshot has these: its annotations, and the licences that were declared, when it was made.
     annotations: Sequence[str] | None = None
-    claims: Callable[[], Values] | None = None
+    claims: Callable[[Members], Values] | None = None  # among these records
+
+    def values(self, signal: str, among: Members | None) -> Values:
+        if among is None or signal not in self.findings:
+            return self.findings.get(signal, {})
+        if isinstance(self.findings, Lazy) and self.findings.read_among and len(among) < _FEW:
+            return self.findings.read_among(signal, among)
+        return {value: of & among for value, of in self.findings[signal].items()}
 
     @staticmethod
     def union(scopes: Sequence["Scope"]) -> "Scope":
@@ -43,8 +51,16 @@ class Scope:
 class Lazy(Mapping[str, Values]):
     """Reads each signal's sets when they are first asked for."""
 
-    def __init__(self, signals: Collection[str], read: Callable[[str], Values]) -> None:
-        self._signals, self._read = signals, cache(read)
+    def __init__(
+        self,
+        signals: Collection[str],
+        read: Callable[[str], Values],
+        read_among: Callable[[str, Members], Values] | None = None,
+    ) -> None:
+        self._signals, self._read, self.read_among = signals, cache(read), read_among
+
+    def __contains__(self, signal: object) -> bool:
+        return signal in self._signals
 
     def __getitem__(self, signal: str) -> Values:
         if signal not in self._signals:

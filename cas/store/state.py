@@ -87,6 +87,15 @@ class State:
         for name in sorted(self.groups.get(group, ())):
             yield name, self.members(group, name, among)
 
+    def is_within(self, group: Group | Literal["store"], name: str, members: Members) -> bool:
+        """Whether a set has no other members than these. A large set need not be read to say no."""
+        return self.named_sets.is_within(group, name, members)
+
+    def has_found(self, signal: OpenSignal | FixedSignal) -> bool:
+        """Whether any record has a value of a store-wide signal."""
+        group = FINDING + signal
+        return not all(self.named_sets.is_within(group, name, Members()) for name in self.groups.get(group, ()))
+
     @property
     def erased(self) -> Members:
         return self.members("store", "erased")
@@ -119,8 +128,7 @@ class State:
         recorded = self._recorded(signal, among) if signal.startswith(reviewed("")) else {}
         found = {verdict: of for verdict, of in recorded.items() if verdict[0] != "pending"}
         decided = union(found.values())
-        for value, of in sorted(scope.findings.get(signal, {}).items()):
-            of = of if among is None else of & among
+        for value, of in sorted(scope.values(signal, among).items()):
             found[value, "observed"] = of - decided if decided else of
         return found
 

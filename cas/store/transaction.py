@@ -23,6 +23,7 @@ from cas.store.draft import Draft
 from cas.store.folder import Folder
 from cas.store.index.database import IndexReader, IndexWriter
 from cas.store.index.key_file import KeyFile
+from cas.store.index.outlines import write_outlines
 from cas.store.index_refresh import current, keys_to_forget
 from cas.store.publish import mark_erasing, move_head
 from cas.store.segment import SegmentFile
@@ -266,6 +267,7 @@ class Transaction(View):
             writer = IndexWriter(self.index.environment)
             writer.append(self._pending, self.roots)
             writer.save(self, forgotten)
+            write_outlines(folder, content.get("objects", ()))
         if "erasure" in content:
             self.to_destroy = self, draft.erased
         return commit.id

@@ -20,6 +20,7 @@ from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, by_seg
 from cas.store.folder import Folder, parse_note
 from cas.store.index.database import IndexReader
 from cas.store.index.key_file import KeyFile
+from cas.store.index.outlines import read_outline, rows_of
 from cas.store.index.sorted_arrays import as_numbers, sort_keys
 from cas.store.scope import Lazy, Scope, Scored, Values
 from cas.store.segment import GROUP, REBUILD, Entry, Segment, SegmentFile
@@ -76,6 +77,7 @@ class View(State):
         self.folder, self.index = folder, index
         self._objects: dict[bytes, Any] = {}
         self._passed: dict[bytes, tuple[Any, ...]] = {}  # the types that each object from disk was checked against
+        self._outlines: dict[tuple[bytes, object], Any] = {}
         self._places: dict[bytes, bytes] = {}
         index.load(self)
 
@@ -143,8 +145,21 @@ class View(State):
         self.folder.require_expected(identity, note, f"the note blobs/{identity.hex()}", self)
         return cast(Content, note)
 
-    def set_at(self, identity: ObjectId[refs.SetObject]) -> Members:
-        return self.unpack(self.object(identity)["set"])
+    def outline(self, identity: ObjectId[Content]) -> Content:
+        """An object whose large sets may be `Rows`, which are read only where `unpack_among` needs them."""
+        if self.thorough or identity in self._objects or self.index.environment.is_private:
+            return self.object(identity)
+        if (key := (identity, self.folder.expected.get(identity))) not in self._outlines:
+            self._outlines[key] = read_outline(self.folder, identity, self)
+        return cast(Content, self._outlines[key] or self.object(identity))
+
+    def unpack_among(self, stored: Any, among: Members) -> Members:
+        return self.unpack(rows_of(stored, [self.roots[number] for number, _ in by_segment(among)])) & among
+
+    def set_at(self, identity: ObjectId[refs.SetObject], among: Members | None = None) -> Members:
+        if among is None:
+            return self.unpack(self.object(identity)["set"])
+        return self.unpack_among(self.outline(identity)["set"], among)
 
     def datasets(self) -> list[str]:
         stated = dict(self.refs_of(refs.DATASET))
@@ -179,9 +194,12 @@ class View(State):
         def read(signal: str) -> Values:
             return {value: self.unpack(of) for value, of in self.object(stored[signal]).items()}
 
+        def read_among(signal: str, among: Members) -> Values:
+            return {value: self.unpack_among(of, among) for value, of in self.outline(stored[signal]).items()}
+
         stored, scores = (state["findings"], state["scores"]) if state else ({}, [])
         scored = [Scored(each["maker"], each["scores"], partial(self.set_at, each["among"])) for each in scores]
-        return Scope(Lazy(stored, read), scored)
+        return Scope(Lazy(stored, read, read_among), scored)
 
     def segment(self, number: int) -> SegmentFile:
         if number >= len(self.roots):

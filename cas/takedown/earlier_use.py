@@ -30,8 +30,8 @@ def erased_already(view: View, kind: refs.RuleKind | Literal["snapshot"], result
     matched = {
         token for name in erasures for token, named, _ in view[refs.TOMBSTONE / name].get("matched", ()) if named
     }
-    listing = view.sets("snapshot") if kind in ("url", "domain") else ()
-    snapshots = [find_snapshot(view, name) for name, of in listing if of.intersect(view.erased)]
+    listing = view.sets("snapshot", view.erased) if kind in ("url", "domain") else ()
+    snapshots = [find_snapshot(view, name, members=False) for name, of in listing if of]
     unmatched = ((token_of(view, kind, each.value), each.value) for each in results if not each.documents)
     return [
         token for token, value in unmatched if token in matched or any(of.lists(view, kind, value) for of in snapshots)

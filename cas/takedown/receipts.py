@@ -139,7 +139,7 @@ def receipt_content(view: View, name: str, values: Sequence[str], reason: str | 
         "under_hold": len(union(protected(view, waiting).values())),
         "erased_earlier": bool(tokens_of(rule).intersection(_erased_earlier(facts))),
         **_lifted(view, name),
-        "after_erasures": any(of.intersect(view.erased - members) for _, of in view.sets("snapshot")),
+        "after_erasures": any(of for _, of in view.sets("snapshot", view.erased - members)),
         "contracts": len(contracts),
         "contracts_erased": len(contracts & view.replaced.keys()),
         "spared": facts["spared"],

@@ -14,7 +14,7 @@ def test_findings_replace_earlier_ones_and_leave_handed_out_sets_alone():
     for step in range(400):
         if chooser.random() < 0.2:  # as if saved in the index and read again
             groups = {
-                group: {name: state.named_sets.serialized(group, name) for name in of}
+                group: {name: state.named_sets.get(group, name).serialize() for name in of}
                 for group, of in state.groups.items()
             }
             state, summary = State(), state.summary()
@@ -32,17 +32,6 @@ def test_findings_replace_earlier_ones_and_leave_handed_out_sets_alone():
     assert {at: value for value, of in state.values("tag").items() for at in of} == model
     assert len(state.found("tag")) == sum(map(len, state.values("tag").values()))
     assert all(of == then for of, then in held)
-
-
-def test_adding_new_documents_parses_no_stored_set(store, tmp_path, monkeypatch):
-    views, save = [], IndexWriter.save
-    monkeypatch.setattr(IndexWriter, "save", lambda self, view, *more: (views.append(view), save(self, view, *more)))
-    for text in ("a", "b"):
-        (path := tmp_path / f"{text}.jsonl").write_text(f'{{"text": "{text}", "url": "https://{text}.example/"}}')
-        cas.add(store, path, license="CC0-1.0")
-    assert {type(held) for sets in views[-1].groups.values() for held in sets.values()} == {bytes}
-    assert len(store.view().dataset("main")) == 2
-    assert cas.verify(store).ok
 
 
 def test_an_index_agrees_however_its_equal_sets_are_laid_out(store, tmp_path):

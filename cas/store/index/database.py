@@ -1,14 +1,14 @@
 """The index: a local cache of the state and of every record's index keys. Deleting it loses nothing.
 
-LMDB holds the state and the list of key files. A file is synced before the list names it, and deleted only once the
-list does not. A reader keeps its files open, so it goes on as it began.
+LMDB holds the state with its small sets, and names the key files and the file of large sets. A file is synced before it
+is named, and deleted only once it is not. A reader keeps its files open, so it goes on as it began.
 """
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import cbor2
 from blake3 import blake3
@@ -16,15 +16,19 @@ from blake3 import blake3
 from cas.core.encoding import blob_id, decode
 from cas.core.errors import DamagedError
 from cas.core.sets import POSITION_BITS, Members, within_segments
+from cas.store import slices
 from cas.store.index.environment import Environment, damaged, map_lock
 from cas.store.index.key_file import Extent, KeyFile, Shape
 from cas.store.named_sets import Groups
+from cas.store.slices import SlicedSet, SliceFile, SliceWriter
 from cas.store.state import State
-from cas.store.storage.disk import remove_tree, sync_folder
+from cas.store.storage.disk import remove_tree, sync_folder, unique_name
 
 _LAYOUT = b"index 3.0"  # change it whenever records get other index keys, or the state another shape
-_SUMMARY, _INDEXED, _SET = b"h", b"i", b"s"
-_KEYS, _SCRATCH = "keys-", "scratch"
+_SUMMARY, _INDEXED, _SLICES, _SET = b"h", b"i", b"l", b"s"
+_KEYS, _SETS, _SCRATCH = "keys-", "sets-", "scratch"
+SMALL = 4000  # bytes; a larger set is stored in slices
+SLACK = 1 << 22  # bytes; the file of sets is written anew once it has doubled, and grown by this much more
 REWRITTEN = 5000  # a file with fewer entries than this for each erased record is written anew, and not written over
 
 
@@ -81,6 +85,18 @@ def _opened(environment: Environment, files: list[KeyFile]) -> list[KeyFile]:
     return list(held.values())
 
 
+def _slice_file(environment: Environment, sealed: bytes | None) -> SliceFile | None:
+    if sealed is None:
+        return None
+    (name, size, _), known = _unseal(memoryview(sealed)), environment.slice_file
+    path = environment.folder / (_SETS + name.hex())
+    if known is None or known.name != path.name or not (environment.is_private or known.status.st_nlink):
+        known = environment.slice_file = SliceFile(path)
+    if known.status.st_size < size:
+        raise damaged("the file of sets was cut short")
+    return cast(SliceFile, known)
+
+
 class IndexReader:
     """The index as it was at one moment, but that the keys of records which are erased later may vanish."""
 
@@ -88,17 +104,18 @@ class IndexReader:
         self.environment, tried = environment, None
         while True:
             with map_lock, environment.begin() as transaction:
-                sealed, summary = (transaction.get(name) for name in (_INDEXED, _SUMMARY))
-                listed, self._summary = sealed and bytes(sealed), summary and bytes(summary)
+                found = map(transaction.get, (_INDEXED, _SLICES, _SUMMARY))
+                listed, sliced, self._summary = (each and bytes(each) for each in found)
                 self._sets = [bytes(value) for _, value in _scan(transaction, _SET)]
             files, self._last_root = _listed(environment.folder, listed)
             try:
                 self.files: list[KeyFile] = _opened(environment, files)
+                self._slices = _slice_file(environment, sliced)
                 return
-            except DamagedError:  # a file was merged meanwhile, unless the list is still the same
-                if tried == listed:
+            except DamagedError:  # a file was replaced meanwhile, unless the names are still the same
+                if tried == (listed, sliced):
                     raise
-                tried = listed
+                tried = listed, sliced
 
     def load(self, state: State) -> None:
         if self._summary is None:
@@ -107,6 +124,8 @@ class IndexReader:
         summary, set_count = _unseal(memoryview(self._summary))
         for value in self._sets:
             group, name, members = _unseal(memoryview(value))
+            if self._slices and not isinstance(members, bytes):
+                members = SlicedSet(self._slices, slices.Extent(*members))
             groups.setdefault(group, {})[name] = members
         if sum(map(len, groups.values())) != set_count:
             raise DamagedError("index/ lacks some of its sets")
@@ -139,6 +158,9 @@ class IndexWriter:
         environment.handle.reader_check()  # frees the pages that a killed reader would hold on to
         with map_lock, environment.begin() as transaction:
             self._files, self._last_root = _listed(self._folder, transaction.get(_INDEXED))
+            sliced = transaction.get(_SLICES)
+            # The name of the file of sets, its size, and its size when it was new.
+            self._sliced: list[Any] | None = sliced and _unseal(memoryview(sliced))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -162,7 +184,8 @@ class IndexWriter:
     def _sweep(self) -> None:
         """Delete the files that were replaced, and what a killed writer left, which may hold an erased key."""
         names = os.listdir(self._folder)
-        if unlisted := {name for name in names if name.startswith(_KEYS)} - {each.path.name for each in self._files}:
+        listed = {each.path.name for each in self._files} | {_SETS + self._sliced[0].hex() if self._sliced else ""}
+        if unlisted := {name for name in names if name.startswith((_KEYS, _SETS))} - listed:
             self._environment.handle.sync(True)  # or a crash could bring back a list that names them
         for name in unlisted:
             with suppress(FileNotFoundError):
@@ -204,17 +227,42 @@ class IndexWriter:
         file.forget({key: of for key, of in held if of})
         return KeyFile(file.path, file.first, file.shape, file.edits + 1)
 
+    def _stored_sets(self, state: State) -> Iterator[tuple[str, str, bytes | slices.Extent]]:
+        """The sets that have changed, or all of them for a new file. The large ones are synced at the end."""
+        sets = state.named_sets
+        if self._sliced and self._sliced[1] <= 2 * self._sliced[2] + SLACK:
+            (name, _, first_size), changed = self._sliced, sets.changed
+        else:
+            name, first_size = bytes.fromhex(unique_name()), 0
+            moved = ((group, of) for group, named in sets.groups.items() for of in named)
+            changed = set(moved) if self._sliced else sets.changed
+        writer = SliceWriter(self._folder / (_SETS + name.hex()))
+        for group, of in changed:
+            members = sets.groups[group][of]
+            if isinstance(members, Members):
+                members.run_optimize()
+                members = small if len(small := members.serialize()) <= SMALL else members
+            yield group, of, members if isinstance(members, bytes) else writer.put(members)
+        writer.flush()
+        if writer.size and not first_size:
+            sync_folder(self._folder)
+        self._sliced = [name, writer.size, first_size or writer.size] if writer.size else None
+
     def save(self, state: State, forgotten: Forgotten | None = None) -> None:
         """Store the state, and drop erased records' entries."""
         if forgotten and forgotten.members:
             self._files = [self._without(file, forgotten) for file in self._files]
+        stored = list(self._stored_sets(state))
 
         def put(transaction: Any) -> None:
             if forgotten and forgotten.members:
                 self._put_list(transaction)
-            for group, of in state.named_sets.changed:
-                name = _SET + blob_id(cbor2.dumps([group, of]))[:16]
-                transaction.put(name, _seal([group, of, state.named_sets.serialized(group, of)]))
+            for group, of, members in stored:
+                transaction.put(_SET + blob_id(cbor2.dumps([group, of]))[:16], _seal([group, of, members]))
+            if self._sliced:
+                transaction.put(_SLICES, _seal(self._sliced))
+            else:
+                transaction.delete(_SLICES)
             transaction.put(_SUMMARY, _seal([state.summary(), sum(map(len, state.groups.values()))]))
 
         self._environment.write(put)

@@ -39,6 +39,7 @@ class Environment:
         self.folder, self._room = folder, room
         self.remaps = 0  # replacing the map ends every LMDB transaction of this process
         self.key_files: dict[tuple[Path, int], Any] = {}  # those that the last reader opened, for the next to share
+        self.slice_file: Any = None  # the same
         self.is_private = False  # then its files have no names any more
         self._checked = b""
         with suppress(FileExistsError):
