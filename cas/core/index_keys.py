@@ -133,9 +133,9 @@ class IndexKeys:
 
     def _covering(self, url: str) -> bytes:
         """Every key by which a rule, of either format, can cover a URL."""
-        hosts, forms = zip(split_url(url), split_url(url, 1), split_url(masked_url(url)), strict=True)
-        suffixes = dict.fromkeys(suffix for host in hosts if host for suffix in host_suffixes(host))
-        keys = [self.key("url", form) for form in dict.fromkeys(forms)]
+        forms = dict.fromkeys((split_url(url), split_url(url, 1), split_url(masked_url(url))))
+        suffixes = dict.fromkeys(suffix for host, _ in forms if host for suffix in host_suffixes(host))
+        keys = [self.key("url", form) for _, form in forms]
         return b"".join(keys + [self.key("domain", suffix) for suffix in suffixes])
 
     def _other_forms(self, url: str, host: str | None, normal: str) -> bytes:

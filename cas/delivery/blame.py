@@ -13,7 +13,7 @@ from cas.query.places import Place, Places, tokens_in
 from cas.query.show import Describer
 from cas.rights.forms import read_limited
 from cas.store.storage import Location, digest_of, locate
-from cas.store.store import PathLike, Store
+from cas.store.store import PathLike, Store, outliving_erasures
 from cas.store.view import View
 
 _LARGEST_MANIFEST = 256 << 20
@@ -126,6 +126,7 @@ def _range_of(tokens: str | tuple[int, int] | None, total: int, file: PathLike) 
     return start, end
 
 
+@outliving_erasures
 def blame(
     store: Store, file: PathLike, tokens: str | tuple[int, int] | None = None, *, export: str | None = None
 ) -> Blamed:

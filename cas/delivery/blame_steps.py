@@ -12,7 +12,7 @@ from cas.query.history import deliveries_to_runs, pins_of
 from cas.query.places import Place
 from cas.query.progress import Progress
 from cas.query.schedule import Entry, FileNumbering, Schedule
-from cas.store.store import Store
+from cas.store.store import Store, outliving_erasures
 from cas.store.view import View
 
 
@@ -61,6 +61,7 @@ def _places(view: View, schedule: Schedule, entries: list[Entry]) -> list[Place]
     return [places[number] for number in numbers]
 
 
+@outliving_erasures
 def blame_step(store: Store, run: str, step: int) -> BlamedStep:
     """The documents that all ranks together were given in a step, in order. Steps count from 1."""
     view, step = store.view(), plain_int(step)

@@ -129,11 +129,15 @@ def export(
         Earlier.require(target)
     output = ExportFolder(target, frozen.is_raw(view), refresh=refresh)
     with output.claimed():
-        frozen = find_snapshot(view := store.view(), frozen.name)  # the wait for the folder may have been long
-        earlier = Earlier(view, frozen, target) if refresh else None
-        work = _Export(view, frozen, earlier.request(request) if earlier else request, earlier, output.draft, jobs)
+
+        def begin(view: View) -> _Export:
+            named = find_snapshot(view, frozen.name)
+            earlier = Earlier(view, named, target) if refresh else None
+            return _Export(view, named, earlier.request(request) if earlier else request, earlier, output.draft, jobs)
+
+        work = store.reading(begin)  # at a new head: the wait for the folder may have been long
         note = {"folder": str(target), **({"approved_by": approved_by} if approved_by else {})}
-        store.reading(partial(work.update, progress=progress), view)
+        store.reading(partial(work.update, progress=progress))
         store.reading(work.update)  # what others changed meanwhile, before they have to wait their turn
 
         def finish(transaction: Transaction) -> Exported:
@@ -144,7 +148,7 @@ def export(
         done = giving_way(store, finish)
     for warning in dict.fromkeys(shard.warning for shard in work.drafts.shards.values() if shard and shard.warning):
         warnings.warn(warning, stacklevel=2)
-    if earlier:
+    if earlier := work.earlier:
         done.deleted = [str(target / name) for name in _listed(earlier.entry) if str(target / name) not in done.files]
         done.deleted += (str(target / name) for name in sorted(earlier.strays))
         if earlier.entry["format"] == "megatron" and done.rewritten:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pyroaring import BitMap
 
 from cas.core import refs
-from cas.core.errors import DamagedError, InputError, RefusedError
+from cas.core.errors import InputError, RefusedError
 from cas.core.names import check_name
 from cas.core.sets import Members, pack_set, union
 from cas.core.vocabulary import Reason
@@ -23,7 +23,7 @@ from cas.parallel.pool import Jobs, Progress, mapper_for
 from cas.query.progress import Progress as RunProgress
 from cas.query.progress import steps_of
 from cas.query.schedule import NewStream, Numbering, Schedule
-from cas.rights.giving_way import giving_way
+from cas.rights.giving_way import giving_way, unless_removed
 from cas.snapshots.order import TRAIN, Order
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.steps.pii.masking import outdated
@@ -247,17 +247,23 @@ def plan(
         start=0,
         settings=asked,
     )
-    while True:
-        frozen = find_snapshot(view, frozen.name)
-        try:
-            draft = _continued(view, resume, earlier) if resume and earlier else None
-            draft = draft or _afresh(view, frozen, blank, encoder, jobs, progress)
-            break
-        except DamagedError:  # try again if an erasure replaced a pack while the workers read it
-            erased, view = view.erased, store.view()
-            if view.erased == erased:
-                raise
-    return _sign(store, run, draft, asked, message)
+
+    def drafted(at: View) -> _Draft:
+        if resume and earlier:
+            return _continued(at, resume, earlier)
+        return _afresh(at, find_snapshot(at, frozen.name), blank, encoder, jobs, progress)
+
+    first, removed = store.reading(lambda at: (drafted(at), pack_set(_removed(at), at.roots)), view)
+
+    def work(transaction: Transaction) -> Planned:
+        is_outdated = transaction.unpack(first.given).intersect(_removed(transaction) - transaction.unpack(removed))
+        return _sign(transaction, run, drafted(transaction) if is_outdated else first, asked, message)
+
+    return giving_way(store, work)
+
+
+def _removed(view: View) -> Members:
+    return view.members("store", "removed") | view.erased
 
 
 def _steps(name: str, stream: NewStream, plan: refs.Plan) -> int:
@@ -272,31 +278,28 @@ def _steps(name: str, stream: NewStream, plan: refs.Plan) -> int:
     return steps
 
 
-def _sign(store: Store, run: str, draft: _Draft, asked: dict[str, Any], message: str | None) -> Planned:
-
-    def work(transaction: Transaction) -> Planned:
-        if is_planned(transaction, run, asked):
-            return _planned(transaction, run, changed=False)
-        if steps_of(transaction, run):
-            raise RefusedError(f"the run {run} has taken steps without a plan: use a new run id")
-        plan, frozen = draft.plan | {"settings": asked}, find_snapshot(transaction, asked["snapshot"])
-        given = transaction.unpack(draft.given)
-        entry = new_entry(transaction, frozen, given, run, "reader", {})
-        if draft.orders:
-            entry["held_out"] = asked["split"]
-            entry["orders"] = {name: transaction.put_object(order) for name, order in draft.orders.items()}
-        plan["exports"] = [record_delivery(transaction, entry, given)]
-        plan["streams"] = plan["streams"] | {
-            name: stream.stored(transaction, _steps(name, stream, plan)) for name, stream in draft.streams.items()
-        }
-        if asked["resume"]:
-            plan["resumes"], plan["start"] = asked["resume"]
-        if draft.encoder:
-            plan["tokenizer"] = draft.encoder.stored()
-            plan["tokenizer_file"] = transaction.put_object({"data": draft.encoder.file.definition})
-        transaction.set_ref(refs.PLAN / run, plan)
-        steps = plan["streams"][TRAIN]["steps"]
-        transaction.commit("plan", message or f"Plan {steps:,} steps of the run {run} on {frozen.name}")
-        return _planned(transaction, run, changed=True)
-
-    return giving_way(store, work)
+def _sign(transaction: Transaction, run: str, draft: _Draft, asked: dict[str, Any], message: str | None) -> Planned:
+    if is_planned(transaction, run, asked):
+        return _planned(transaction, run, changed=False)
+    if steps_of(transaction, run):
+        raise RefusedError(f"the run {run} has taken steps without a plan: use a new run id")
+    plan, frozen = draft.plan | {"settings": asked}, find_snapshot(transaction, asked["snapshot"])
+    given = transaction.unpack(draft.given)
+    unless_removed(transaction, given)
+    entry = new_entry(transaction, frozen, given, run, "reader", {})
+    if draft.orders:
+        entry["held_out"] = asked["split"]
+        entry["orders"] = {name: transaction.put_object(order) for name, order in draft.orders.items()}
+    plan["exports"] = [record_delivery(transaction, entry, given)]
+    plan["streams"] = plan["streams"] | {
+        name: stream.stored(transaction, _steps(name, stream, plan)) for name, stream in draft.streams.items()
+    }
+    if asked["resume"]:
+        plan["resumes"], plan["start"] = asked["resume"]
+    if draft.encoder:
+        plan["tokenizer"] = draft.encoder.stored()
+        plan["tokenizer_file"] = transaction.put_object({"data": draft.encoder.file.definition})
+    transaction.set_ref(refs.PLAN / run, plan)
+    steps = plan["streams"][TRAIN]["steps"]
+    transaction.commit("plan", message or f"Plan {steps:,} steps of the run {run} on {frozen.name}")
+    return _planned(transaction, run, changed=True)

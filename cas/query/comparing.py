@@ -16,7 +16,7 @@ from cas.snapshots import diff as counting
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.steps.pii.masking import mask
 from cas.store import documents, graph
-from cas.store.store import Store
+from cas.store.store import Store, outliving_erasures
 from cas.store.view import View
 
 _PREVIEW, _CONTEXT, _EDITS, _WORDS = 200, 6, 5, 2000  # characters; words around an edit; edits; words that are compared
@@ -135,6 +135,7 @@ class _Explainer:
                 yield cause(step, said.get(step or "") or self.others.get(reason), some)
 
 
+@outliving_erasures
 def diff(store: Store, old: str, new: str, *, samples: int = 3, explain: bool = True) -> Difference:
     """Compare two snapshots. Reasons are those that held when each was made. Each cause has up to `samples`.
 

@@ -19,7 +19,7 @@ from cas.rights import rules
 from cas.rights.reach import BY_ADDRESS, SelectorKind, not_documents, reach
 from cas.rights.selectors import UrlRules
 from cas.store.erased_links import WholeGraph
-from cas.store.store import Store
+from cas.store.store import Store, outliving_erasures
 from cas.store.view import View
 
 _LISTED_UNASKED = 100_000  # a listed hit takes 3 kB of memory
@@ -144,6 +144,7 @@ def _found(
     return Found(records, len(hits), related, rules=list(dict.fromkeys([*covering, *withholding])), **vars(uses))
 
 
+@outliving_erasures
 def find(
     store: Store,
     kind: str,
@@ -176,6 +177,7 @@ def find(
     return found
 
 
+@outliving_erasures
 def find_text(
     store: Store,
     texts: str | Sequence[str],

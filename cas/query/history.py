@@ -23,7 +23,7 @@ from cas.snapshots.snapshot import find_snapshot, snapshots_holding
 from cas.store import documents, graph
 from cas.store.acts import commits_of, key_name
 from cas.store.erased_links import WholeGraph
-from cas.store.store import Store
+from cas.store.store import Store, outliving_erasures
 from cas.store.view import View, is_hex_id
 
 
@@ -218,6 +218,7 @@ def _withheld_from(view: View, run: str) -> Kin:
     return kin_of(view, barred | taken_down(view, union(each.members for each in snapshots)))
 
 
+@outliving_erasures
 def run_data(store: Store, run: str) -> RunData:
     """What a training run was pinned to, and what it was given."""
     view = store.view()
@@ -302,6 +303,7 @@ def lineage_of(view: View, target: str) -> Lineage:
     return Lineage(list(describe(view, members)), *uses, seen, some_ranges(view, reached)[0])
 
 
+@outliving_erasures
 def lineage(store: Store, target: str) -> Lineage:
     """All that happened to the document with this URL, record id or body digest."""
     return lineage_of(store.view(), target)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cas.core.errors import InputError
@@ -12,9 +13,10 @@ from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import membership
 from cas.snapshots.snapshot import find_snapshot
 from cas.store import graph
+from cas.store.erased_meanwhile import in_order
 from cas.store.output_files import check_output
 from cas.store.storage.disk import unique_name
-from cas.store.store import PathLike, Store
+from cas.store.store import PathLike, Store, outliving_erasures
 from cas.store.view import View, members_of
 
 _ROW_GROUP = 1 << 17
@@ -59,6 +61,7 @@ def listed(
     return view, matching(view, members - view.erased, where)
 
 
+@outliving_erasures
 def ls(
     store: Store,
     snapshot: str | None = None,
@@ -73,7 +76,8 @@ def ls(
     `where` is an SQL expression that they must meet. `group` names the documents behind a count instead of the
     members, such as `step/2/dropped`.
     """
-    return describe(*listed(store.view(), snapshot, dataset, everything=all, where=where, group=group))
+    view, members = listed(store.view(), snapshot, dataset, everything=all, where=where, group=group)
+    return in_order(view, members - view.erased, partial(describe, view))
 
 
 @contextmanager
@@ -91,6 +95,7 @@ def new_parquet(path: PathLike) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@outliving_erasures
 def write_listing(
     store: Store,
     path: PathLike,

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from cas.core.errors import InputError
 from cas.query.listing import Listing, listed, new_parquet
 from cas.snapshots.selection import run_query
-from cas.store.store import PathLike, Store
+from cas.store.store import PathLike, Store, outliving_erasures
 
 if TYPE_CHECKING:
     from pyarrow import Table
 
 
+@outliving_erasures
 def sql(store: Store, query: str, snapshot: str | None = None, *, dataset: str = "main") -> "Table":
     """Answer one SELECT over the table `documents`. A column's name that repeats gets a number."""
     table, names = run_query(*listed(store.view(), snapshot, dataset), query), list[str]()
@@ -20,6 +21,7 @@ def sql(store: Store, query: str, snapshot: str | None = None, *, dataset: str =
     return table.rename_columns(names)
 
 
+@outliving_erasures
 def write_sql(
     store: Store, query: str, path: PathLike, snapshot: str | None = None, *, dataset: str = "main"
 ) -> Listing:

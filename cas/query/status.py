@@ -12,7 +12,7 @@ from cas.rights.expiry import ending_soon
 from cas.rights.gate import decide
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import membership
-from cas.store.store import Store
+from cas.store.store import Store, outliving_erasures
 from cas.store.view import View
 
 
@@ -39,6 +39,7 @@ def warnings_for(view: View, members: Members) -> list[str]:
     return ending_soon(view, members) + [erasure] * bool(waiting)
 
 
+@outliving_erasures
 def status(store: Store, *, dataset: str = "main", purpose: str = DEFAULT_PURPOSE) -> Status:
     """What a dataset holds, what the rights rules withhold, and what to do next."""
     view = store.view().within(dataset)

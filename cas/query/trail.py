@@ -21,7 +21,7 @@ from cas.query.periods import between
 from cas.snapshots.snapshot import find_snapshot
 from cas.store.acts import commits_of
 from cas.store.output_files import write_output
-from cas.store.store import PathLike, Store
+from cas.store.store import PathLike, Store, outliving_erasures
 from cas.store.view import View
 
 KINDS = {
@@ -164,6 +164,7 @@ def log(
     return list(islice(filtered(_read(view, commits), person=person, kind=kind, since=since, until=until), limit))
 
 
+@outliving_erasures
 def write_log(
     store: Store,
     path: PathLike,

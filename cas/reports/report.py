@@ -17,7 +17,7 @@ from cas.reports.model import Body, Text, listed
 from cas.reports.rendering import Report
 from cas.reports.summary import summary
 from cas.reports.versions import first_coverage, latest_in, names, said_against
-from cas.store.store import Store
+from cas.store.store import Store, outliving_erasures
 from cas.store.view import View
 
 REPORTS: dict[str, Callable[[Facts, Answers], Body]] = {
@@ -90,6 +90,7 @@ def refuse_draft(made: Report, remedy: str) -> None:
         raise RefusedError(f"the store contradicts these answers: correct them{said_against(against)}", against=against)
 
 
+@outliving_erasures
 def report(
     store: Store,
     kind: str,

@@ -31,7 +31,7 @@ def giving_way(store: Store, work: Callable[[Transaction], Result]) -> Result:
                 return work(transaction)
             except OvertakenError:
                 continue
-            except DamagedError:  # an erasure may have replaced a pack or a note while it was read
+            except (DamagedError, FileNotFoundError):  # an erasure may have replaced a pack or a note meanwhile
                 if transaction.is_locked or not store.erased_since(transaction):
                     raise
     raise AssertionError

@@ -16,7 +16,7 @@ from cas.rights.advice import remedies
 from cas.rights.gate import been_through, decide, source_name
 from cas.snapshots.attribution import Attributions
 from cas.snapshots.snapshot import Snapshot, find_snapshot
-from cas.store.store import PathLike, Store
+from cas.store.store import PathLike, Store, outliving_erasures
 from cas.store.view import View
 
 CATEGORIES = ("source", "language", "license", "tag")
@@ -129,6 +129,7 @@ def _warnings(coverage: list[Coverage], tolerance: float) -> Iterator[str]:
             yield f"{name} is {each.share:.1%} of the documents, where {each.expected:.1%} is expected"
 
 
+@outliving_erasures
 def check(
     store: Store,
     snapshot: str,

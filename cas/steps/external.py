@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from cas.core.encoding import blob_id
-from cas.core.errors import InputError, RefusedError
+from cas.core.errors import DamagedError, InputError, RefusedError
 from cas.core.ids import ObjectId, RecordId
 from cas.core.index_keys import id_key
 from cas.core.media import CHAT
@@ -212,8 +212,13 @@ def commit_rows(
 
     outputs = Outputs()
     workspace = Workspace(store.folder.for_workers(folder), view.secret, erased_texts(view))
-    for part in mapper_for(jobs)(partial(_write, workspace, origin, accept.shared), tasks()):
-        outputs.update(part)
+    try:
+        for part in mapper_for(jobs)(partial(_write, workspace, origin, accept.shared), tasks()):
+            outputs.update(part)
+    except DamagedError:
+        if not store.erased_since(view) or not (newer := store.view()).keeps_addresses(view.roots):
+            raise
+        return commit_rows(store, newer, step, dataset, batches, folder, purpose, message, jobs, drop_missing)
     for at in (accept.named & usable) - done - accept.taken:
         outputs.fail(at, "the only rows made from it were refused")
 

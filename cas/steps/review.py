@@ -28,7 +28,7 @@ from cas.store.acts import who_and_when
 from cas.store.documents import versions
 from cas.store.naming import Name, names_of
 from cas.store.segment import Entry, Segment
-from cas.store.store import Store
+from cas.store.store import Store, outliving_erasures
 from cas.store.transaction import Transaction
 from cas.store.view import View, read_parts
 
@@ -90,6 +90,7 @@ def _pending(view: View, dataset: str, kind: str | None, domain: str | None) -> 
     return pending
 
 
+@outliving_erasures
 def review_queue(
     store: Store,
     kind: str | None = None,

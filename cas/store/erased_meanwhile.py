@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from cas.core.errors import DamagedError
 from cas.core.sets import Members, union
 from cas.parallel.pool import Jobs, mapper_for
+from cas.store.shares import ranked
 from cas.store.view import Part, View, members_of
 
 Result = TypeVar("Result")
@@ -40,6 +41,21 @@ def despite_erasures(
             else:
                 raise result.error
         members = unread
+
+
+def in_order(view: View, members: Members, each: Callable[[Members], Iterable[Result]]) -> Iterator[Result]:
+    """For a function that gives one result a record: after an erasure, it goes on from where it was."""
+
+    def attempt(some: Members) -> Iterator[Result | Unread]:
+        done = 0
+        try:
+            for result in each(some):
+                yield result
+                done += 1
+        except DamagedError as error:
+            yield Unread(ranked(some, done, len(some)), error)
+
+    return despite_erasures(view, members, attempt)
 
 
 def map_parts(

@@ -223,6 +223,9 @@ class Folder:
         if "joins" in commit.content:
             state.joined += self.ancestry(commit.content["joins"], {*state.commits, *state.joined})
 
+    def erased_since(self, head: CommitId) -> bool:
+        return any("erasure" in each.content for each in self.history(self.head(), [head]))
+
     def ancestry(self, head: CommitId, known: Container[bytes] = ()) -> list[CommitId]:
         """The commits that lead to `head` by either parent, less the known ones. Parents come before children."""
         found: dict[CommitId, None] = {}

@@ -4,8 +4,9 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import wraps
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Concatenate, Literal, ParamSpec, TypeVar, cast
 
 from cas.core.commits import ListedKey
 from cas.core.encoding import secret_id
@@ -30,6 +31,7 @@ from cas.store.view import View
 STORE_NAME = ".prov"
 TURN = "turn.lock"  # the file that writers lock to go one at a time
 When = Literal["in turn", "urgent", "late"]
+Given = ParamSpec("Given")
 Result = TypeVar("Result")
 PathLike = str | os.PathLike[str]
 
@@ -186,7 +188,25 @@ class Store:
 
     def erased_since(self, view: View) -> bool:
         """Whether a record or a note that this view has is gone now, which explains a failure to read it."""
-        return any("erasure" in each.content for each in self.folder.history(self.folder.head(), view.commits[-1:]))
+        return self.folder.erased_since(view.head)
+
+
+def outliving_erasures(
+    read: Callable[Concatenate[Store, Given], Result],
+) -> Callable[Concatenate[Store, Given], Result]:
+    """For a call that changes nothing: it begins again if an erasure takes away something that it reads."""
+
+    @wraps(read)
+    def again(store: Store, *arguments: Given.args, **options: Given.kwargs) -> Result:
+        while True:
+            head = store.folder.head()
+            try:
+                return read(store, *arguments, **options)
+            except DamagedError:
+                if not store.folder.erased_since(head):
+                    raise
+
+    return cast(Callable[Concatenate[Store, Given], Result], again)
 
 
 def trust(root: str) -> None:

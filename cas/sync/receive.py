@@ -1,4 +1,4 @@
-"""The receiving half of a pull or a clone. It runs under our store's lock.
+"""The receiving half of a pull or a clone. Takedowns go ahead of it until it calls `lock`.
 
 Files land in the store's folders, where nothing names them until the head moves, so an interrupted transfer keeps
 them. Each attempt checks them all again. Signatures are checked before anything that a commit names is fetched.
@@ -26,6 +26,7 @@ from cas.store.keys.keyring import revocation_problems
 from cas.store.repacking import copy_segment
 from cas.store.state import State
 from cas.store.storage import Location, move, sync_folder
+from cas.store.transaction import OvertakenError, Transaction
 from cas.store.view import View
 from cas.sync.files import Synced, blob_files, download, files_brought, history_of, records_start, transfer
 from cas.sync.remotes import Remote
@@ -43,8 +44,16 @@ class Receiver:
         self._known = history_of(ours)
         self._held = files_brought(folder, self._known).keys() - blob_files(ours.replaced)
         self._suspects: set[str] = set()  # new files, but for packs that have passed
+        self._fetched: list[str] = []
         self._parents: list[bytes] = []
         self._limits = dict(_LIMITS)
+
+    def lock(self) -> None:
+        """Take the store's lock. Until then, an erasure that is finishing deletes the files that nothing names."""
+        if isinstance(self.ours, Transaction) and not self.ours.is_locked:
+            self.ours.lock()
+            if not all(self.folder.at(name).is_file() for name in self._fetched):
+                raise OvertakenError
 
     @contextmanager
     def discarding(self) -> Iterator[None]:
@@ -53,6 +62,7 @@ class Receiver:
             yield
         except (DamagedError, RefusedError) as error:
             self.folder.expected.clear()  # what a refused commit named must not count against our own objects
+            self.lock()  # a takedown that went ahead may have brought one of the same objects
             for name in self._suspects:
                 self.folder.at(name).unlink(missing_ok=True)
             if isinstance(error, RefusedError):
@@ -67,11 +77,13 @@ class Receiver:
         self._suspects.add(name)
         if target.is_file():
             self.reused = True
+            self._fetched.append(name)
             return 0
         start = records_start(self.remote, name) if kind == "segments" and not self.folder.has_bodies() else 0
         path = download(self.remote, name, self.scratch, start=start, limit=self._limits.get(kind))
         size = path.stat().st_size - start
         move(path, target)
+        self._fetched.append(name)
         return size
 
     def _count(self, sizes: list[int]) -> None:

@@ -22,6 +22,7 @@ from cas.store.segment import NOWHERE, SegmentFile
 from cas.store.storage import Location, copy_within_reach, listing, same_bytes
 from cas.store.storage.disk import unique_name
 from cas.store.storage.s3 import Status
+from cas.store.transaction import OvertakenError
 from cas.store.view import View
 from cas.sync.files import Synced, blob_files, files_brought, history_of, transfer
 from cas.sync.remotes import WritableRemote
@@ -89,6 +90,8 @@ class Sender:
         )
         result.sent += sum(map(bool, sizes))
         result.bytes += sum(sizes)
+        if self._folder.erased_since(self._ours.head):
+            raise OvertakenError  # a pack that was sent may lack a record that our head still has
         self._doubtful = [name for name in self._doubtful if name not in new]
         self._erasing |= any("erasure" in self._folder.commit(commit).content for commit in commits)
         if self._erasing and ERASING not in self._found:

@@ -4,15 +4,20 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
+from itertools import count
 from pathlib import Path
 
 from cas.core.errors import DamagedError, InputError, RefusedError, ReplacedError
 from cas.core.ids import CommitId
+from cas.core.sets import within_segments
 from cas.parallel.pool import Jobs, Progress
+from cas.rights.giving_way import ATTEMPTS, giving_way
 from cas.store import user_config
 from cas.store.folder import FOLDERS, NO_BODIES, Folder, format_head
 from cas.store.index.database import IndexWriter
 from cas.store.index.environment import open_environment
+from cas.store.index.sorted_arrays import Spooled
 from cas.store.index.sorting import sort_tables
 from cas.store.index_refresh import current
 from cas.store.publish import finish_erasing, mark_erasing, move_head, rewrite_packs
@@ -20,8 +25,8 @@ from cas.store.state import State
 from cas.store.storage import listing, locked, sync_folder
 from cas.store.storage.disk import replace_file, staging_folder, sweep_staging
 from cas.store.storage.s3_lock import RacedError
-from cas.store.store import STORE_NAME, PathLike, Store
-from cas.store.transaction import Transaction
+from cas.store.store import STORE_NAME, PathLike, Store, When
+from cas.store.transaction import OvertakenError, Passed, Transaction
 from cas.store.view import View
 from cas.sync.files import Synced as Synced
 from cas.sync.files import history_of, rolled_back
@@ -107,26 +112,33 @@ def _push(store: Store, remote: WritableRemote, accept_head: bool, result: Synce
         result.head = head.hex()
         _note_head(store.path, remote, head)
         return True
-    with _both_locked(store, remote) as ours:
-        found, head = dict(listing(remote.root)), remote.head()  # in this order: no version is newer than the head
-        if is_behind(ours, seen, head):
-            return False
-        sender = Sender(ours, remote, found)
-        sender.advance(head, ours.scratch, result, progress)
-        result.head = ours.head.hex()
-        _note_head(store.path, remote, ours.head)
-        sender.repair(ours.scratch, result)
+    for attempt in count():
+        with _both_locked(store, remote, "late" if attempt < ATTEMPTS else "in turn") as ours:
+            found, head = dict(listing(remote.root)), remote.head()  # in this order: no version is newer than the head
+            if is_behind(ours, user_config.last_seen(remote.url), head):
+                return False
+            try:
+                sender = Sender(ours, remote, found)
+                sender.advance(head, ours.scratch, result, progress)
+                result.head = ours.head.hex()
+                _note_head(store.path, remote, ours.head)
+                sender.repair(ours.scratch, result)
+            except (DamagedError, FileNotFoundError, OvertakenError):
+                if not store.erased_since(ours):
+                    raise
+            if store.folder.head() == ours.head:  # otherwise a takedown went ahead, which the remote must get too
+                break
     return True
 
 
 @contextmanager
-def _both_locked(store: Store, remote: WritableRemote) -> Iterator[Transaction]:
-    """Lock both sides, so that no erasure changes a pack on its way. Folders lock in order, to avoid deadlock."""
+def _both_locked(store: Store, remote: WritableRemote, when: When) -> Iterator[Transaction]:
+    """Folders lock in order, to avoid deadlock."""
     if isinstance(remote, PathRemote) and store.path < remote.path:
-        with store.transaction() as ours, remote.locked():
+        with store.transaction(when) as ours, remote.locked():
             yield ours
     else:
-        with remote.locked(), store.transaction() as ours:
+        with remote.locked(), store.transaction(when) as ours:
             yield ours
 
 
@@ -178,15 +190,32 @@ def _receive(
 def _pull(
     store: Store, remote: Remote, accept_head: bool, result: Synced, jobs: Jobs, progress: Progress | None
 ) -> None:
-    with store.transaction() as ours:
+    def begin_again(_: Passed) -> None:
+        raise OvertakenError  # the takedown is a commit of our own, so now the histories must be joined
 
+    def work(ours: Transaction) -> None:
         def take(receiver: Receiver, head: CommitId) -> None:
             if head not in history_of(ours):
                 _advance(ours, receiver, head, jobs, progress)
 
+        ours.when_passed.insert(0, begin_again)
         head = _receive(store.folder, ours, remote, ours.scratch, accept_head, result, take)
         result.head = store.folder.head().hex()
         _note_head(store.path, remote, head)
+
+    giving_way(store, work)
+
+
+def _extend(ours: Transaction, receiver: Receiver, head: CommitId, tables: list[Spooled], jobs: Jobs) -> None:
+    """Index and check commits that only add to ours, before the lock is taken."""
+    index, files = copy(ours.index), sort_tables(tables, len(ours.roots), ours.scratch, jobs).files
+    index.files = [*index.files, *files]
+    view = View(_Ahead(ours.folder.path, head), index)
+    for commit in list(ours.folder.history(head, [ours.head]))[::-1]:
+        view.folder.fold(view, commit)
+    receiver.check_links(view, jobs)
+    receiver.lock()
+    IndexWriter(ours.index.environment).append(files, view.roots)
 
 
 def _advance(ours: Transaction, receiver: Receiver, head: CommitId, jobs: Jobs, progress: Progress | None) -> None:
@@ -197,13 +226,17 @@ def _advance(ours: Transaction, receiver: Receiver, head: CommitId, jobs: Jobs, 
     if not join:
         check_restated(ours, theirs)
     blobs = [blob for blob in theirs.blobs if not (join and blob in ours.replaced)]
-    for _ in receiver.contents(theirs, blobs, jobs, progress):
-        pass
+    tables = list(receiver.contents(theirs, blobs, jobs, progress))
+    only_adds = ours.head in theirs.commits and within_segments(theirs.erased, 0, len(ours.roots)) == ours.erased
+    if only_adds:
+        _extend(ours, receiver, head, tables, jobs)
+    receiver.lock()
     if join:
         head = join.restate(receiver.remote.url)
     ahead = current(Transaction, _Ahead(path, head), holding_lock=True)
     ahead.scratch = ours.scratch
-    receiver.check_links(ahead, jobs, joining=bool(join))
+    if not only_adds:
+        receiver.check_links(ahead, jobs, joining=bool(join))
     if join:
         receiver.result.notices += join.settle(ahead, jobs)
         receiver.result.joined = True

@@ -16,7 +16,7 @@ from cas.rights.rules import erasing_rules
 from cas.rights.selectors import token_of, tokens_of, version_of
 from cas.store import documents, user_config
 from cas.store.acts import Act, act_of, commits_of
-from cas.store.store import Store
+from cas.store.store import Store, outliving_erasures
 from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown.case_notes import forgotten_notes, stored_values
@@ -210,6 +210,7 @@ def describe_case(view: View, name: str, limit: int | None = None) -> Case:
     )
 
 
+@outliving_erasures
 def case(store: Store, rule: str) -> Case:
     """A takedown, standing or lifted, given its rule's id."""
     view = store.view()
