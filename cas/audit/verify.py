@@ -1,5 +1,6 @@
 """`verify`: every signature, link, root, record and blob, against a key that the reader trusts."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -38,6 +39,7 @@ from cas.store.view import View
 
 _NAMED = 100  # documents named in one problem
 _ATTEMPTS = 3
+_LARGE = 1_000_000  # records
 
 
 def verify(
@@ -247,8 +249,9 @@ def _snapshot_part(view: View, name: str) -> bytes:
 def check_snapshots(view: View, names: list[str], jobs: Jobs, verified: Iterable[str] = ()) -> Iterator[Problem]:
     if not names:
         return
-    # Workers on other machines can reach the store's own folder, but a reader may not be able to write there.
-    with Store(view.folder.path).staging() if callable(jobs) else tempfile.TemporaryDirectory() as scratch:
+    # Workers on other machines can reach only the store's own folder, and the system's may be small or in memory.
+    in_store = callable(jobs) or (sum(view.counts) > _LARGE and os.access(view.folder.path / "staging", os.W_OK))
+    with Store(view.folder.path).staging() if in_store else tempfile.TemporaryDirectory() as scratch:
         checker = SnapshotChecker(view, Path(scratch), jobs, verified)
         for name in names:
             try:

@@ -20,6 +20,7 @@ from cas.snapshots.tally import Counts, Marked, count_terms
 from cas.store import bulk_graph, layers, tries
 from cas.store.flat_tries import flat_matches, open_flat
 from cas.store.layers import Layer
+from cas.store.storage import remove_tree
 from cas.store.view import View
 
 
@@ -38,7 +39,7 @@ class SnapshotChecker:
 
     def __init__(self, view: View, scratch: Path, jobs: Jobs, verified: Iterable[str] = ()) -> None:
         self._view, self._scratch, self._jobs = view, scratch, jobs
-        self._shared = view.folder.for_workers(scratch) if callable(jobs) else scratch
+        self._shared = (view.folder.for_workers(scratch) if callable(jobs) else scratch) / "spools"
         self._verified = list(verified)
         self._passed: dict[str, tuple[tuple[int, int], list[Layer]]] = {}  # `totals` and `surplus`
         self._sound: set[bytes] = set()  # layers
@@ -62,6 +63,13 @@ class SnapshotChecker:
 
     def check(self, frozen: Snapshot) -> None:
         """Check its sets, roster, totals and trie. If some records are erased, the trie may have extra keys."""
+        self._shared.mkdir()
+        try:
+            self._check(frozen)
+        finally:
+            remove_tree(self._shared)  # they are twice as large as a trie
+
+    def _check(self, frozen: Snapshot) -> None:
         view, content, rows = self._view, frozen.content, Rows(self._jobs)
         marked, shape = self._marked(frozen), content["trie"]
         members = view.unpack(view.object(content["sets"])["members"])

@@ -7,9 +7,12 @@ import pytest
 from proof_samples import add_rows
 
 import cas
-from cas.audit import verify_memory
+from cas.audit import verify_index, verify_memory
+from cas.core.sets import Members
+from cas.snapshots import tally
 from cas.store import user_config
 from cas.store.folder import format_head
+from cas.store.index import database
 
 
 def url(number):
@@ -167,3 +170,26 @@ def test_a_sample_notices_any_missing_segment(passed):
 def test_a_sample_is_a_percentage(store, sample):
     with pytest.raises(cas.InputError, match="above 0 and up to 100"):
         cas.verify(store, sample=sample)
+
+
+@pytest.mark.parametrize("many", [1, 10_000])
+def test_an_erasure_that_orphans_an_old_record_is_noticed(passed, monkeypatch, many):
+    monkeypatch.setattr(verify_index, "MANY", many)
+    monkeypatch.setattr(database, "REWRITTEN", 0)  # so that the parent's entry stays, as a dead one
+    with passed.transaction() as transaction:
+        transaction.erase(Members([5]), {})
+        transaction.commit("tombstone", "Erase a parent alone")
+    cas.gc(passed)
+    for new in (True, False):
+        problems = cas.verify(passed, new=new, jobs=1).problems
+        assert [each.message for each in problems] == ["a record names a parent that is not in the store"]
+
+
+def test_a_new_snapshot_that_leaves_out_a_url_is_noticed(passed, monkeypatch):
+    grow(passed, 100, 110)
+    with monkeypatch.context() as patch:
+        keys = tally._url_keys
+        patch.setattr(tally, "_url_keys", lambda *arguments: keys(*arguments)[1:])
+        cas.snapshot(passed, "v2", policy="raw", jobs=1)
+    result = cas.verify(passed, new=True, jobs=1)
+    assert ([each.snapshots for each in result.problems], result.unchecked.snapshots) == ([["v2"]], ["v1"])

@@ -10,6 +10,7 @@ from recipes.kitchen import add, brittle, delivered, head, longer, named, number
 from samples import write_jsonl
 
 import cas
+from cas.core import refs
 from cas.store import user_config
 
 KEPT = [5, 6, 7, 8, 9, 12]  # 3 and 4 made a step fail, and the second 9 is a duplicate
@@ -88,3 +89,16 @@ def test_a_clone_that_has_not_changed_its_recipe_joins_one_that_has(old, tmp_pat
     run(other)
     assert numbers(other) == [7, 8, 9, 12, 13] and "brittle" not in steps_of(other)
     assert_sound(other)
+
+
+def test_snapshots_with_layers_follow_its_flat_ones(old):
+    flat = old.view().ref_names(refs.SNAPSHOT)
+    assert cas.verify(old, jobs=1).ok and flat
+    cas.snapshot(old, "whole", policy="raw", jobs=1)
+    add(old, [40])
+    cas.snapshot(old, "grown", policy="raw", jobs=1)
+    view = old.view()
+    assert len(view.object(view[refs.SNAPSHOT / "grown"]["trie"]["layers"])["layers"]) == 2
+    verified = cas.verify(old, new=True, jobs=1)
+    assert (verified.problems, verified.unchecked.snapshots) == ([], flat)
+    assert cas.verify(old, jobs=1).ok

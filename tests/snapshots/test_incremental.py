@@ -1,8 +1,10 @@
 """A snapshot that starts from an earlier one, or that other writers overtake, states what a fresh one would."""
 
 import random
+import runpy
 import shutil
 import threading
+from pathlib import Path
 
 import pytest
 from proof_samples import add_rows
@@ -172,3 +174,31 @@ def test_a_proof_reads_only_its_own_page_of_the_members(store, monkeypatch):
     proven = [cas.prove(store, "paged", f"{n}.proof", url=url(n)) for n in (1, 49, 56)]
     assert [(each.present, len(each.records) + len(each.gaps) > 0) for each in proven] == [(True, True)] * 3
     assert [each.records[-1]["member"] for each in proven] == [True, False, True]
+
+
+def layers_of(store, name):
+    view = store.view()
+    return view.object(find_snapshot(view, name).content["trie"]["layers"])["layers"]
+
+
+def test_a_chain_of_layers_travels_and_proves(store):
+    add_rows(store, rows(range(200)))
+    freeze(store, "v0")
+    cas.push(store, "remote")
+    clone = cas.Store(cas.clone("remote", "clone").store)
+    for number in range(1, 10):
+        add_rows(store, rows([200 + number]), f"rows{number}")
+        cas.remove(store, "url", url(number), reason="asked", erase=number == 5)
+        freeze(store, f"v{number}")
+    assert [len(layers_of(store, f"v{number}")) for number in (1, 7, 9)] == [2, 8, 3]
+    cas.gc(store)
+    cas.push(store, "remote")
+    cas.pull(clone)
+    cas.gc(clone)
+    assert cas.verify(clone, jobs=1).problems == []
+    Path("check.py").write_text(cas.checker_source())
+    check, root = runpy.run_path("check.py")["main"], store.view().authority.roots[-1]
+    for number, page in [(0, 7), (6, 7), (7, 7), (9, 7), (4, 5), (9, 5), (6, 207), (7, 207), (9, 207), (9, 100)]:
+        proven = cas.prove(clone, f"v{number}", f"{number}-{page}.proof", url=url(page), exact=True)
+        assert proven.present == (page > number if page < 200 else page - 200 <= number)
+        assert check(Path(f"{number}-{page}.proof"), root) == 0
