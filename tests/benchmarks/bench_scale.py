@@ -1,10 +1,12 @@
 """CPU time and bytes per document, for the driver and for the workers: the figures of docs/scale.md.
 
-    python tests/benchmarks/bench_scale.py [--ray] [--profile] [--only add] [CASE...]
+    python tests/benchmarks/bench_scale.py [--ray] [--profile] [--only add] [--tokenizer FILE EOS] [CASE...]
 
-A case is DOCUMENTSxBYTES. Each operation runs in a process of its own. "Fixed" is the driver's time to start Python,
-import prov and join Ray; it is left out of the driver's time per document, and counted in the "whole" share. With
---ray, the workers' time is that inside tasks, and Ray's own servers are not counted.
+A case is DOCUMENTSxBYTES. Each operation runs in a process of its own, first on a small store and then on the large
+one. "Fixed" is the driver's time to start Python, join Ray and do the small one, which imports what is needed. It is
+left out of the driver's time per document, and counted in the "whole" share. With --ray, the workers' time is that
+inside tasks, and Ray's own servers are not counted. "Threads" is the part of the driver's time that its other threads
+took. Ray's take some each second, with or without work, so a slow or busy cluster raises it.
 """
 
 import argparse
@@ -12,10 +14,12 @@ import json
 import os
 import pickle
 import resource
+import shutil
 import sys
 import tempfile
+import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from functools import partial
 from pathlib import Path
 
@@ -23,14 +27,44 @@ from harness import Prov, disk_mb, timed, write_texts
 
 sys.path.append(str(Path(__file__).parents[1]))
 
+SMALL, DOMAINS = 8000, 5000
+
 OPERATIONS = {
-    "add": lambda cas, store, jobs: cas.add(store, "texts.jsonl", license="MIT", jobs=jobs),
-    "dedup": lambda cas, store, jobs: cas.run(store, "dedup", jobs=jobs),
-    "snapshot": lambda cas, store, jobs: cas.snapshot(store, "v1", policy="raw", jobs=jobs),
-    "export": lambda cas, store, jobs: cas.export(store, "v1", "shards", jobs=jobs),
-    "verify": lambda cas, store, jobs: cas.verify(store, jobs=jobs),
-    "pii": lambda cas, store, jobs: cas.run(store, "pii", jobs=jobs),
+    "add": "cas.add(store, 'texts.jsonl', license='MIT', jobs=jobs)",
+    "sign-in": "cas.sign_in(cas.Store('other'), 'spool', license='MIT', jobs=jobs)",
+    "clone": "cas.clone(store.path, 'clone', jobs=jobs)",
+    "pull": "cas.pull(cas.Store('behind'), store.path, jobs=jobs)",
+    "index": "store.build_index(jobs)",
+    "pii": "cas.run(store, 'pii', jobs=jobs)",
+    "dedup": "cas.run(store, 'dedup', jobs=jobs)",
+    "snapshot": "cas.snapshot(store, 'v1', policy='raw', jobs=jobs)",
+    "export": "cas.export(store, 'v1', 'shards', jobs=jobs)",
+    "tokens": "cas.export(store, 'v1', 'tokens', format='megatron', tokenizer=tokenizer, eos=eos, jobs=jobs)",
+    "verify": "cas.verify(store, jobs=jobs)",
+    "recheck": "cas.recheck(store, 'robots.warc.gz', jobs=jobs)",
+    "copyright": "cas.run(store, 'copyright', jobs=jobs)",
+    "decontaminate": "cas.run(store, 'decontaminate', settings={'against': 'questions.jsonl'}, jobs=jobs)",
+    "quality": "cas.run(store, 'quality', jobs=jobs)",
 }
+
+
+def prepare(prov, operation):
+    from samples import prose, robots, write_jsonl, write_warc
+
+    for name in ("other", "clone", "shards", "tokens"):
+        shutil.rmtree(prov.folder / name, ignore_errors=True)
+    if operation == "add":
+        prov("clone", prov.store, "behind")
+    elif operation == "sign-in":
+        prov("clone", prov.store.with_name("behind"), "other")
+        prov("work", "texts.jsonl", "--spool", "spool")
+    elif operation == "index":
+        shutil.rmtree(prov.store / "index")
+    elif operation == "recheck":
+        sites = (f"https://site{number}.example" for number in range(DOMAINS))
+        write_warc(prov.folder / "robots.warc.gz", map(robots, sites))
+    elif operation == "decontaminate":
+        write_jsonl(prov.folder / "questions.jsonl", [{"text": prose(number)} for number in range(1000)])
 
 
 def cpu(*whose):
@@ -43,52 +77,69 @@ def metered(function, task):
     return result, cpu(resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN) - before, len(pickle.dumps((task, result)))
 
 
-def measure(operation, address, profile):
-    """The driver's side. Local workers are all its children, so their time is known exactly."""
+def measure(operation, address, profile, tokenizer, eos):
+    """The driver's side. With Ray, any process that the driver forks counts as the driver."""
     import cProfile
 
     import cas
     from cas.integrations.ray import cluster
     from cas.parallel.pool import fork_map
 
-    totals, store = Counter(), cas.Store()
+    totals = Counter()
     with ExitStack() as stack:
         inner = stack.enter_context(cluster(address)) if address else partial(fork_map, jobs=2)
 
         def mapper(function, tasks):
             for result, seconds, size in inner(partial(metered, function), tasks):
-                totals.update(workers=seconds, moved=size)
+                totals.update(workers=seconds, moved=size, tasks=1)
                 yield result
 
-        fixed, profiler = cpu(resource.RUSAGE_SELF), cProfile.Profile()
+        def perform(folder):
+            with chdir(folder):
+                names = {"cas": cas, "store": cas.Store("."), "jobs": mapper, "tokenizer": tokenizer, "eos": eos}
+                eval(OPERATIONS[operation], names)
+
+        perform("small")
+        totals.clear()
+        fixed, forked, own = cpu(resource.RUSAGE_SELF), cpu(resource.RUSAGE_CHILDREN), time.thread_time()
         if profile:
+            profiler = cProfile.Profile(time.thread_time)
             stack.callback(profiler.dump_stats, profile)
             stack.enter_context(profiler)
-        OPERATIONS[operation](cas, store, mapper)
-        driver = cpu(resource.RUSAGE_SELF) - fixed
-    workers = totals["workers"] if address else cpu(resource.RUSAGE_CHILDREN)
+        perform("large")
+        driver, forked = cpu(resource.RUSAGE_SELF) - fixed, cpu(resource.RUSAGE_CHILDREN) - forked
+        threads = driver - (time.thread_time() - own)
+    times = {"driver": driver + forked} if address else {"driver": driver, "workers": forked}
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({"fixed": fixed, "driver": driver, "workers": workers, "moved": totals["moved"], "peak": peak}))
+    print(json.dumps({"workers": 0, "moved": 0, "tasks": 0, **totals, **times, "fixed": fixed, "threads": threads, "peak": peak}))
 
 
 def run_case(case, options, address, access):
     count, size = map(int, case.split("x"))
     with tempfile.TemporaryDirectory() as folder:
-        prov = Prov(Path(folder, "work"))
-        given = write_texts(prov.folder / "texts.jsonl", count, size).stat().st_size
+        small, large = (Prov(Path(folder, name), Path(folder, "home")) for name in ("small", "large"))
+        write_texts(small.folder / "texts.jsonl", SMALL, size)
+        given = write_texts(large.folder / "texts.jsonl", count, size, domains=DOMAINS).stat().st_size
+        environment = {name: value for name, value in large.environment.items() if name != "PROV_DIR"} | access
         print(f"\n{count:,} texts, {given / count:.0f} bytes of input each. Per document:")
-        print("operation  workers us  driver us  share  whole  fixed s  moved B  store B  index B  driver peak MB")
-        for operation in options.only or OPERATIONS:
-            before = disk_mb(prov.store), disk_mb(prov.store / "index")
+        print(
+            "operation     workers us  driver us  threads  share  whole  fixed s  tasks  moved B  store B  index B"
+            "  driver peak MB"
+        )
+        for operation in options.only or [each for each in OPERATIONS if options.tokenizer[0] or each != "tokens"]:
+            prepare(small, operation)
+            prepare(large, operation)
+            before = disk_mb(large.store), disk_mb(large.store / "index")
             profile = f"{tempfile.gettempdir()}/{operation}-{case}.prof" if options.profile else ""
             command = [sys.executable, os.path.abspath(__file__), "--measure", operation, address, profile]
-            used = json.loads(timed(command, cwd=prov.folder, env=prov.environment | access).output)
+            used = json.loads(timed([*command, *options.tokenizer], cwd=folder, env=environment).output)
             driver, workers, whole = used["driver"], used["workers"], used["driver"] + used["fixed"]
-            index = disk_mb(prov.store / "index") - before[1]
-            stored = disk_mb(prov.store) - before[0] - index
+            index = disk_mb(large.store / "index") - before[1]
+            stored = disk_mb(large.store) - before[0] - index
             print(
-                f"{operation:9} {workers / count * 1e6:11.1f} {driver / count * 1e6:10.2f}"
-                f" {driver / (driver + workers):6.1%} {whole / (whole + workers):6.1%} {used['fixed']:8.2f}"
+                f"{operation:13} {workers / count * 1e6:10.1f} {driver / count * 1e6:10.3f}"
+                f" {used['threads'] / count * 1e6:8.3f} {driver / (driver + workers):6.1%}"
+                f" {whole / (whole + workers):6.1%} {used['fixed']:8.2f} {used['tasks']:6}"
                 f" {used['moved'] / count:8.1f} {stored / count * 1e6:8.0f} {index / count * 1e6:8.0f}"
                 f" {used['peak']:15.0f}  {profile}",
                 flush=True,
@@ -100,8 +151,9 @@ def main():
     parser.add_argument("cases", nargs="*", default=["200000x2000", "1000000x100"])
     parser.add_argument("--ray", action="store_true", help="use a two-node cluster on loopback, not two forks")
     parser.add_argument("--only", action="append", choices=OPERATIONS, help="each needs add before it")
+    parser.add_argument("--tokenizer", nargs=2, default=["", ""], metavar=("FILE", "EOS"), help="an absolute path")
     parser.add_argument("--profile", action="store_true", help="write a profile of the driver")
-    parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--measure", nargs=5, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
         return measure(*options.measure)

@@ -46,12 +46,12 @@ def best_of(runs, measure):
 class Prov:
     """A new store in `folder`. Calling it runs and times a command there."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, home=None):
         self.folder = Path(folder)
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
         self.store = self.folder / ".prov"
-        self.environment = {**os.environ, "PROV_HOME": str(self.folder / "home"), "PROV_DIR": str(self.store)}
+        self.environment = {**os.environ, "PROV_HOME": str(home or self.folder / "home"), "PROV_DIR": str(self.store)}
         self("init")
 
     def __call__(self, *arguments):
