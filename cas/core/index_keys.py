@@ -10,7 +10,7 @@ from blake3 import blake3
 
 from cas.core.records import Record
 from cas.core.url_masking import masked_url
-from cas.core.urls import host_suffixes, plain_url, redirect_of, split_url, stem_of
+from cas.core.urls import every_form, host_suffixes, plain_url, redirect_of, split_url
 
 KEY_SIZE = 8
 PLAIN_PREFIX = 4  # the keys of ids and bodies start with this many of their own bytes, so abbreviations can be found
@@ -119,9 +119,14 @@ class IndexKeys:
             host: str | None
             if plain := plain_url(url):
                 host, normal = plain[1], f"{plain[1]}{plain[2]}/"
-            else:
-                host, normal = split_url(url)
-                keys += self._other_forms(url, host, normal)
+            else:  # with the keys by which a near URL, or a rule of format 1, finds this one
+                host, normal, stem, old_host, old_normal = every_form(url)
+                if stem != normal:
+                    keys += self.key("stem", stem)
+                if old_normal != normal:
+                    keys += format_1_keys(self.key("url", old_normal))
+                if old_host and old_host != host:
+                    keys += format_1_keys(self._host_keys(old_host))
             keys += self._fresh().update(b"url " + normal.encode()).digest(KEY_SIZE)
             if (printed := masked_url(url)) != url and (alias := split_url(printed)[1]) != normal:
                 keys += self.key("url", alias)
@@ -137,16 +142,6 @@ class IndexKeys:
         suffixes = dict.fromkeys(suffix for host, _ in forms if host for suffix in host_suffixes(host))
         keys = [self.key("url", form) for _, form in forms]
         return b"".join(keys + [self.key("domain", suffix) for suffix in suffixes])
-
-    def _other_forms(self, url: str, host: str | None, normal: str) -> bytes:
-        """The keys by which a near URL, or a rule of format 1, finds this one."""
-        keys = self.key("stem", stem) if host and (stem := stem_of(normal)) != normal else b""
-        old_host, old_normal = split_url(url, 1)
-        if old_normal != normal:
-            keys += format_1_keys(self.key("url", old_normal))
-        if old_host and old_host != host:
-            keys += format_1_keys(self._host_keys(old_host))
-        return keys
 
     def _host_keys(self, host: str) -> bytes:
         if len(self._hosts) > _HOSTS_REMEMBERED:

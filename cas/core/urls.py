@@ -5,6 +5,7 @@ Rules and snapshots name the version of the form that they were made under, so v
 
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin
@@ -23,13 +24,24 @@ plain_url = re.compile(
     re.A,
 ).fullmatch
 _needs_no_escape = re.compile(r"[\w.~-]*", re.A).fullmatch
+_compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)  # on first use: most commands need none of them
+# What the parser leaves as it is: no capital or Punycode in the host, no dot segment, and nothing that it escapes.
+_PARSED_QUERY, _PARSED_FRAGMENT = "[!$-&(-;=?-~]*+", "[!$-;=?-_a-~]*+"
+_PARSED = (
+    r"(?a)https?://((?:(?!xn--)[a-z0-9-]++\.)++[a-z]++)((?:/(?!\.|%2[eE])[\w~!$-.:;=@]*+)*+)"
+    rf"(?:\?({_PARSED_QUERY}))?(?:#({_PARSED_FRAGMENT}))?"
+)
 _SCHEME_1 = r"[a-z][a-z0-9+.-]*://|(?:urn|dns|mailto|data|doi):"
 _HOST = r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:]+\]"
 _BROKEN_AUTHORITY = r"(?is)(?:\W*https?[:;/\\\s]{1,4}((?:[\w-]+\.)+\w+)[^/?#@]*)([/?#].*|)"
-_TRACKING = (
-    r"(?i)(?:utm_\w+|fbclid|gclid|gclsrc|dclid|gbraid|wbraid|msclkid|yclid|twclid|ttclid|igshid|mc_cid|mc_eid|_ga|_gl"
-    r"|_hsenc|_hsmi|mkt_tok)(?:=|$)"
+_TRACKERS = (
+    r"(?i:utm_\w+|fbclid|gclid|gclsrc|dclid|gbraid|wbraid|msclkid|yclid|twclid|ttclid|igshid|mc_cid|mc_eid|_ga|_gl"
+    r"|_hsenc|_hsmi|mkt_tok)"
 )
+_TRACKING = rf"{_TRACKERS}(?:=|$)"
+_PLAIN_PAIR = r"[\w.~+-]++(?:=[\w.~+,:/-]++)?"  # every version of the form writes it as it is, or leaves it out
+_PLAIN_QUERY = rf"(?a){_PLAIN_PAIR}(?:&{_PLAIN_PAIR})*+"
+_UNSETTLED_1 = "%(?![89A-F][0-9A-F])[0-9a-fA-F]{2}"  # the escapes that version 1 may write differently
 _IN_PATH = "!$&'()*+,;=:@"  # written as they are, with letters, digits and -._~
 _IN_VALUE = "!$'()*,;=:@/?"
 _IN_NAME = _IN_VALUE.replace("=", "")
@@ -49,6 +61,8 @@ class _Parts(NamedTuple):
 @lru_cache(maxsize=4)  # the forms of one URL are asked for in a row
 def _parse(url: str) -> _Parts | None:
     """By the WHATWG URL standard; None if there is no host."""
+    if found := _compiled(_PARSED).fullmatch(url):
+        return _Parts(found[1], "", found[2] or "/", found[3] or "", found[4] or "")
     from ada_url import URL
 
     try:
@@ -66,8 +80,9 @@ def _parts(url: str) -> _Parts | None:
         if text is None and (broken := re.fullmatch(_BROKEN_AUTHORITY, url)):
             text = f"http://{broken[1]}{broken[2]}"
         parts = _parse(text) if text else None
-        if parts and parts.host not in ("http", "https") and re.fullmatch(_HOST, parts.host):
-            return parts._replace(host=re.sub(r"^(?:www\.(?=[^.]+\.))+", "", parts.host))
+        if parts and parts.host not in ("http", "https") and _compiled(_HOST).fullmatch(parts.host):
+            www = _compiled(r"(?:www\.(?=[^.]+\.))+").match(parts.host)
+            return _Parts(parts.host[www.end() :], *parts[1:]) if www else parts
     return None
 
 
@@ -79,24 +94,37 @@ def _decoded(text: str) -> str:
     return unicodedata.normalize("NFC", unquote(text, errors="surrogateescape"))
 
 
+@cache
+def _escapes(safe: str) -> list[str]:
+    """How each byte is written."""
+    return [quote(bytes([byte]), safe) for byte in range(256)]
+
+
 def _escaped(text: str, safe: str) -> str:
     """With exactly the escapes that are needed."""
-    return text if _needs_no_escape(text) else quote(_decoded(text), safe, errors="surrogateescape")
+    if _needs_no_escape(text):
+        return text
+    return _decoded(text).encode(errors="surrogateescape").decode("latin-1").translate(_escapes(safe))
 
 
 def _normal_path(path: str) -> str:
-    if re.fullmatch(r"[\w~./-]*", path, re.A):
+    if _compiled(r"(?a)[\w~!$&-/:;=@]*").fullmatch(path):
         return path
     return "/".join(_escaped(segment, _IN_PATH) for segment in path.split("/"))
 
 
+def _untracked(query: str) -> list[str]:
+    is_tracking = _compiled(_TRACKING).match
+    return [pair for pair in query.split("&") if pair and not is_tracking(pair)] if query else []
+
+
 def _normal_pairs(query: str) -> list[str]:
     """In the order given. A page that is copied from HTML has `&amp;` between them."""
-    pairs = []
-    for pair in re.split("&(?:amp(?:;|%3[Bb]))*", query.replace("+", " ")) if query else ():
+    pairs, is_tracking = [], _compiled(_TRACKING).match
+    for pair in _compiled("&(?:amp(?:;|%3[Bb]))*").split(query.replace("+", " ")) if query else ():
         name, equals, value = pair.partition("=")
         name = _escaped(name, _IN_NAME)
-        if (name or value) and not re.match(_TRACKING, name):
+        if (name or value) and not is_tracking(name):
             pairs.append(f"{name}{equals}{_escaped(value, _IN_VALUE)}".replace("%20", "+"))
     return pairs
 
@@ -121,7 +149,7 @@ def _normal(parts: _Parts, *, ordered: bool = True) -> str:
 
 def _one_escape(match: re.Match[str]) -> str:
     character = chr(int(match[0][1:], 16))
-    return character if re.match(r"[\w~.-]", character, re.A) else match[0].upper()
+    return character if _needs_no_escape(character) else match[0].upper()
 
 
 def _parts_1(url: str) -> _Parts | None:
@@ -129,17 +157,46 @@ def _parts_1(url: str) -> _Parts | None:
     if not (parts := _parse(url)):
         return None
     host = parts.host[4:] if parts.host.startswith("www.") and parts.host.count(".") > 1 else parts.host
-    query = "&".join(pair for pair in parts.query.split("&") if pair and not re.match(_TRACKING, pair))
+    query = "&".join(_untracked(parts.query))
     path, query = parts.path, query and f"?{query}"
     if "%" in path + query:
-        path, query = (re.sub("%[0-9a-fA-F]{2}", _one_escape, text) for text in (path, query))
+        path, query = (_compiled(_UNSETTLED_1).sub(_one_escape, text) for text in (path, query))
     return _Parts(host, parts.port, path, query, "")
+
+
+def _plain_with_query(url: str) -> tuple[str, str, list[str]] | None:
+    """For a plain URL with plain parameters, which needs no parser either: its host, its stem and those that count."""
+    page, _, query = url.partition("?")
+    if query and _compiled(_PLAIN_QUERY).fullmatch(query) and (plain := plain_url(page)) and "xn--" not in plain[1]:
+        return plain[1], f"{plain[1]}{plain[2]}/", _untracked(query)
+    return None
+
+
+def _with_query(stem: str, pairs: list[str]) -> str:
+    return f"{stem}?{'&'.join(pairs)}" if pairs else stem
 
 
 def split_url(url: str, version: int = NORMALISATION_VERSION) -> tuple[str | None, str]:
     """A URL's host and normal form. Text that has no host is its own normal form."""
     if plain := plain_url(url):
         return plain[1], f"{plain[1]}{plain[2]}/"
+    if queried := _plain_with_query(url):
+        host, stem, pairs = queried
+        return host, _with_query(stem, pairs if version == 1 else sorted(pairs))
+    return _split_parsed(url, version)
+
+
+def every_form(url: str) -> tuple[str | None, str, str, str | None, str]:
+    """A URL's host, normal form and stem, and its host and normal form under version 1."""
+    if queried := _plain_with_query(url):
+        name, stem, pairs = queried
+        return name, _with_query(stem, sorted(pairs)), stem, name, _with_query(stem, pairs)
+    split = split_url if plain_url(url) else _split_parsed
+    host, normal = split(url, NORMALISATION_VERSION)
+    return host, normal, stem_of(normal) if host else normal, *split(url, 1)
+
+
+def _split_parsed(url: str, version: int) -> tuple[str | None, str]:
     url = _unwrapped(url)
     if version == 1:
         # A host that the parser refuses, such as bad Punycode, counted if the URL was otherwise plain.
@@ -225,7 +282,7 @@ def stem_of(normal: str) -> str:
     if not route and (plain := plain_url(page)) and page.startswith(plain[1]):
         return page
     host, _, path = page.partition("/")
-    if cached := re.match(_AMP_CACHE, f"{host}/{path}"):
+    if cached := _compiled(_AMP_CACHE).match(f"{host}/{path}"):
         host, _, path = cached.string[cached.end() :].partition("/")
     labels = host.split(".")
     host = ".".join([*(label for label in labels[:-2] if label not in _MOBILE_LABELS), *labels[-2:]])

@@ -42,7 +42,20 @@ def test_the_fast_path_agrees_with_the_parser():
     for _ in range(2000):
         path = "".join(chooser.choices(["/", "/", "a", "B", ".", "..", "~", "-", "_"], k=chooser.randrange(7)))
         url = f"{chooser.choice(['https://', ''])}{chooser.choice(hosts)}/{path}"
-        assert urls.split_url(url) == urls.split_url(f"{url}#fragment"), url
+        assert urls.split_url(url) == urls.split_url(f"{url}#a fragment"), url
+
+
+def test_every_form_is_what_the_parser_gives():
+    chooser = random.Random(3)
+    hosts = ["https://a.example", "http://www.www.b.org", "www.com", "https://xn--a.org", "https://m.a-.example"]
+    pieces = [*"aB1//.~'( é?&&==+%_,:;@|^`{[\\<*$", "%27", "%2e", "%C3%A9", "&amp;", "utm_x=1", "amp", "&b=2", "&a"]
+    for _ in range(5000):
+        rest = "".join(chooser.choices(pieces, k=chooser.randrange(6)))
+        url = f"{chooser.choice(hosts)}{chooser.choice(['/', '/p?', '?z=1&'])}{rest}x"
+        host, normal = urls.split_url(parsed := f"{url}#a fragment")  # no shortcut takes a space
+        expected = host, normal, urls.stem_of(normal), *urls.split_url(parsed, 1)
+        assert urls.every_form(url) == expected, url
+        assert (urls.split_url(url), urls.split_url(url, 1)) == (expected[:2], expected[3:]), url
 
 
 def test_suffixes_stop_short_of_the_top_level():
