@@ -5,11 +5,11 @@ another command. `robots` and `tdm` hold the state at a page's fetch. `robots_no
 newest evidence, where that differs or a recheck has recorded it.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cas.core.errors import DamagedError
 from cas.core.ids import ObjectId
@@ -19,6 +19,7 @@ from cas.core.sets import Members, union
 from cas.core.urls import split_url
 from cas.core.vocabulary import Finding, Signal
 from cas.ingest.evidence import Evidence, Page, read_pages
+from cas.ingest.look_ups import look_up
 from cas.ingest.recording import tdm_findings
 from cas.parallel.pool import Jobs, mapper_for
 from cas.rights import settings
@@ -35,7 +36,7 @@ _PAGES_PER_TASK, _FILES_PER_TASK = 131_072, 16_384  # at most, where pages share
 _TASKS = 8  # at least
 _FEW = 16  # one record in this many
 
-
+Item = TypeVar("Item")
 Judge = Callable[[Transaction, Members, Jobs], Members]
 
 
@@ -105,7 +106,7 @@ def explain(view: View, page: int, *, latest: bool = False) -> Verdict:
     """One page's verdict with the lines that decide it, from the evidence now held."""
     one = Members([page])
     (agent,) = _by_agent(view, one)
-    (group,) = _groups(view, agent, iter([_survey(view.secret, _all_parts(view, one))]))
+    (group,) = _groups(view, agent, iter([_survey(view.secret, _all_parts(view, one))]), None)
     task = _task(view, group, one, one)
     (own,) = read_pages(task.pages)
     evidence = Evidence(task.files, [own], task.recaptures, task.agent, settings.crawlers(view) if task.files else ())
@@ -130,7 +131,15 @@ def _same_pages(view: View, members: Members, jobs: Jobs) -> Members:
     """The records whose URL has the same normal form as one of these."""
     if not members:
         return members
-    return view.lookup(map_parts(view, partial(_url_keys, view.secret), members, jobs))
+    return _having(view, map_parts(view, partial(_url_keys, view.secret), members, jobs), jobs)
+
+
+def _in_batches(items: Iterator[Item]) -> Iterator[list[Item]]:
+    return iter(lambda: list(islice(items, _TASKS_PER_LOOKUP)), [])
+
+
+def _having(view: View, keys: Iterable[bytes], jobs: Jobs) -> Members:
+    return union(look_up(view, ([b"".join(some)] for some in _in_batches(filter(None, keys))), jobs))
 
 
 def _referred_to(view: View, new: Members) -> Members:
@@ -162,11 +171,11 @@ def governed_by(view: View, new: Members, jobs: Jobs) -> Members:
     for _ in range(MAX_REDIRECTS):
         scopes = _scopes(view, frontier, jobs)
         hosts += (keys for keys, _ in scopes)
-        frontier = view.lookup(keys for _, keys in scopes) - linking - files
+        frontier = _having(view, (keys for _, keys in scopes), jobs) - linking - files
         if not frontier:
             break
         linking |= frontier
-    return (view.lookup(hosts) | linking) & older
+    return (_having(view, hosts, jobs) | linking) & older
 
 
 def _survey(secret: bytes, parts: list[Part]) -> _Survey:
@@ -180,10 +189,15 @@ def _survey(secret: bytes, parts: list[Part]) -> _Survey:
     return _Survey(members_of(parts), files, b"".join(own))
 
 
-def _looked_up(view: View, surveys: Iterator[_Survey]) -> Iterator[tuple[Members, Members, Members]]:
-    while some := list(islice(surveys, _TASKS_PER_LOOKUP)):
-        found = view.lookup_each([keys for each in some for keys in (each.files, each.urls)])
-        yield from zip((each.pages for each in some), found, found, strict=True)
+def _looked_up(view: View, surveys: Iterator[_Survey], jobs: Jobs) -> Iterator[tuple[Members, Members, Members]]:
+    surveyed = deque[Members]()
+
+    def requests(some: list[_Survey]) -> list[bytes]:
+        surveyed.extend(each.pages for each in some)
+        return [keys for each in some for keys in (each.files, each.urls)]
+
+    found = look_up(view, map(requests, _in_batches(surveys)), jobs)
+    return ((surveyed.popleft(), files, urls) for files, urls in zip(found, found, strict=True))
 
 
 def _with_referred(view: View, files: Members, start: Members, originals: Members, referring: Members) -> Members:
@@ -218,7 +232,7 @@ def _without_idle(view: View, members: Members, jobs: Jobs) -> Members:
         for (value, basis), of in view.verdicts(signal).items():
             if value != "unknown" and basis != "declared":
                 idle -= of
-    governed = view.lookup(keys for keys, _ in _scopes(view, others & view.found("role", "opt_out"), jobs))
+    governed = _having(view, (keys for keys, _ in _scopes(view, others & view.found("role", "opt_out"), jobs)), jobs)
     return members - (idle - governed - _same_pages(view, others, jobs))
 
 
@@ -230,9 +244,9 @@ def _by_agent(view: View, members: Members) -> dict[str | None, Members]:
     return found
 
 
-def _groups(view: View, agent: str | None, surveys: Iterator[_Survey]) -> Iterator[_Group]:
+def _groups(view: View, agent: str | None, surveys: Iterator[_Survey], jobs: Jobs) -> Iterator[_Group]:
     originals, rows, referring = _originals(view), _plain_rows(view), view.found("refers")
-    for own, of_sites, same_urls in _looked_up(view, surveys):
+    for own, of_sites, same_urls in _looked_up(view, surveys, jobs):
         same_pages = (same_urls & originals) - own
         recaptures = same_pages - rows
         files = _with_referred(view, of_sites & originals, recaptures, originals, referring)
@@ -344,7 +358,8 @@ def _judge(transaction: Transaction, at_fetch: Members, rechecked: Members, jobs
 
     for agent, of_agent in _by_agent(transaction, members).items():
         surveys = map_parts(transaction, partial(_survey, transaction.secret), of_agent, jobs)
-        if not (groups := [each for each in _groups(transaction, agent, surveys) if rechecked or has_evidence(each)]):
+        groups = [each for each in _groups(transaction, agent, surveys, jobs) if rechecked or has_evidence(each)]
+        if not groups:
             continue
         same_pages |= union(each.same_pages for each in groups)
         evidence = transaction.pack(union(each.files | each.recaptures for each in groups))

@@ -1,4 +1,4 @@
-"""A worker's share of a large key file: it sorts or merges one range of keys, and searches it for repeats."""
+"""A worker's share of a large key file: it sorts or merges one range of keys, or searches for many."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cas.core.sets import Members
 from cas.store.index.job import Job
-from cas.store.index.key_file import KEY_BITS, MARK, SEGMENT_SHIFT, Extent, KeyFile, addresses_of
+from cas.store.index.key_file import DENSE, KEY_BITS, MARK, SEGMENT_SHIFT, Extent, KeyFile, addresses_of
 from cas.store.index.sorted_arrays import Spooled
 from cas.store.storage.disk import sync
 
@@ -109,6 +109,35 @@ class _Suspects:
             again |= file.holds(keys)
         self._last = int(keys[-1])
         self.found.update(addresses_of(np.sort(piece.places.take(marked[again])), self._first))
+
+
+def _places_of(file: KeyFile, wanted: Keys) -> Iterator[Places]:
+    """Of the entries that have one of these sorted keys."""
+    for part in file.between(int(wanted[0]), int(wanted[-1])) if len(wanted) else ():
+        if len(keys := np.asarray(part.keys)):
+            some = wanted[wanted.searchsorted(keys[0]) : wanted.searchsorted(keys[-1], "right")]
+            starts = keys.searchsorted(some)
+            held = keys.take(starts) == some
+            starts = starts[held]
+            counts = keys.searchsorted(some[held], "right") - starts
+            yield np.asarray(part.places).take(
+                (starts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
+            )
+
+
+def find_each(files: Sequence[KeyFile], requests: Sequence[bytes]) -> list[Members]:
+    """For each string of index keys, the records that have any of them."""
+    wanted = [np.sort(np.frombuffer(keys, ">u8").astype(np.uint64)) for keys in requests]
+    wanted = [keys[np.append(True, keys[1:] != keys[:-1])] if len(keys) else keys for keys in wanted]
+    found = [Members() for _ in requests]
+    for file in files:
+        with file.in_bulk(ahead=sum(map(len, wanted)) * DENSE > len(file)):
+            for members, keys in zip(found, wanted, strict=True):
+                for places in _places_of(file, keys):
+                    members.update(addresses_of(np.sort(places[places & MARK == 0]), file.first))
+    for members in found:
+        members.run_optimize()
+    return found
 
 
 def write_part(job: Job, number: int) -> tuple[Extent, Members]:

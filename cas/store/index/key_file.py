@@ -27,7 +27,7 @@ LAST_KEY = (1 << KEY_BITS) - 1
 MOST_SEGMENTS = 1 << 15
 MANY = 10_000  # from this many keys or places on, numpy repays its import
 _CHECKED_AT_ONCE = 1 << 17
-_DENSE = 3000  # entries; with a wanted key in so many, reading ahead is quicker than reading single pages
+DENSE = 3000  # entries; with a wanted key in so many, reading ahead is quicker than reading single pages
 
 
 class Extent(NamedTuple):
@@ -161,7 +161,7 @@ class KeyFile:
         if not len(wanted):
             return found
         share = (int(wanted[-1]) - int(wanted[0])) / LAST_KEY
-        with self.in_bulk(ahead=len(wanted) * _DENSE > share * len(self)):
+        with self.in_bulk(ahead=len(wanted) * DENSE > share * len(self)):
             while start < len(wanted):
                 number = int(wanted[start]) >> self._part_shift
                 end = int(wanted.searchsorted(np.uint64((number + 1 << self._part_shift) - 1), "right"))

@@ -33,6 +33,9 @@ def held(files, pool):
             for key, at in zip(keys, addresses, strict=True):
                 listed[key].append(at)
     assert found == listed
+    requests = [[], [0, 0, 2**64 - 1], *(sorted(pool)[start::7] for start in range(3))]
+    answers = bulk.find_each(files, [b"".join(key.to_bytes(8) for key in keys) for keys in requests])
+    assert answers == [Members(at for key in keys for at in found.get(key, ())) for keys in requests]
     return found
 
 
