@@ -45,8 +45,8 @@ def _lines(verb: str, synced: "cas.results.Synced") -> Iterator[str]:
 @click.option("--no-bodies", is_flag=True, help="Take only what lineage, reports and proofs need.")
 @_shared_option
 @_accept_option
-@common.jobs_option
-def clone(no_bodies: bool, **options: Any) -> None:
+@common.jobs_options
+def clone(no_bodies: bool, jobs: int | None, ray: str | None, **options: Any) -> None:
     """Make a verified copy of a remote store in DIR/.prov.
 
     \b
@@ -54,8 +54,8 @@ def clone(no_bodies: bool, **options: Any) -> None:
 
     An interrupted clone goes on where it stopped when it is run again.
     """
-    with common.progress_bar("Cloning") as progress:
-        synced = cas.clone(bodies=not no_bodies, progress=progress, **options)
+    with common.workers(jobs, ray) as pool, common.progress_bar("Cloning") as progress:
+        synced = cas.clone(bodies=not no_bodies, jobs=pool, progress=progress, **options)
     emit(synced, partial(_lines, "Cloned"))
 
 
@@ -80,8 +80,8 @@ def push(url: str | None, shared: bool, accept_head: bool, jobs: int | None) -> 
 @common.command()
 @click.argument("url", required=False)
 @_accept_option
-@common.jobs_option
-def pull(url: str | None, accept_head: bool, jobs: int | None) -> None:
+@common.jobs_options
+def pull(url: str | None, accept_head: bool, jobs: int | None, ray: str | None) -> None:
     """Fetch and verify new commits and erasures from a remote.
 
     \b
@@ -89,6 +89,6 @@ def pull(url: str | None, accept_head: bool, jobs: int | None) -> None:
 
     URL defaults to the remote that was used last. If both sides have new commits, they are joined.
     """
-    with common.progress_bar("Pulling") as progress:
-        synced = cas.pull(cas.Store(), url, accept_head=accept_head, jobs=jobs, progress=progress)
+    with common.workers(jobs, ray) as pool, common.progress_bar("Pulling") as progress:
+        synced = cas.pull(cas.Store(), url, accept_head=accept_head, jobs=pool, progress=progress)
     emit(synced, partial(_lines, "Pulled from"))

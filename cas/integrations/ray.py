@@ -7,17 +7,20 @@ import os
 import pickle
 import socket
 import sys
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from cas.core.errors import InputError, ProvError, import_extra
+from cas.core.errors import DamagedError, InputError, ProvError, import_extra
 from cas.parallel.pool import Mapper, WorkerDiedError
 from cas.store.storage import Location
 from cas.store.storage.disk import unique_name
@@ -25,7 +28,9 @@ from cas.store.storage.s3 import S3Path
 from cas.store.store import Store
 
 _RETRIES = 3  # after the death of a worker or its node; a task that raises is not tried again
-_RESULTS_AHEAD = 4  # per running task; bounds memory when one task is slow
+_RESULTS_AHEAD = 4  # per running call; bounds memory when one task is slow
+# A call costs the driver a few milliseconds, so short tasks share one, up to these limits.
+_CALL_TASKS, _CALL_SECONDS, _CALL_BYTES = 16, 1.0, 4 << 20
 _CONNECT_SECONDS = 10
 _SETTINGS = {  # read when Ray is imported
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -33,6 +38,8 @@ _SETTINGS = {  # read when Ray is imported
     "RAY_ENABLE_AUTO_CONNECT": "0",  # or a call after the end would start a cluster
 }
 _MOUNT = "mount the store at the same path on every node, and run Ray as a user who may write there"
+
+_Answer = tuple[list[bytes], Exception | None, float]
 
 
 class _Driver(NamedTuple):
@@ -57,7 +64,7 @@ def _umask() -> int:
 
 
 def _join(driver: _Driver) -> None:
-    """Check this node and take on the driver's settings. Done for every task, since nodes can join at any time."""
+    """Check this node and take on the driver's settings. Done for every call, since nodes can join at any time."""
     node = f"the Ray node {socket.gethostname()}"
     if _version() != driver.version:
         raise InputError(f"{node} has prov {_version()}, and this is {driver.version}: install one version everywhere")
@@ -79,17 +86,28 @@ def _load(function: bytes) -> Any:
         ) from error
 
 
-def _serve(driver: _Driver, function: bytes, task: bytes) -> bytes:
-    """Do one task. An error is returned as a value, so that Ray neither wraps it nor copies it into its logs."""
+def _serve(work: tuple[_Driver, bytes], tasks: list[bytes]) -> bytes:
+    """Do tasks until one fails or the time is up, and give their results, the error and the time taken.
+
+    An error is returned as a value, so that Ray neither wraps it nor copies it into its logs.
+    """
+    results: list[bytes] = []
+    failure: Exception | None = None
+    seconds = 0.0
     try:
-        _join(driver)
-        return pickle.dumps((_load(function)(pickle.loads(task)), None), pickle.HIGHEST_PROTOCOL)
+        _join(work[0])
+        function, started = _load(work[1]), time.monotonic()
+        for task in tasks:
+            results.append(pickle.dumps(function(pickle.loads(task)), pickle.HIGHEST_PROTOCOL))
+            if (seconds := time.monotonic() - started) > 2 * _CALL_SECONDS:
+                break
     except FileNotFoundError as error:
         unseen = f"the Ray node {socket.gethostname()} does not see {error.filename}: use a folder that all nodes mount"
-        return pickle.dumps((None, InputError(unseen)))
+        failure = InputError(unseen)
     except Exception as error:
         error.add_note(traceback.format_exc())
-        return pickle.dumps((None, error))
+        failure = error
+    return pickle.dumps((results, failure, seconds), pickle.HIGHEST_PROTOCOL)
 
 
 def _leave_mark(folder: Location | None) -> Location | None:
@@ -98,6 +116,29 @@ def _leave_mark(folder: Location | None) -> Location | None:
     mark = folder / unique_name()
     mark.write_bytes(b"")
     return mark
+
+
+@dataclass(eq=False, repr=False)
+class _Call:
+    tasks: list[bytes]
+    results: list[bytes] | None = None  # once it has ended
+    error: Exception | None = None
+    rest: list["_Call"] = field(default_factory=list)  # one for each task that it had no time for
+
+    def fitting(self, seconds: float) -> int:
+        """How many tasks like its own fit in one call."""
+        done = self.results or []
+        used = max(len(done) / _CALL_TASKS, seconds / _CALL_SECONDS, sum(map(len, done)) / _CALL_BYTES)
+        return max(1, int(len(done) / used)) if done else 1
+
+
+def _next(tasks: Iterator[bytes], most: int) -> list[bytes]:
+    some, size = [], 0
+    for task in islice(tasks, most):
+        some.append(task)
+        if (size := size + len(task)) >= _CALL_BYTES:
+            break
+    return some
 
 
 class _RayMap:
@@ -116,10 +157,10 @@ class _RayMap:
             raise InputError(f"the step cannot be sent to Ray ({error}): open such things in `prepare`") from error
         return packed
 
-    def _result(self, reference: Any) -> Any:
+    def _answer(self, reference: Any) -> _Answer:
         errors = self._ray.exceptions
         try:
-            result, error = pickle.loads(self._ray.get(reference))
+            answer: _Answer = pickle.loads(self._ray.get(reference))
         except (errors.WorkerCrashedError, errors.NodeDiedError, errors.OutOfMemoryError) as death:
             raise WorkerDiedError(
                 f"a task's Ray worker died {_RETRIES + 1} times, perhaps for lack of memory: retry with fewer --jobs"
@@ -129,9 +170,7 @@ class _RayMap:
             raise ProvError(
                 f"Ray could not run a task ({cause}): check the cluster, and that every node has prov {_version()}"
             ) from failure
-        if error:
-            raise error
-        return result
+        return answer
 
     def check_nodes(self) -> None:
         """Fail before the work starts, not when a task first lands on the node that is wrong."""
@@ -139,12 +178,15 @@ class _RayMap:
         if not nodes and self._jobs is None:
             raise InputError("the Ray cluster has no CPUs: start a node, or give --jobs to wait for an autoscaler")
         pinned = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
-        task = self._driver(), self._pack(_leave_mark), self._pack(self._shared)
+        task = (self._driver(), self._pack(_leave_mark)), [self._pack(self._shared)]
         probes = [
             self._remote.options(num_cpus=0, scheduling_strategy=pinned(node, soft=True)).remote(*task)
             for node in nodes
         ]
-        for mark in map(self._result, probes):
+        for results, error, _ in map(self._answer, probes):
+            if error:
+                raise error
+            mark = pickle.loads(results[0])
             if isinstance(mark, S3Path) and not mark.is_file():
                 raise InputError(f"a Ray node's {mark} is not seen here: give every node the same AWS_ENDPOINT_URL")
             if isinstance(mark, Path) and not os.access(mark, os.R_OK):
@@ -153,23 +195,34 @@ class _RayMap:
     def __call__(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
         if not self.open:
             raise InputError("the connection to Ray is closed: do the work inside the `with cluster(...)` block")
-        # Without --jobs, a second task waits for each CPU, so that no worker waits for the driver.
+        # Without --jobs, a second call waits for each CPU, so that no worker waits for the driver.
         limit = self._jobs or 2 * max(1, int(self._ray.cluster_resources().get("CPU", 0)))
-        driver, packed = self._driver(), self._ray.put(self._pack(function))
-        remaining = map(self._pack, tasks)
-        ordered: deque[Any] = deque()
-        running: list[Any] = []
+        work = self._ray.put((self._driver(), self._pack(function)))
+        remaining, each = map(self._pack, tasks), 1
+        ordered, waiting, running = deque[_Call](), deque[_Call](), dict[Any, _Call]()
         try:
             while True:
-                while len(running) < limit and len(ordered) < _RESULTS_AHEAD * limit and (task := next(remaining, b"")):
-                    ordered.append(self._remote.remote(driver, packed, task))
-                    running.append(ordered[-1])
+                while len(running) < limit:
+                    if not waiting:
+                        if len(ordered) >= _RESULTS_AHEAD * limit or not (some := _next(remaining, each)):
+                            break
+                        ordered.append(_Call(some))
+                    call = waiting.popleft() if waiting else ordered[-1]
+                    running[self._remote.remote(work, call.tasks)] = call
                 if not ordered:
                     return
-                if ordered[0] in running:
-                    running = self._ray.wait(running, fetch_local=False)[1]
+                if (results := ordered[0].results) is None:
+                    (reference,), _ = self._ray.wait(list(running), fetch_local=False)
+                    call = running.pop(reference)
+                    call.results, call.error, seconds = self._answer(reference)
+                    call.rest = [] if call.error else [_Call([task]) for task in call.tasks[len(call.results) :]]
+                    waiting += call.rest
+                    each = call.fitting(seconds)
                 else:
-                    yield self._result(ordered.popleft())
+                    yield from map(pickle.loads, results)
+                    if (call := ordered.popleft()).error:
+                        raise call.error
+                    ordered.extendleft(reversed(call.rest))
         finally:
             for reference in running if self.open else ():
                 self._ray.cancel(reference, force=True)
@@ -233,7 +286,8 @@ def _connected(address: str) -> Iterator[Any]:
 def cluster(address: str, jobs: int | None = None, *, store: Store | None = None) -> Iterator[Mapper]:
     """Join a running Ray cluster, and yield a map to pass as `jobs`. At most `jobs` of its tasks run at once.
 
-    Every node is first checked to share `store`: by default the one that `Store()` finds, if any.
+    Every node is first checked to share `store`: by default the one that `Store()` finds, if any. If its index is
+    missing, the cluster builds it.
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs is {jobs}: give 1 or more")
@@ -244,6 +298,9 @@ def cluster(address: str, jobs: int | None = None, *, store: Store | None = None
         mapper = _RayMap(stack.enter_context(_connected(address)), jobs, shared)
         try:
             mapper.check_nodes()
+            if store:
+                with suppress(DamagedError):  # the command reports it, and `verify` says more
+                    store.build_index(mapper)
             yield mapper
         finally:
             mapper.open = False

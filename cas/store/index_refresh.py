@@ -1,16 +1,17 @@
 """Keeps the index level with the history."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import lmdb
 from pyroaring import BitMap
 
 from cas.core.errors import DamagedError, ProvError
+from cas.core.ids import SegmentRoot
 from cas.core.sets import Members, by_segment, within_segments
 from cas.parallel.pool import Jobs, mapper_for
 from cas.store.arrivals import Origins, checked_keys, finding_parts, origin_parts, require_all
@@ -21,7 +22,7 @@ from cas.store.index.outlines import write_outlines
 from cas.store.index.sorted_arrays import KeyTable, Spooled, addresses_of, as_numbers, spool
 from cas.store.segment import SegmentFile
 from cas.store.staging import read_keys
-from cas.store.storage import locked, remove_tree
+from cas.store.storage import Location, locked, remove_tree
 from cas.store.view import View
 
 RECORDS_PER_BATCH = 16_000_000  # in a rebuild; it bounds the scratch space, and the work that a kill loses
@@ -31,12 +32,23 @@ AnyView = TypeVar("AnyView", bound=View)
 _Task = tuple[int, SegmentFile, BitMap]
 
 
+class Indexers(NamedTuple):
+    """Who reads the segments that the index lacks."""
+
+    jobs: Jobs = None
+    folder: Location | None = None  # where they write, if they cannot reach index/
+    checked: Mapping[tuple[SegmentRoot, int], Spooled] = {}  # keys read already, by segment and number of live records
+
+
+_LOCAL = Indexers()
+
+
 def _read_keys(secret: bytes, task: _Task) -> tuple[int, KeyTable]:
     number, file, positions = task
     return number, read_keys(file, positions, secret)
 
 
-def _spool_keys(secret: bytes, scratch: Path, task: _Task) -> tuple[Spooled, Origins]:
+def _spool_keys(secret: bytes, scratch: Location, task: _Task) -> tuple[Spooled, Origins]:
     table, origins = checked_keys(task[1], task[2], secret) if task[2] else (KeyTable(b"", b""), Origins())
     return spool(table, scratch), origins
 
@@ -59,20 +71,27 @@ def _live(view: View, numbers: range) -> Iterator[_Task]:
         yield number, view.segment(number), BitMap(range(view.counts[number])) - erased.get(number, BitMap())
 
 
-def _index_segments(view: View, writer: IndexWriter, first: int) -> None:
+def _tables(view: View, numbers: range, indexers: Indexers, scratch: Path) -> list[Spooled]:
+    tasks = {(task[1].root, len(task[2])): task for task in _live(view, numbers)}
+    unread = {name: task for name, task in tasks.items() if name not in indexers.checked}
+    mapper = mapper_for(indexers.jobs, sum(live for _, live in unread))
+    read = list(mapper(partial(_spool_keys, view.secret, indexers.folder or scratch), unread.values()))
+    require_all(view, origin_parts({each for _, origins in read for each in origins}))
+    tables = {name: table for name, (table, _) in zip(unread, read, strict=True)}
+    return [tables.get(name) or indexers.checked[name] for name in tasks]
+
+
+def _index_segments(view: View, writer: IndexWriter, first: int, indexers: Indexers) -> None:
     from cas.store.index.sorting import batches, sort_tables
 
     for some in batches(view.counts[first:], RECORDS_PER_BATCH):
         numbers = range(first + some.start, first + some.stop)
-        mapper = mapper_for(None, sum(view.counts[numbers.start : numbers.stop]))
         with writer.scratch() as scratch:
-            read = list(mapper(partial(_spool_keys, view.secret, scratch), _live(view, numbers)))
-            require_all(view, origin_parts({each for _, origins in read for each in origins}))
-            tables = [table for table, _ in read]
-            writer.append(sort_tables(tables, numbers.start, scratch, mapper).files, view.roots)
+            tables, jobs = _tables(view, numbers, indexers, scratch), view.folder.near_index(indexers.jobs)
+            writer.append(sort_tables(tables, numbers.start, scratch, jobs).files, view.roots)
 
 
-def _catch_up(folder: Folder, environment: Environment) -> None:
+def _catch_up(folder: Folder, environment: Environment, indexers: Indexers = _LOCAL) -> None:
     view, writer = View(folder, IndexReader(environment)), IndexWriter(environment)
     known, erased = view.commits[-1:], view.erased
     commits = list(folder.history(folder.head(), known))
@@ -88,7 +107,7 @@ def _catch_up(folder: Folder, environment: Environment) -> None:
     with suppress(DamagedError):  # if their packs have dropped them, they are found by address
         forgotten = keys_to_forget(view, forgotten.members)
     if indexed < len(view.roots):
-        _index_segments(view, writer, indexed)
+        _index_segments(view, writer, indexed, indexers)
     writer.save(view, forgotten)
     if environment.folder.parent == folder.path:  # a private index has none
         write_outlines(folder, (each for commit in commits for each in commit.content.get("objects", ())))
@@ -112,22 +131,22 @@ def merge_keys(folder: Folder, scratch: Path, jobs: Jobs, lock: Callable[[], Abs
             start = changed
 
 
-def _refresh(folder: Folder, place: Path) -> Environment:
+def _refresh(folder: Folder, place: Path, indexers: Indexers) -> Environment:
     """Catch up, and start afresh if what is there cannot be used."""
     import shutil  # loads three compression libraries
 
     try:
         environment = open_environment(place)
-        _catch_up(folder, environment)
+        _catch_up(folder, environment, indexers)
     except (DamagedError, lmdb.Error):
         list(folder.history(folder.head()))  # raises if the history is what is damaged, before the index is deleted
         shutil.rmtree(place)
         environment = open_environment(place)
-        _catch_up(folder, environment)
+        _catch_up(folder, environment, indexers)
     return environment
 
 
-def current(kind: type[AnyView], folder: Folder, *, holding_lock: bool = False) -> AnyView:
+def current(kind: type[AnyView], folder: Folder, *, holding_lock: bool = False, indexers: Indexers = _LOCAL) -> AnyView:
     """A view at the head."""
     place = folder.path / "index"
     try:
@@ -138,7 +157,7 @@ def current(kind: type[AnyView], folder: Folder, *, holding_lock: bool = False) 
         pass  # mended below
     try:
         with nullcontext() if holding_lock else locked(folder.path / "lock"):
-            return kind(folder, IndexReader(_refresh(folder, place)))
+            return kind(folder, IndexReader(_refresh(folder, place, indexers)))
     except (lmdb.Error, OSError) as error:
         if holding_lock:
             raise OSError(f"cannot write {place}: {error}") from error

@@ -14,12 +14,13 @@ from cas.core.errors import DamagedError, InputError, ProvError, RefusedError, R
 from cas.core.ids import CommitId
 from cas.core.sets import Members
 from cas.core.signing import fingerprint
+from cas.parallel.pool import Jobs
 from cas.store import s3_ownership as ownership
 from cas.store import user_config
 from cas.store.folder import FOLDERS, PACKS, Folder
 from cas.store.index.database import IndexReader
 from cas.store.index.environment import open_environment
-from cas.store.index_refresh import current, merge_keys, private_index
+from cas.store.index_refresh import Indexers, current, merge_keys, private_index
 from cas.store.publish import adopt_erasures, finish_erasing, rewrite_packs
 from cas.store.state import State
 from cas.store.storage import locked, remove_tree, sync_folder, write_new
@@ -96,6 +97,12 @@ class Store:
         elif seen != view.head:
             user_config.remember(str(self.path), view.head)
         return view
+
+    def build_index(self, jobs: Jobs = None) -> None:
+        """Have these workers build index/ if it is missing. Otherwise the next call does, on this machine."""
+        if not (self.path / "index").exists() and user_config.is_trusted(self.folder.authority()):
+            with self.staging() as scratch:
+                current(View, self.folder, indexers=Indexers(jobs, self.folder.for_workers(scratch)))
 
     def writable_view(self, role: str = "writer", *, open_key: bool = True) -> View:
         """A view, after checking that a commit could follow: to fail before long work, not after it.

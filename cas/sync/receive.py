@@ -15,8 +15,8 @@ from cas.audit.verify_history import check_signatures
 from cas.audit.verify_index import check_parents
 from cas.audit.verify_segments import Checked, Task, check_segment, tasks_for
 from cas.core import refs
-from cas.core.errors import DamagedError, RefusedError
-from cas.core.ids import CommitId
+from cas.core.errors import DamagedError, ProvError, RefusedError
+from cas.core.ids import CommitId, SegmentRoot
 from cas.parallel.pool import Jobs, Progress, mapper_for
 from cas.store.arrivals import Origins
 from cas.store.folder import FOLDERS, MAX_FILE, NO_BODIES, Folder
@@ -29,7 +29,7 @@ from cas.store.storage import Location, move, sync_folder
 from cas.store.transaction import OvertakenError, Transaction
 from cas.store.view import View
 from cas.sync.files import Synced, blob_files, download, files_brought, history_of, records_start, transfer
-from cas.sync.remotes import Remote
+from cas.sync.remotes import Remote, WritableRemote, open_remote
 
 _LIMITS = {"commits": 8 << 20, "objects": MAX_FILE, "blobs": MAX_FILE}
 _TRIE_BYTES_PER_RECORD = 4096  # enough for the longest host name's suffixes
@@ -73,18 +73,30 @@ class Receiver:
             ) from error
 
     def _fetch(self, name: str) -> int:
-        kind, target = name.partition("/")[0], self.folder.at(name)
         self._suspects.add(name)
-        if target.is_file():
+        if self.folder.at(name).is_file():
             self.reused = True
             self._fetched.append(name)
             return 0
-        start = records_start(self.remote, name) if kind == "segments" and not self.folder.has_bodies() else 0
-        path = download(self.remote, name, self.scratch, start=start, limit=self._limits.get(kind))
-        size = path.stat().st_size - start
-        move(path, target)
+        size = _bring(self.remote, self.folder, self.scratch, name, self._limits.get(name.partition("/")[0]))
         self._fetched.append(name)
         return size
+
+    def _left_by_cluster(self, packs: list[str], jobs: Jobs, progress: Progress | None) -> list[str]:
+        """Have a cluster's workers fetch the packs that they can reach. Other URLs may hold a password, and stay."""
+        if not (callable(mapper := self.folder.near_index(jobs)) and isinstance(self.remote, WritableRemote)):
+            return packs
+        wanted, sizes = [name for name in packs if not self.folder.at(name).is_file()], dict[str, int]()
+        self._suspects.update(wanted)
+        work = partial(_try_bringing, self.remote.url, self.folder, self.scratch)
+        for name, size in zip(wanted, mapper(work, wanted), strict=True):
+            if size is not None:
+                sizes[name] = size
+                self._fetched.append(name)
+                if progress:
+                    progress(len(sizes), len(wanted))
+        self._count([*sizes.values()])
+        return [name for name in packs if name not in sizes]
 
     def _count(self, sizes: list[int]) -> None:
         self.result.received += sum(map(bool, sizes))
@@ -131,14 +143,14 @@ class Receiver:
 
     def contents(
         self, theirs: State, blobs: Iterable[bytes], jobs: Jobs, progress: Progress | None
-    ) -> Iterator[Spooled]:
-        """Fetch and check blobs and packs; yields the index keys of each new segment."""
+    ) -> Iterator[tuple[tuple[SegmentRoot, int], Spooled]]:
+        """Fetch and check blobs and packs; yields each new segment's root and live records, and its index keys."""
         bodies = self.folder.has_bodies()
         tasks = [task for task in tasks_for(self.folder, theirs) if task.file.root not in self.ours.numbers]
         if tasks and bodies and self.remote.has(NO_BODIES):
             raise RefusedError(f"{self.remote.url} holds no bodies: use a full store, or `prov clone --no-bodies`")
         packs = [f"segments/{task.file.root.hex()}" for task in tasks]
-        self._fetch_all([*blob_files(blobs), *self._tries, *packs], progress)
+        self._fetch_all([*blob_files(blobs), *self._tries, *self._left_by_cluster(packs, jobs, progress)], progress)
         origins = Origins()
         work = partial(_take_segment, self.folder.secret(theirs), self.folder.for_workers(self.scratch), bodies)
         for done, (checked, keys) in enumerate(mapper_for(jobs)(work, tasks)):
@@ -152,7 +164,7 @@ class Receiver:
             origins |= checked.origins
             if progress:
                 progress(done + 1, len(tasks))
-            yield keys
+            yield (tasks[done].file.root, tasks[done].file.length - len(tasks[done].erased)), keys
         view = view_of(self.folder, theirs)
         view.replaced = theirs.replaced | dict.fromkeys(set(theirs.blobs).intersection(self.ours.replaced))
         for fault in malformed(view, self.folder.history(theirs.head, self._known), origins):
@@ -169,6 +181,22 @@ class Receiver:
     def accept(self) -> None:
         """From here on the head may name the new files."""
         self._suspects.clear()
+
+
+def _bring(remote: Remote, folder: Folder, scratch: Path, name: str, limit: int | None = None) -> int:
+    start = records_start(remote, name) if name.startswith("segments/") and not folder.has_bodies() else 0
+    path = download(remote, name, scratch, start=start, limit=limit)
+    size = path.stat().st_size - start
+    move(path, folder.at(name))
+    return size
+
+
+def _try_bringing(url: str, folder: Folder, scratch: Path, name: str) -> int | None:
+    """None if this worker cannot read the remote. The driver then tries, and says what is wrong."""
+    try:
+        return _bring(open_remote(url), folder, scratch, name)
+    except (ProvError, PermissionError):
+        return None
 
 
 def _take_segment(secret: bytes, scratch: Location, bodies: bool, task: Task) -> tuple[Checked, Spooled]:

@@ -19,7 +19,7 @@ from cas.store.index.database import IndexWriter
 from cas.store.index.environment import open_environment
 from cas.store.index.sorted_arrays import Spooled
 from cas.store.index.sorting import sort_tables
-from cas.store.index_refresh import current
+from cas.store.index_refresh import Indexers, current
 from cas.store.publish import finish_erasing, mark_erasing, move_head, rewrite_packs
 from cas.store.state import State
 from cas.store.storage import listing, locked, sync_folder
@@ -208,7 +208,8 @@ def _pull(
 
 def _extend(ours: Transaction, receiver: Receiver, head: CommitId, tables: list[Spooled], jobs: Jobs) -> None:
     """Index and check commits that only add to ours, before the lock is taken."""
-    index, files = copy(ours.index), sort_tables(tables, len(ours.roots), ours.scratch, jobs).files
+    index = copy(ours.index)
+    files = sort_tables(tables, len(ours.roots), ours.scratch, ours.folder.near_index(jobs)).files
     index.files = [*index.files, *files]
     view = View(_Ahead(ours.folder.path, head), index)
     for commit in list(ours.folder.history(head, [ours.head]))[::-1]:
@@ -226,15 +227,16 @@ def _advance(ours: Transaction, receiver: Receiver, head: CommitId, jobs: Jobs, 
     if not join:
         check_restated(ours, theirs)
     blobs = [blob for blob in theirs.blobs if not (join and blob in ours.replaced)]
-    tables = list(receiver.contents(theirs, blobs, jobs, progress))
+    checked = dict(receiver.contents(theirs, blobs, jobs, progress))
     only_adds = ours.head in theirs.commits and within_segments(theirs.erased, 0, len(ours.roots)) == ours.erased
     if only_adds:
-        _extend(ours, receiver, head, tables, jobs)
+        _extend(ours, receiver, head, list(checked.values()), jobs)
     receiver.lock()
     if join:
         head = join.restate(receiver.remote.url)
-    ahead = current(Transaction, _Ahead(path, head), holding_lock=True)
-    ahead.scratch = ours.scratch
+    indexers = Indexers(jobs, ours.workers_scratch, checked)
+    ahead = current(Transaction, _Ahead(path, head), holding_lock=True, indexers=indexers)
+    ahead.scratch, ours.jobs = ours.scratch, jobs
     if not only_adds:
         receiver.check_links(ahead, jobs, joining=bool(join))
     if join:
@@ -334,7 +336,7 @@ def _fill(receiver: Receiver, head: CommitId, jobs: Jobs, progress: Progress | N
     replace_file(path / "secret", receiver.remote.read("secret", 1024) or b"", receiver.scratch)
     shutil.rmtree(path / "index", ignore_errors=True)
     writer = IndexWriter(open_environment(path / "index"))
-    tables = list(receiver.contents(theirs, theirs.blobs, jobs, progress))
+    tables = [table for _, table in receiver.contents(theirs, theirs.blobs, jobs, progress)]
     writer.append(sort_tables(tables, 0, receiver.scratch, jobs).files, theirs.roots)
     writer.save(theirs)
     receiver.check_links(current(View, _Ahead(path, head), holding_lock=True), jobs)

@@ -5,8 +5,8 @@
 A case is DOCUMENTSxBYTES. Each operation runs in a process of its own, first on a small store and then on the large
 one. "Fixed" is the driver's time to start Python, join Ray and do the small one, which imports what is needed. It is
 left out of the driver's time per document, and counted in the "whole" share. With --ray, the workers' time is that
-inside tasks, and Ray's own servers are not counted. "Threads" is the part of the driver's time that its other threads
-took. Ray's take some each second, with or without work, so a slow or busy cluster raises it.
+inside tasks, and Ray's own servers are not counted. Ray's threads in the driver also take some time each second with
+no work at all. That "idle" time shrinks as workers are added, so it too counts only in the whole share.
 """
 
 import argparse
@@ -43,7 +43,8 @@ OPERATIONS = {
     "verify": "cas.verify(store, jobs=jobs)",
     "recheck": "cas.recheck(store, 'robots.warc.gz', jobs=jobs)",
     "copyright": "cas.run(store, 'copyright', jobs=jobs)",
-    "decontaminate": "cas.run(store, 'decontaminate', settings={'against': 'questions.jsonl'}, jobs=jobs)",
+    "decontaminate": "cas.run(store, 'decontaminate', jobs=jobs,"
+    " parameters={'decontaminate': {'against': 'questions.jsonl'}})",
     "quality": "cas.run(store, 'quality', jobs=jobs)",
 }
 
@@ -77,6 +78,13 @@ def metered(function, task):
     return result, cpu(resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN) - before, len(pickle.dumps((task, result)))
 
 
+def idle_rate(seconds=3):
+    time.sleep(1.5)  # for Ray to finish reporting the last tasks
+    before = time.process_time()
+    time.sleep(seconds)
+    return (time.process_time() - before) / seconds
+
+
 def measure(operation, address, profile, tokenizer, eos):
     """The driver's side. With Ray, any process that the driver forks counts as the driver."""
     import cProfile
@@ -101,17 +109,22 @@ def measure(operation, address, profile, tokenizer, eos):
 
         perform("small")
         totals.clear()
-        fixed, forked, own = cpu(resource.RUSAGE_SELF), cpu(resource.RUSAGE_CHILDREN), time.thread_time()
+        rate = idle_rate() if address else 0
+        fixed, forked, started = cpu(resource.RUSAGE_SELF), cpu(resource.RUSAGE_CHILDREN), time.monotonic()
         if profile:
             profiler = cProfile.Profile(time.thread_time)
             stack.callback(profiler.dump_stats, profile)
             stack.enter_context(profiler)
         perform("large")
         driver, forked = cpu(resource.RUSAGE_SELF) - fixed, cpu(resource.RUSAGE_CHILDREN) - forked
-        threads = driver - (time.thread_time() - own)
-    times = {"driver": driver + forked} if address else {"driver": driver, "workers": forked}
+        idle = rate * (time.monotonic() - started)
+    times = {"driver": driver + forked - idle} if address else {"driver": driver, "workers": forked}
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({"workers": 0, "moved": 0, "tasks": 0, **totals, **times, "fixed": fixed, "threads": threads, "peak": peak}))
+    print(
+        json.dumps(
+            {"workers": 0, "moved": 0, "tasks": 0, **totals, **times, "fixed": fixed, "idle": idle, "peak": peak}
+        )
+    )
 
 
 def run_case(case, options, address, access):
@@ -123,7 +136,7 @@ def run_case(case, options, address, access):
         environment = {name: value for name, value in large.environment.items() if name != "PROV_DIR"} | access
         print(f"\n{count:,} texts, {given / count:.0f} bytes of input each. Per document:")
         print(
-            "operation     workers us  driver us  threads  share  whole  fixed s  tasks  moved B  store B  index B"
+            "operation     workers us  driver us   idle s  share  whole  fixed s  tasks  moved B  store B  index B"
             "  driver peak MB"
         )
         for operation in options.only or [each for each in OPERATIONS if options.tokenizer[0] or each != "tokens"]:
@@ -133,12 +146,12 @@ def run_case(case, options, address, access):
             profile = f"{tempfile.gettempdir()}/{operation}-{case}.prof" if options.profile else ""
             command = [sys.executable, os.path.abspath(__file__), "--measure", operation, address, profile]
             used = json.loads(timed([*command, *options.tokenizer], cwd=folder, env=environment).output)
-            driver, workers, whole = used["driver"], used["workers"], used["driver"] + used["fixed"]
+            driver, workers, whole = used["driver"], used["workers"], used["driver"] + used["fixed"] + used["idle"]
             index = disk_mb(large.store / "index") - before[1]
             stored = disk_mb(large.store) - before[0] - index
             print(
                 f"{operation:13} {workers / count * 1e6:10.1f} {driver / count * 1e6:10.3f}"
-                f" {used['threads'] / count * 1e6:8.3f} {driver / (driver + workers):6.1%}"
+                f" {used['idle']:8.2f} {driver / (driver + workers):6.1%}"
                 f" {whole / (whole + workers):6.1%} {used['fixed']:8.2f} {used['tasks']:6}"
                 f" {used['moved'] / count:8.1f} {stored / count * 1e6:8.0f} {index / count * 1e6:8.0f}"
                 f" {used['peak']:15.0f}  {profile}",

@@ -1,20 +1,23 @@
 """`add` and `verify` beside git, restic, DVC and Oxen, and beside the limit of decompressing and hashing alone.
 
-    python tests/benchmarks/bench_store.py SCRATCH [--peers-python PATH] [--texts N] [--runs N]
+    python tests/benchmarks/bench_store.py SCRATCH [--peers-python PATH] [--texts N] [--runs N] [--shape NAME...]
 
 restic comes from PATH, and DVC and Oxen from the given Python. An absent peer is left out. Each peer gets its best
 form: git a prepared fast-import stream, the others files already unpacked. Every time includes a sync to disk.
+With --shape, only `add` and git are run, in turns, on texts of those shapes.
 """
 
 import argparse
 import gzip
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from urllib.parse import quote
 
 from harness import DATA, PAGES, Prov, best_of, disk_mb, timed, write_texts
 from warcio import ArchiveIterator
@@ -43,20 +46,52 @@ if child:
 """
 
 
+_HAN = [chr(code) for code in range(0x4E00, 0x5A00)]
+
+
+def _with_query(row, chooser):
+    number, site = chooser.randrange(10**7), row["url"].rpartition("/")[0]
+    word = quote(row["text"][:12].strip())
+    queries = f"id={number}", f"p={number}&lang=en", f"t={number}&utm_source=feed", f"q={word}&page={number % 9}"
+    return row | {"url": f"{site}/view.php?{chooser.choice(queries)}"}
+
+
+def _with_columns(row, chooser):
+    scores = {"language": "en", "language_score": chooser.random(), "token_count": len(row["text"]) // 4}
+    return row | {"dump": "2024-10", "date": f"2024-03-{chooser.randrange(1, 29):02}T10:00:00Z", **scores}
+
+
+def _in_chinese(row, chooser):
+    text = "".join(chooser.choices(_HAN, k=len(row["text"]) // 3))
+    return row | {"text": text, "url": f"{row['url']}/{quote(text[:4])}" if chooser.random() < 0.2 else row["url"]}
+
+
+SHAPES = {  # a text's bytes, the hosts, and a change to each row
+    "2kb": (2000, 5000, None),
+    "200b": (200, 5000, None),
+    "queries": (2000, 5000, _with_query),
+    "queries-200b": (200, 5000, _with_query),
+    "hosts": (2000, 10**9, None),
+    "columns": (2000, 5000, _with_columns),
+    "chinese": (2000, 5000, _in_chinese),
+}
+
+
 def page_bodies():
     for path in PAGES:
         with open(path, "rb") as file:
             yield from (each.content_stream().read() for each in ArchiveIterator(file) if each.rec_type == "response")
 
 
-def unpack(bodies, folder):
+def unpack(bodies, folder, files=True):
     """Write the bodies as files, a thousand a folder, and as a fast-import stream."""
     with open(folder / "stream", "wb") as stream:
         stream.write(b"commit refs/heads/main\ncommitter a <a@example.org> 0 +0000\ndata 0\n")
         for number, body in enumerate(bodies):
-            path = folder / "files" / "data" / str(number // 1000) / str(number)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(body)
+            if files:
+                path = folder / "files" / "data" / str(number // 1000) / str(number)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(body)
             stream.write(b"M 644 inline %d/%d\ndata %d\n%b\n" % (number // 1000, number, len(body), body))
 
 
@@ -172,13 +207,49 @@ def compare_tables(rows, folder, runs):
     shutil.rmtree(folder)
 
 
+def write_shape(name, path, count):
+    size, domains, change = SHAPES[name]
+    write_texts(path, count, size, domains=domains, seed=7)
+    if change:
+        chooser = random.Random(7)
+        with open(path) as plain, open(changed := path.with_suffix(".changed"), "w") as file:
+            file.writelines(json.dumps(change(json.loads(line), chooser), ensure_ascii=False) + "\n" for line in plain)
+        changed.replace(path)
+    return path
+
+
+def compare_shape(name, folder, options):
+    folder.mkdir(parents=True)
+    with open(rows := write_shape(name, folder / "rows.jsonl", options.texts)) as file:
+        unpack((json.loads(line)["text"].encode() for line in file), folder, files=False)
+    _, stored, (where, prepare, command) = next(peers(folder, None))
+    turns = []
+    for _ in range(options.runs):
+        prov = Prov(folder / "prov")
+        os.sync()
+        turns.append((prov("add", rows), prov("add", rows), peer(where, stored, prepare, command)))
+    ours, again, git = map(min, zip(*turns, strict=True))
+    print(
+        f"{name:13} add {ours.seconds:5.2f} s, CPU {ours.cpu:5.2f} s"
+        f"  again {again.seconds:.2f} s, CPU {again.cpu:.2f} s"
+        f"  git {git.seconds:5.2f} s, CPU {git.cpu:5.2f} s  {git.seconds / ours.seconds:.1f}x",
+        flush=True,
+    )
+    shutil.rmtree(folder)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=lambda path: Path(path).resolve())
     parser.add_argument("--peers-python")
     parser.add_argument("--texts", type=int, default=200_000)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--shape", nargs="+", choices=SHAPES, default=[])
     options = parser.parse_args()
+    for name in options.shape:
+        compare_shape(name, options.scratch / name, options)
+    if options.shape:
+        return
     compare("The real pages", PAGES, page_bodies(), options.scratch / "pages", options)
     compare_with_limit(options.scratch / "limit", options.runs)
     if options.texts:

@@ -22,11 +22,14 @@ from samples import page, prose, robots, texts, write_jsonl, write_warc
 from tokenizer_samples import EOS, byte_tokenizer
 
 import cas
+from cas.ingest import repeats
 from cas.ingest.readers.splits import Sizes
 from cas.integrations import ray as integration
 from cas.integrations.ray import cluster
 from cas.parallel import pool
-from cas.store import user_config
+from cas.store import index_refresh, user_config
+from cas.store.index import bulk, sorting
+from cas.store.segment import SegmentFile
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="needs the 'ray' extra")
 
@@ -136,7 +139,7 @@ def test_the_pipeline_equals_a_local_run_and_moves_neither_bodies_nor_keys(addre
     assert ids(store, "snapshot", "v1") == ids(twin, "snapshot", "v1") != []
     assert os.listdir(store.path / "staging") == ["lock"]
 
-    stages = "ingest.readers.reading parallel.isolation steps.dedup.files steps.dedup.candidates snapshots.tally"
+    stages = "ingest.unchanged parallel.isolation steps.dedup.files steps.dedup.candidates snapshots.tally"
     stages += " delivery.shards audit.verify"
     assert wire.functions >= {f"cas.{name}" for name in stages.split()}
     passed = b"".join(wire.passed).lower()
@@ -145,6 +148,40 @@ def test_the_pipeline_equals_a_local_run_and_moves_neither_bodies_nor_keys(addre
     key = user_config.load_key(store.view().authority.roots[-1])
     assert key.private_bytes_raw().lower() not in passed
     assert b"private key" not in passed and os.fsencode(user_config.home()).lower() not in passed
+
+
+def test_workers_fetch_index_and_merge(address, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "_WORTH_SHARING", 0)
+    monkeypatch.setattr(sorting, "FEW", 0)
+    monkeypatch.setattr(sorting, "DRAFT", 100)
+    monkeypatch.setattr(repeats, "_FEW", 0)
+    rows, spool_keys = texts(200), index_refresh._spool_keys
+
+    def add(number, jobs):
+        return cas.add(store, write_jsonl(f"{number}.jsonl", rows[50 * number :][:50]), license="MIT", jobs=jobs)
+
+    def not_here(*_):
+        raise AssertionError("the driver read a segment")
+
+    cas.clone(store.path, tmp_path / "behind")
+    with cluster(address) as mapper, monkeypatch.context() as patch:
+        patch.setattr(SegmentFile, "open", not_here)
+        patch.setattr(bulk, "write_part", not_here)
+        assert [add(number, mapper).added for number in range(4)] == [50] * 4
+        assert len(store.view().index.files) == 1
+        assert add(0, mapper).skipped == 50
+        wire = Wire(mapper)
+        patch.setattr(index_refresh, "_spool_keys", int)  # records that were checked are not read again
+        cloned = cas.clone(store.path, tmp_path / "clone", jobs=wire)
+        pulled = cas.pull(cas.Store(tmp_path / "behind"), store.path, jobs=wire)
+        assert b"_try_bringing" in b"".join(wire.passed)
+        assert cloned.bytes > pulled.bytes > sum(each.stat().st_size for each in (store.path / "segments").iterdir())
+        patch.setattr(index_refresh, "_spool_keys", spool_keys)
+        shutil.rmtree(store.path / "index")
+        with cluster(address):
+            assert len(store.view().index.files) == 1
+    for each in (store, cas.Store(tmp_path / "clone"), cas.Store(tmp_path / "behind")):
+        assert cas.verify(each).ok and cas.lineage(each, rows[170]["url"]).records
 
 
 def test_workers_read_inputs_from_s3(address, store, bucket):
@@ -171,6 +208,10 @@ def test_workers_need_only_s3(address, nodes, bucket, tmp_path, monkeypatch):
     (nodes.home / ".aws/config").write_text("[default]\n" + "".join(f"{k} = {v}\n" for k, v in settings.items()))
     rows = [row | {"text": prose(n % 55, 1200)} for n, row in enumerate(texts(60))]
     bucket.files.pipe(f"{bucket.url}/rows.jsonl", write_jsonl("rows.jsonl", rows).read_bytes())
+    more = [rows[0], *({"url": f"https://x.example/{n}", "text": prose(n, 1200)} for n in (1, 70, 71))]
+    bucket.files.pipe(f"{bucket.url}/more.jsonl", write_jsonl("more.jsonl", more).read_bytes())
+    shut = write_warc("robots.warc.gz", [robots("https://x.example", "User-agent: *\nDisallow: /70\n")])
+    bucket.files.pipe(f"{bucket.url}/robots.warc.gz", Path(shut).read_bytes())
     packed = cas.init(tmp_path / "driver", packs=f"{bucket.url}/packs")
     twin = cas.init(tmp_path / "twin")
     hidden = str(packed.path)
@@ -192,6 +233,12 @@ def test_workers_need_only_s3(address, nodes, bucket, tmp_path, monkeypatch):
         assert cas.snapshot(store, "v1", jobs=jobs).documents == 55
         files = cas.export(store, "v1", f"{bucket.url}/{folder}", jobs=jobs).files
         cas.remove(store, "url", rows[9]["url"], reason="asked", erase=True)
+        shutil.rmtree(store.path / "index")
+        store.build_index(jobs)
+        cas.add(store, f"{bucket.url}/more.jsonl", license="MIT", jobs=jobs)
+        cas.run(store, jobs=jobs)
+        assert cas.snapshot(store, "v2", jobs=jobs).documents == 56
+        assert cas.recheck(store, f"{bucket.url}/robots.warc.gz", jobs=jobs).opted_out == 1
         assert cas.verify(store, jobs=jobs).ok
         exported = [json.loads(line) for file in files for line in bucket.files.cat_file(file).splitlines()]
         return [(row["url"], row["text"]) for row in exported]
@@ -221,12 +268,26 @@ def test_the_map_is_ordered_lazy_bounded_and_can_be_nested(address, tmp_path):
         assert list(mapper(alone, range(12))) == list(range(12))
         unfinished = mapper(str, drawn)
         assert [list(mapper(int, [text])) for text in islice(unfinished, 3)] == [[0], [1], [2]]
-        assert next(drawn) < 10
+        assert next(drawn) < 100
         assert list(mapper(str, [])) == []
     unfinished.close()
     with pytest.raises(cas.InputError, match="closed"):
         next(mapper(str, [1]))
     assert not sys.modules["ray"].is_initialized()
+
+
+def test_short_tasks_share_a_call_and_long_ones_are_handed_back(address):
+    @anywhere
+    def timed(calls, task):
+        number, seconds = task
+        calls.append(number)  # each call unpickles a list of its own
+        time.sleep(seconds)
+        return number, calls[0]
+
+    with cluster(address, 1) as mapper:
+        done = list(mapper(partial(timed, []), [(number, 2.1 * (number == 3)) for number in range(30)]))
+    assert [number for number, _ in done] == list(range(30))
+    assert [first for _, first in done[:6]] == [0, 1, 1, 1, 4, 5]
 
 
 def test_failures_come_back_as_our_errors(address, store, tmp_path):
