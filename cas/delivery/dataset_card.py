@@ -1,7 +1,7 @@
 """What goes with an export's shards to describe them: the dataset card, the Croissant file and the credits."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from io import BufferedReader
 from typing import BinaryIO
@@ -163,9 +163,9 @@ def credits_kept(view: View, earlier: Location, gone: Members) -> Iterator[bytes
 
 
 def write_card_and_credits(
-    view: View, contents: Contents, credits: Iterable[bytes], *, credit_parents: bool = True
+    view: View, contents: Contents, credits: Callable[[Location, BinaryIO], None], *, credit_parents: bool = True
 ) -> dict[str, Location]:
-    """The card, the Croissant file and, if a licence asks for credit, the attribution file with these lines."""
+    """The card, the Croissant file and, if a licence asks for credit, the attribution file, which `credits` fills."""
     whole, folder = contents.whole, contents.layout.folder
     datasets = list(_credited_datasets(view, contents.members, whole.raw))
     credited = bool(datasets) or any(asks_for_credit(attribution.license) for attribution in whole.attributions)
@@ -173,7 +173,7 @@ def write_card_and_credits(
     with (folder / ATTRIBUTION).open("xb") if credited else nullcontext() as file:
         if file:
             file.write("".join([*datasets, _FIELDS]).encode())
-            file.writelines(credits)
+            credits(folder / ATTRIBUTION, file)
         if whole.merged:
             counts += _credit_parents(view, whole, file if credit_parents else None)
         if file:

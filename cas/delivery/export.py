@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from cas.core import refs
 from cas.core.encoding import encode, object_id
@@ -17,6 +18,7 @@ from cas.delivery.dataset_card import ATTRIBUTION, CARD, credits_kept, write_car
 from cas.delivery.drafts import Drafts, spans_of
 from cas.delivery.export_folder import ExportFolder
 from cas.delivery.formats import FORMATS, Layout
+from cas.delivery.joining import append_files
 from cas.delivery.manifest import SIGNED, files_of, write_manifest
 from cas.delivery.refreshing import Earlier
 from cas.delivery.request import TOKENIZER, Request
@@ -24,7 +26,7 @@ from cas.delivery.rows import check_purpose
 from cas.delivery.shard_entries import count_tokens, enter_shards
 from cas.delivery.splits import plan_splits
 from cas.delivery.tokenizing import require_text
-from cas.parallel.pool import Jobs, Progress
+from cas.parallel.pool import Jobs, Progress, mapper_for
 from cas.rights.advice import remedies
 from cas.rights.gate import Decision, decide
 from cas.rights.giving_way import giving_way, unless_removed
@@ -32,7 +34,6 @@ from cas.rights.redactor import Redactor
 from cas.rights.rules import erasing_rules
 from cas.snapshots.order import Order
 from cas.snapshots.snapshot import Snapshot, find_snapshot
-from cas.store.segment import CHUNK
 from cas.store.storage import Location, digest_of, locate, write_new
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
@@ -192,7 +193,7 @@ class _Export:
     def __init__(
         self, view: View, frozen: Snapshot, request: Request, earlier: Earlier | None, draft: Location, jobs: Jobs
     ) -> None:
-        self.frozen, self.request, self.earlier = frozen, request, earlier
+        self.frozen, self.request, self.earlier, self.jobs = frozen, request, earlier, jobs
         format, encoder = request.checked()
         admitted = self._gate(view).admitted
         if encoder:
@@ -243,10 +244,12 @@ class _Export:
             entry["replaces"] = earlier.places.export
         return entry, files
 
-    def _credits(self) -> Iterator[bytes]:
-        for shard in filter(None, map(self.drafts.shards.get, self.drafts.spans)):
-            with shard.credits.open("rb") as lines:
-                yield from iter(partial(lines.read, CHUNK), b"")
+    def _credits(self, view: View, path: Location, file: BinaryIO) -> None:
+        if (earlier := self.earlier) and ATTRIBUTION in earlier.digests:
+            file.writelines(credits_kept(view, earlier.checked(ATTRIBUTION), earlier.members - self.members))
+        else:
+            shards = filter(None, map(self.drafts.shards.get, self.drafts.spans))
+            append_files([shard.credits for shard in shards], self.jobs, path, file)
 
     def publish(
         self, transaction: Transaction, output: ExportFolder, note: Mapping[str, str], message: str | None
@@ -262,17 +265,14 @@ class _Export:
             record_delivery(transaction, entry, self.members),
             Contents.of(transaction, self.drafts, entry, self.members),
         )
-        credits = (
-            credits_kept(transaction, earlier.checked(ATTRIBUTION), earlier.members - self.members)
-            if earlier and ATTRIBUTION in earlier.digests
-            else self._credits()
-        )
+        credits = partial(self._credits, transaction)
         for name in (CARD, CROISSANT, ATTRIBUTION, TOKENIZER):  # of an attempt that a takedown overtook
             (output.draft / name).unlink(missing_ok=True)
         companions = write_card_and_credits(transaction, contents, credits, credit_parents=not earlier)
         if layout.encoder:
             write_new(companions.setdefault(TOKENIZER, output.draft / TOKENIZER), layout.encoder.file.definition)
-        digests = {name: digest_of(path) for name, path in companions.items()}
+        hashing = mapper_for(self.jobs, len(self.members)) if callable(self.jobs) and ATTRIBUTION in companions else map
+        digests = dict(zip(companions, hashing(digest_of, companions.values()), strict=True))
         output.require_empty()
         said = f"{len(self.members):,} documents of {self.frozen.name} as {layout.format}"
         said = f"Refresh export {earlier.places.export}: {said}" if earlier else f"Export {said}"
