@@ -1,7 +1,7 @@
 """A snapshot's roster: a Merkle tree with a row for each segment, which marks its members and covered records."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from pyroaring import BitMap
@@ -114,6 +114,10 @@ class Roster:
             raise DamagedError(f"the roster of the snapshot {content['name']} has the wrong pages: tell its signer")
         self._page = cache(lambda identity: _sets(view, view.object(identity)))
 
+    @cached_property
+    def _row_ids(self) -> list[bytes]:
+        return list(map(row_id, self._rows))
+
     def _sets_near(self, records: Members) -> list[tuple[Members, Members]]:
         places = (self._places.get(self.view.roots[number]) for number, _ in by_segment(records))
         return list(map(self._page, {self._pages[place // _ROWS_PER_PAGE] for place in places if place is not None}))
@@ -128,10 +132,8 @@ class Roster:
         """The hashes that lead from a covered record to the roster's root."""
         number, position = at >> POSITION_BITS, at & POSITION_MASK
         index = self._places[self.view.roots[number]]
-        groups, group = (
-            _marks(_in_segment(self.view, number, *self._sets_near(Members([at]))[0])),
-            position // MARKS_PER_GROUP,
-        )
+        groups = _marks(_in_segment(self.view, number, *self._sets_near(Members([at]))[0]))
+        group = position // MARKS_PER_GROUP
         with self.view.segment(number).open() as segment:
             path = segment.inclusion_path(position)
         return {
@@ -141,5 +143,5 @@ class Roster:
             "marks_path": merkle.prove_inclusion(list(map(marks_id, groups)), group),
             "row": self._rows[index],
             "index": index,
-            "row_path": merkle.prove_inclusion(list(map(row_id, self._rows)), index),
+            "row_path": merkle.prove_inclusion(self._row_ids, index),
         }
