@@ -29,8 +29,8 @@ def _unchecked_lines(unchecked: "cas.results.Unchecked") -> Iterator[str]:
         yield f"  {count(unchecked.index_keys, 'key')} in index/"
     if unchecked.parents:
         yield "  whether each record's parents are in the store"
-    if unchecked.verified_at:
-        yield f"They had passed by head {short(unchecked.verified_at)}, and no write to their files shows since."
+    if head := unchecked.verified_at:
+        yield f"They had passed by head {short(head)}, and their files in the store show no write since."
     yield "Damage in them would not show here. Plain `prov verify` reads everything."
 
 

@@ -167,10 +167,11 @@ class _Check:
     def _tasks(self, state: State) -> tuple[list[Task], dict[int, bytes]]:
         """What to read, and the `part_id` of each segment that is read because it has not passed before."""
         folder, bodies = self._folder, self._folder.has_bodies()
-        due, others, parts = [], [], {}
-        for task in tasks_for(folder, state):
+        due, others, parts, tasks = [], [], {}, tasks_for(folder, state)
+        stamps = mapper_for(self._jobs if folder.packs else 1)(stamp, [task.file.path for task in tasks])
+        for task, stamped in zip(tasks, stamps, strict=True):
             file = task.file._replace(places=folder.places(state, task.file.root))
-            part = part_id(task.number, stamp(file.path), file[1:], task.erased.serialize(), bodies)
+            part = part_id(task.number, stamped, file[1:], task.erased.serialize(), bodies)
             if self.is_spot_check or self.memory.has(part):
                 others.append(task._replace(file=file))
                 self._key_sum += self.memory.earlier.get(part, 0)

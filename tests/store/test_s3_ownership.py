@@ -233,3 +233,16 @@ def test_a_reader_goes_on_when_an_erasure_replaces_its_pack(packed, monkeypatch)
     first = next(stream)
     cas.remove(packed, "url", DOOMED["url"], reason="asked again", erase=True)
     assert [row["text"] for row in (first, *stream)] == [row["text"] for row in rows]
+
+
+def test_verify_new_reads_a_pack_that_was_replaced_or_deleted(packed):
+    add_rows(packed, [DOOMED, {"text": prose(2)}])
+    assert cas.verify(packed).ok
+    assert cas.verify(packed, new=True).unchecked.records == 2
+    pack = packed.view().segment(0).path
+    whole = pack.read_bytes()
+    for harm in (lambda: pack.write_bytes(b"x" + whole[1:]), pack.unlink):
+        harm()
+        assert not cas.verify(packed, new=True).ok
+        pack.write_bytes(whole)
+        assert cas.verify(packed, new=True).records == 2
