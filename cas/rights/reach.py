@@ -215,11 +215,15 @@ def _cluster(view: View, members: Members, subject: bytes | None) -> tuple[Membe
     def subject_fits(record: Record) -> bool:
         return subject is None or subject in (record["subject"], record["subject"][:SUBJECT_SIZE])
 
+    def kept_instead(dropped: Members) -> Members:
+        return graph.survivors(view, _drops(view, graph.children(view, dropped))) - seen
+
     stand_ins, seen, duplicates = view.members("store", "stand_ins"), members, Members()
     frontier, dropped_for = members, Members()
     while frontier or dropped_for:
-        dropped = _whole_texts(view, graph.parents(view, _drops(view, frontier)))
-        survivors = graph.survivors(view, _drops(view, graph.children(view, dropped))) - seen
+        dropped = graph.parents(view, _drops(view, frontier))
+        if survivors := kept_instead(dropped):  # otherwise their records need not be read
+            survivors = kept_instead(_whole_texts(view, dropped))
         others = graph.parents(view, graph.duplicates(view, frontier | survivors | dropped_for)) - seen - duplicates
         dropped_for = _whole_texts(view, others, subject_fits)
         duplicates |= dropped_for

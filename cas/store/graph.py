@@ -1,15 +1,19 @@
 """Walking between records: to parents, to children, and along dedup's edges, which are not parents."""
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
 
 from cas.core.index_keys import child_key, duplicate_key, id_key
-from cas.core.sets import Members, union
+from cas.core.sets import Members, by_segment, union
 from cas.core.url_masking import masked_url
 from cas.core.vocabulary import Signal
+from cas.store.segment import GROUP
 from cas.store.shares import SMALLEST_SHARE, in_shares
 from cas.store.shares import ranked as ranked
 from cas.store.state import Verdict
 from cas.store.view import View
+
+_MANY, _IDS_A_RECORD = 100, 16  # reading a record and looking up what it names costs as much as checking so many ids
 
 
 def derived(view: View, among: Members | None = None) -> Members:
@@ -21,10 +25,32 @@ def _follow(view: View, members: Members, keys: Callable[[Members], Iterable[byt
     return union(in_shares(members, lambda some: view.lookup(keys(some))))
 
 
+def _naming(
+    view: View, members: Members, candidates: Callable[[], Members], field: Literal["parents", "survivor"]
+) -> Members:
+    """The records whose `field` names one of these. If few `candidates` have that field, reading them is quicker."""
+    key = child_key if field == "parents" else duplicate_key
+
+    def chosen(some: Members) -> Members:
+        named = {at: entry.record.get(field, []) for at, entry in view.records(some)}
+        keys = [b"".join(map(id_key, ids if isinstance(ids, list) else [ids])) for ids in named.values()]
+        return Members(at for at, of in zip(named, view.lookup_each(keys), strict=True) if any(map(is_member, of)))
+
+    found, is_member = Members(), members.__contains__
+    if len(members) >= _MANY and _IDS_A_RECORD * len(few := candidates()) < _ids_checked(view, members):
+        found, members = union(in_shares(few, chosen)), members & view.erased  # no look-up finds an erased record
+    return found | _follow(view, members, lambda some: map(key, view.ids(some)))
+
+
+def _ids_checked(view: View, members: Members) -> int:
+    """About how many, to read those of these records: each is checked with its whole group."""
+    return sum(min(len(positions) * GROUP, view.counts[number]) for number, positions in by_segment(members))
+
+
 def children(view: View, members: Members) -> Members:
     if view.is_within("store", "derived", Members()):
         return Members()
-    return _follow(view, members, lambda some: map(child_key, view.ids(some)))
+    return _naming(view, members, lambda: derived(view), "parents")
 
 
 def parents(view: View, members: Members) -> Members:
@@ -38,7 +64,7 @@ def duplicates(view: View, survivors: Members) -> Members:
     """The drops that these records stand for."""
     if not view.has_found("dropped"):
         return Members()
-    return _follow(view, survivors, lambda some: map(duplicate_key, view.ids(some)))
+    return _naming(view, survivors, lambda: view.found("dropped"), "survivor")
 
 
 def survivors(view: View, drops: Members) -> Members:

@@ -257,7 +257,11 @@ class View(State):
     def lookup(self, keys: Iterable[bytes]) -> Members:
         """The records that have any of these index keys. An element may hold several, joined."""
         wanted = sort_keys(as_numbers(b"".join(keys)))
-        return Members(chain.from_iterable(found for _, found in self.matches(wanted))) - self.erased
+        found = Members()
+        for file in self.key_files:
+            for addresses in file.having(wanted):
+                found.update(addresses)
+        return found - self.erased
 
     def lookup_each(self, requests: Sequence[bytes]) -> Iterator[Members]:
         """`lookup` for each of several strings of index keys, in one pass over the index."""

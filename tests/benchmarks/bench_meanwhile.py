@@ -30,8 +30,8 @@ def holds_lock(pid, inode):
 
 
 def cpu_of(pid):
-    """With that of its workers which have ended."""
-    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    """Without its workers."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 

@@ -153,27 +153,47 @@ class KeyFile:
         held = np.frombuffer(places, np.uint32)
         return addresses_of(held[held & MARK == 0], self.first)
 
-    def holds(self, wanted: Any, *, live: bool = False) -> Any:
-        """For a numpy array of sorted keys, which of them are here. With `live`, dead entries do not count."""
+    def _by_part(self, wanted: Any) -> Iterator[tuple[int, slice]]:
+        """For a numpy array of sorted keys, each part that has entries, and which of the keys belong there."""
         import numpy as np
 
-        found, start = np.zeros(len(wanted), bool), 0
-        if not len(wanted):
-            return found
-        share = (int(wanted[-1]) - int(wanted[0])) / LAST_KEY
+        start, share = 0, (int(wanted[-1]) - int(wanted[0])) / LAST_KEY if len(wanted) else 0
         with self.in_bulk(ahead=len(wanted) * DENSE > share * len(self)):
             while start < len(wanted):
                 number = int(wanted[start]) >> self._part_shift
                 end = int(wanted.searchsorted(np.uint64((number + 1 << self._part_shift) - 1), "right"))
-                if len(keys := np.frombuffer(self._part(number)[0], np.uint64)):
-                    slots = keys.searchsorted(wanted[start:end])
-                    found[start:end] = keys.take(slots, mode="clip") == wanted[start:end]
-                    if live:
-                        dead = np.frombuffer(self._part(number)[1], np.uint32).take(slots, mode="clip") & MARK != 0
-                        for at in start + np.flatnonzero(found[start:end] & dead):
-                            found[at] = any(self.matches([int(wanted[at])]))
+                if self.shape.parts[number].length:
+                    yield number, slice(start, end)
                 start = end
+
+    def holds(self, wanted: Any, *, live: bool = False) -> Any:
+        """For a numpy array of sorted keys, which of them are here. With `live`, dead entries do not count."""
+        import numpy as np
+
+        found = np.zeros(len(wanted), bool)
+        for number, some in self._by_part(wanted):
+            keys, places = map(np.asarray, self._part(number)[:2])
+            slots = keys.searchsorted(wanted[some])
+            found[some] = keys.take(slots, mode="clip") == wanted[some]
+            if live:
+                for at in some.start + np.flatnonzero(found[some] & (places.take(slots, mode="clip") & MARK != 0)):
+                    found[at] = any(self.matches([int(wanted[at])]))
         return found
+
+    def having(self, wanted: Sequence[int]) -> Iterator[Sequence[int]]:
+        """The addresses that have any of the sorted keys, some at a time and in no order."""
+        if len(wanted) < MANY:
+            yield from (found for _, found in self.matches(wanted))
+            return
+        import numpy as np
+
+        needles = np.unique(np.asarray(wanted, np.uint64))
+        for number, some in self._by_part(needles):
+            keys, places = map(np.asarray, self._part(number)[:2])
+            starts, ends = keys.searchsorted(needles[some]), keys.searchsorted(needles[some], "right")
+            sizes = ends - starts
+            held = places[np.repeat(ends - sizes.cumsum(), sizes) + np.arange(sizes.sum())]
+            yield addresses_of(np.sort(held[held & MARK == 0]), self.first)
 
     def matches(self, wanted: Sequence[int]) -> Iterator[tuple[int, Sequence[int]]]:
         """Each of the sorted keys that is here, with its addresses in order."""
