@@ -35,9 +35,19 @@ def _as_made(view: View, name: str) -> refs.Rule:
     return rule
 
 
+def _may_have_lifts(view: View) -> bool:
+    """False saves reading the whole history. A lift sets the rule again after its tombstone, which a join can hide."""
+    erasing = (name for name, rule in view.refs_of(refs.RULE) if rule["erase"])
+    return bool(view.joined) or any(
+        view.refs[refs.RULE / name].commit != view.refs[refs.TOMBSTONE / name].commit
+        for name in erasing
+        if refs.RULE / name in view.refs
+    )
+
+
 def past_erasures(view: View) -> dict[str, PastErasure]:
     """The rules that have destroyed anything, standing or lifted."""
-    lifts = commits_of(view, "restore") if view.erased else []
+    lifts = commits_of(view, "restore") if view.erased and _may_have_lifts(view) else []
     restated = {ref for each in lifts for ref in view.folder.commit(each).content.get("refs", ())}
     lifted = _lifted(view) if lifts else {}
     found, none = {}, Members()
