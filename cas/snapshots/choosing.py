@@ -19,6 +19,7 @@ from cas.store.past import changes_of
 from cas.store.view import View
 
 _FEW = 5_000  # documents, which take no time to select or measure
+_NEGLIGIBLE = 0.001  # of a part's documents
 
 
 class Selection(NamedTuple):
@@ -71,17 +72,21 @@ class Chooser:
         return None if relabelled else selection
 
     def is_quick(self, view: View) -> bool:
-        """Whether choosing again at this head, without a new draw, reads next to nothing."""
+        """Whether choosing again at this head, reads next to nothing, and needs no new draw."""
         if self.where is None and not self.mix and not self.counts_tokens:
             return True
         if not (earlier := self._standing(view)):
             return False
-        return len(self._pool(view).decision.admitted - earlier.candidates.decision.admitted) <= _FEW
+        now, before = self._pool(view), earlier.candidates
+        if self.mix:
+            return all(each.admitted == before.datasets[name].admitted for name, each in now.datasets.items())
+        return len(now.decision.admitted - before.decision.admitted) <= _FEW
 
     def _pool(self, view: View) -> Pool:
         return Pool(view, self.dataset, datasets_of(self.mix, self.dataset), self.purpose, self.policy)
 
     def choose(self, view: View, *, redraw: bool = True) -> Selection:
+        """Without `redraw`, the mix keeps its last draw, less what is withheld since, if that is next to nothing."""
         if made := view.ref(refs.SNAPSHOT / self.name):
             raise RefusedError(
                 f"the snapshot {self.name} exists, complete with {made['documents']:,} documents, and a snapshot never"
@@ -92,7 +97,7 @@ class Chooser:
         if not decision.admitted:
             raise _empty(candidates)
         selected, mixed = self._selected(view, decision, earlier), None
-        if self.mix and earlier and earlier.mixed and not redraw:
+        if self.mix and earlier and earlier.mixed and not redraw and _is_nearly_whole(earlier.mixed, selected):
             mixed = trimmed(view, earlier.mixed, selected, self.mix["unit"], self.sampler)
         elif self.mix:
             mixed = choose(candidates, self.mix, selected, self.sampler)
@@ -125,6 +130,10 @@ class Chooser:
                 remedies={},
             )
         return selected
+
+
+def _is_nearly_whole(mixed: Mixed, selected: Members) -> bool:
+    return all(len(taken - selected) <= _NEGLIGIBLE * len(taken) for _, taken, _ in mixed.sets)
 
 
 def _sets_of(finding: Object) -> list[object]:

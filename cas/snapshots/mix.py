@@ -225,8 +225,6 @@ def trimmed(view: View, mixed: Mixed, selected: Members, unit: str, sampler: Sam
         repeated = int(sum(sampler.total(view, of, unit) * times for of, times in again))
         drawn.append(Drawn(part.name, len(taken), amount, has, part.wanted, repeated))
         sets.append((members, taken, again))
-    if not mixed.members.intersect(selected):
-        raise RefusedError("every document that the mix drew was withheld meanwhile: run the command again")
     repeats = [(of, times) for _, _, again in sets for of, times in again if of and times]
     return Mixed(mixed.members & selected, drawn, repeats, sets)
 

@@ -10,7 +10,7 @@ import pytest
 from proof_samples import add_rows
 
 import cas
-from cas.snapshots import freezing, roster, tally
+from cas.snapshots import choosing, freezing, roster, tally
 from cas.snapshots.ledger import Ledger
 from cas.snapshots.snapshot import find_snapshot
 
@@ -202,3 +202,18 @@ def test_a_chain_of_layers_travels_and_proves(store):
         proven = cas.prove(clone, f"v{number}", f"{number}-{page}.proof", url=url(page), exact=True)
         assert proven.present == (page > number if page < 200 else page - 200 <= number)
         assert check(Path(f"{number}-{page}.proof"), root) == 0
+
+
+@pytest.mark.parametrize(("negligible", "documents"), [(0.001, 40), (0.1, 39)])
+def test_a_mix_that_is_overtaken_every_time_loses_next_to_nothing(store, monkeypatch, negligible, documents):
+    def remove_one_drawn():
+        drawn = cas.Store(store.path).view().record(draws[-1].members.min()).record["url"]
+        cas.remove(cas.Store(store.path), "url", drawn, reason="asked")
+
+    add_rows(store, rows(range(100)))
+    draws, choose = [], choosing.choose
+    monkeypatch.setattr(choosing, "choose", lambda *arguments: draws.append(choose(*arguments)) or draws[-1])
+    monkeypatch.setattr(choosing, "_NEGLIGIBLE", negligible)
+    overtake(monkeypatch, Ledger, "update", [remove_one_drawn] * 10)
+    frozen = freeze(store, "v1", mix={"budget": 40, "unit": "documents"})
+    assert (frozen.documents, frozen.withheld["removed"]) == (documents, 6)
