@@ -93,7 +93,7 @@ class ExportFolder:
             if isinstance(folder, Path):
                 stack.callback(self._tidy)
                 if self._refresh:
-                    remove_tree(_aside(folder))
+                    _remove_copy(folder)
             self._clear(self._half_published())
             try:
                 self.draft.mkdir()
@@ -174,6 +174,13 @@ def _aside(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.prov-refresh")
 
 
+def _remove_copy(folder: Path) -> None:
+    """It holds the documents that a refresh takes out, so none succeeds while it is there."""
+    remove_tree(aside := _aside(folder))
+    if aside.exists():
+        raise RefusedError(f"cannot delete {aside}, which holds the old shards: delete it, and refresh again")
+
+
 def _exchange(one: Path, other: Path) -> None:
     import ctypes
 
@@ -213,8 +220,10 @@ def _behind_a_copy(folder: Location) -> Iterator[Location]:
         if hidden:
             _exchange(folder, aside)
             sync_folder(folder.parent)
-    finally:
+    except BaseException:
         remove_tree(aside)
+        raise
+    _remove_copy(folder)
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """Commands are cut short, and then the store must verify, have lost nothing, and let the command finish."""
 
+import os
 import random
 import signal
 import time
@@ -180,3 +181,16 @@ def test_a_failed_write_a_kill_or_ctrl_c_loses_nothing(scene, name):
     print(f"\n{name}: failures at {job.calls} calls", failures(job, chooser))
     print(f"{name}: kills", signals(job, chooser, kill, signal.SIGKILL, -signal.SIGKILL, count(2, 100)))
     print(f"{name}: Ctrl-C", signals(job, chooser, interrupt, signal.SIGINT, 130, count(1, 20)))
+
+
+def test_a_refresh_fails_while_it_cannot_delete_the_old_shard(scene):
+    def keep_shards():
+        unlink = os.unlink
+        os.unlink = lambda name, **at: fail("unlink") if at and name.endswith(".bin") else unlink(name, **at)
+
+    must(TOKENS, ERASE)
+    for _ in range(2):
+        ended = prov(*REFRESH, before=keep_shards)
+        assert ended.is_clear(1) and "holds the old shards" in ended.err, ended
+    must(REFRESH)
+    assert not list(Path().glob(".tokens*"))
