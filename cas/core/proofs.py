@@ -1,4 +1,4 @@
-"""Checking proofs and checkpoints, with no store and no I/O. docs/proof-format.md gives the bytes.
+"""Checking proofs and checkpoints, with no store and no I/O. docs/format.md gives the bytes.
 
 Every byte of a proof is either under a signature or fixed by what is, and only one encoding is accepted. Whether
 the root key is one to trust is the caller's question.

@@ -1,4 +1,4 @@
-"""The normal form of a URL: two URLs are one page if their normal forms are equal. docs/proof-format.md defines it.
+"""The normal form of a URL: two URLs are one page if their normal forms are equal. docs/format.md defines it.
 
 Rules and snapshots name the version of the form that they were made under, so version 1 is still computed for theirs.
 """

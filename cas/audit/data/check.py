@@ -3,7 +3,7 @@
     python check.py FILE.proof FINGERPRINT
     python check.py STORE/.prov FINGERPRINT
 
-The formats are in docs/format.md and docs/proof-format.md. For a store it checks signatures, roles, links and
+The formats are in docs/format.md. For a store it checks signatures, roles, links and
 revocations, and reads no record or blob.
 """
 
