@@ -8,7 +8,6 @@ That replaces the sample of the present version. Once a version is released, its
 import json
 import os
 import shutil
-import tempfile
 import warnings
 from itertools import islice
 from pathlib import Path
@@ -27,6 +26,7 @@ from cas.web.app import create_app
 
 SITE = "https://orchard.example"
 LATER = "2026-09-01T00:00:00Z"
+WORKSHOP = Path("/tmp/prov-sample")  # notes name their inputs in full, so this is the same on every machine
 SIGNED = {"HEAD", "secret", *FOLDERS}
 
 
@@ -175,6 +175,9 @@ def main(target):
     cas.checkpoint(store, target / "checkpoint")
     shutil.copy(take_out(store).signed, target / "receipt")
     share(store)
+    cas.snapshot(store, "grown", policy="raw")
+    cas.remove(store, "url", "https://site0.example/ours/0", reason="A layer takes its keys away")
+    cas.snapshot(store, "shrunk", policy="raw")
     cas.prove(store, "v1", target / "present", url=f"{SITE}/open")
     cas.prove(store, "v1", target / "absent", url=f"{SITE}/reserved")
     assert cas.verify(store).problems == []
@@ -190,7 +193,10 @@ if __name__ == "__main__":
     sample = Path(__file__).resolve().with_name(f"v{FORMAT_VERSION}")
     shutil.rmtree(sample, ignore_errors=True)
     sample.mkdir()
-    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # its path shows in the store's notes
-        os.chdir(scratch)
-        os.environ["PROV_HOME"] = f"{scratch}/home"
+    WORKSHOP.mkdir()
+    try:
+        os.chdir(WORKSHOP)
+        os.environ["PROV_HOME"] = str(WORKSHOP / "home")
         main(sample)
+    finally:
+        shutil.rmtree(WORKSHOP)

@@ -1,21 +1,28 @@
 """Each format version's sample opens whole in every later release. Change the code, never a sample."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from formats.contents import contents
+from formats.contents import contents, deliveries
 
 import cas
+from cas.core.commits import CommitContent
 from cas.core.index_keys import split_keys
+from cas.core.refs import DECLARED, SNAPSHOT
 from cas.rights.rules import standing_rules
 from cas.rights.selectors import UrlRules, index_keys
+from cas.store.layers import read_layer, shares
+from cas.store.tries import open_trie
+
+only_v1, only_v2 = (pytest.mark.parametrize("sample", [name], indirect=True) for name in ("v1", "v2"))
 
 
-@pytest.fixture(params=["v1"])
+@pytest.fixture(params=["v1", "v2"])
 def sample(request, tmp_path):
-    return Path(shutil.copytree(Path(__file__).parent / request.param, tmp_path / "sample"))
+    return Path(shutil.copytree(Path(__file__).parent / request.param, tmp_path / request.param))
 
 
 @pytest.fixture
@@ -37,7 +44,8 @@ def test_its_documents_are_found_and_its_rules_and_grants_read(sample, expected)
     lineage = cas.lineage(store, "orchard.example/open")
     assert [record.kind for record in lineage.records] == ["fetch", "derive", "derive"]
     assert "run-1" in [run["run"] for run in lineage.runs]
-    assert [rule["kind"] for rule in cas.list_rules(store)] == ["domain", "url", "subject"]
+    kinds = {"v1": "domain url subject", "v2": "url domain source url subject url"}[sample.name]
+    assert [rule["kind"] for rule in cas.list_rules(store)] == kinds.split()
     assert cas.lineage(store, "https://www.site2.example/never-seen").removals[0]["reason"] == "The publisher asked"
     assert cas.grant_document(store, "press", 1) == b"The press allows training on its archive.\n"
     assert "orchard.example" in cas.report(store, "summary", ["v1"]).markdown()
@@ -50,6 +58,7 @@ def test_its_proofs_and_receipt_check(sample, expected):
     assert cas.verify_receipt((sample / "receipt").read_bytes(), expected["root"])["erased"] > 0
 
 
+@only_v1
 def test_it_holds_every_kind_of_object(sample, expected):
     view = cas.Store(sample / "store").view()
     refs = "access export grant hold linkage pass pin rule settings snapshot source tombstone"
@@ -59,10 +68,39 @@ def test_it_holds_every_kind_of_object(sample, expected):
     assert fields >= {"segments", "tries", "erasure", "joins", "keys", "revokes"}
 
 
+@only_v2
+def test_it_holds_every_kind_of_object_of_version_2(sample, expected):
+    view = cas.Store(sample / "store").view()
+    kinds = {name if name in DECLARED else name.partition("/")[0] for name in view.refs}
+    assert DECLARED.keys() - kinds == {"pass"}
+    assert {record["kind"] for record in expected["records"].values()} == {"fetch", "import", "derive", "drop"}
+    fields = {field for commit in view.folder.history(view.head) for field in commit.content}
+    assert fields == CommitContent.__annotations__.keys()
+    layers = open_trie(view.folder, view[SNAPSHOT / "shrunk"]["trie"]).layers
+    assert read_layer(layers[-1].path, shares(0)[0]).has_negative()
+
+
+@only_v2
+def test_its_tokens_runs_and_scores_give_what_they_gave(sample, expected):
+    assert deliveries(cas.Store(sample / "store"), sample) == json.loads((sample / "delivered.json").read_text())
+    assert cas.check_export(sample / "tokens").ok
+
+
+def test_it_names_no_machine(sample):
+    texts = (path.read_bytes() for path in sample.rglob("*") if path.is_file())
+    paths = {path for text in texts for path in re.findall(rb"/(?:tmp|home|root|work|dev|Users)/[\w-]+", text)}
+    assert paths <= {b"/tmp/prov-sample"}
+
+
 def test_its_rules_still_take_hold_of_later_arrivals(sample, expected):
     view = cas.Store(sample / "store").view()
     standing = [rule for _, rule in standing_rules(view)]
-    urls = ["https://news.site2.example/new", "http://www.site3.example/doc/3/#!x", "https://site3.example/doc/4"]
+    fragment = "#!x" if sample.name == "v1" else "#x"  # from version 2, the first is another page
+    urls = [
+        "https://news.site2.example/new",
+        f"http://www.site3.example/doc/3/{fragment}",
+        "https://site3.example/doc/4",
+    ]
     assert list(map(UrlRules(view, standing).covers, urls)) == [True, True, False]
     rows = [*({"url": url} for url in urls), *({"subject": view.index_keys.subject(f"Writer-00{n}")} for n in (1, 2))]
     ruled = {key for rule in standing for key in split_keys(index_keys(rule))}
