@@ -62,7 +62,7 @@ def buckets(keys: bytes, numbers: range, depth: int) -> list[bytes]:
 
 
 def group_roots(joined: Sequence[bytes], depth: int) -> list[bytes]:
-    leaves, size = list(map(bucket_id, joined)), group_size(depth)
+    leaves, size = bucket_id.each(joined), group_size(depth)
     return [merkle.root(leaves[start : start + size]) for start in range(0, len(leaves), size)]
 
 

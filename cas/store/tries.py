@@ -15,7 +15,7 @@ from cas.core.ids import TrieRoot
 from cas.parallel.pool import Jobs, Mapper, mapper_for
 from cas.store import flat_tries
 from cas.store.folder import Folder
-from cas.store.layers import Layer, fewer, merge, open_layer, read_layer, shares, sum_of, summed, task_bits
+from cas.store.layers import BULK, Layer, fewer, merge, open_layer, read_layer, shares, sum_of, summed, task_bits
 from cas.store.storage import Location
 
 _FEWEST_MERGED = 8  # layers
@@ -59,7 +59,9 @@ def open_trie(folder: Folder, shape: refs.TrieShape) -> Trie:
 def mapper_over(layers: Sequence[Layer], shared: Location, jobs: Jobs) -> Mapper:
     """With packs in S3, workers on other machines do not see the store's own folder."""
     unseen = callable(jobs) and not isinstance(shared, Path) and any(isinstance(each.path, Path) for each in layers)
-    return mapper_for(1 if unseen else jobs, sum(layer.size for layer in layers) // _KEYS_PER_RECORD)
+    if (keys := sum(layer.size for layer in layers)) >= BULK:
+        import numpy  # noqa: F401  # once, and not in each worker
+    return mapper_for(1 if unseen else jobs, keys // _KEYS_PER_RECORD)
 
 
 def few_layers(layers: Sequence[Layer], shared: Location, jobs: Jobs) -> list[Layer]:
