@@ -95,14 +95,15 @@ def test_it_names_no_machine(sample):
 def test_its_rules_still_take_hold_of_later_arrivals(sample, expected):
     view = cas.Store(sample / "store").view()
     standing = [rule for _, rule in standing_rules(view)]
-    fragment = "#!x" if sample.name == "v1" else "#x"  # from version 2, the first is another page
+    # From version 2, "#!x" is another page and "Writer" another subject.
+    fragment, writer = ("#!x", "Writer") if sample.name == "v1" else ("#x", "writer")
     urls = [
         "https://news.site2.example/new",
         f"http://www.site3.example/doc/3/{fragment}",
         "https://site3.example/doc/4",
     ]
     assert list(map(UrlRules(view, standing).covers, urls)) == [True, True, False]
-    rows = [*({"url": url} for url in urls), *({"subject": view.index_keys.subject(f"Writer-00{n}")} for n in (1, 2))]
+    rows = [*({"url": url} for url in urls), *({"subject": view.index_keys.subject(f"{writer}-00{n}")} for n in (1, 2))]
     ruled = {key for rule in standing for key in split_keys(index_keys(rule))}
     keys = (split_keys(view.index_keys.of_record(bytes(32), {"kind": "import", **row})) for row in rows)
     assert [not ruled.isdisjoint(each) for each in keys] == [True, True, False, True, False]
