@@ -1,10 +1,11 @@
 """`add` and `verify` beside git, restic, DVC and Oxen, and beside the limit of decompressing and hashing alone.
 
-    python tests/benchmarks/bench_store.py SCRATCH [--peers-python PATH] [--texts N] [--runs N] [--shape NAME...]
+    python tests/benchmarks/bench_store.py SCRATCH [--peers-python PATH] [--texts N] [--runs N] [--shape NAME...] [--again]
 
 restic comes from PATH, and DVC and Oxen from the given Python. An absent peer is left out. Each peer gets its best
 form: git a prepared fast-import stream, the others files already unpacked. Every time includes a sync to disk.
-With --shape, only `add` and git are run, in turns, on texts of those shapes.
+With --shape, only `add` and git are run, in turns, on texts of those shapes. With --again, each kind of input is
+added twice.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import shutil
 import subprocess
 import sys
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
@@ -238,6 +240,29 @@ def compare_shape(name, folder, options):
     shutil.rmtree(folder)
 
 
+def compare_again(folder, count):
+    import pyarrow.json
+    import pyarrow.parquet
+
+    (folder / "warc").mkdir(parents=True)
+    rows = write_texts(folder / "rows.jsonl", count, 200)
+    with open(rows, "rb") as plain, gzip.open(folder / "rows.jsonl.gz", "wb", 1) as packed:
+        shutil.copyfileobj(plain, packed)
+    pyarrow.parquet.write_table(pyarrow.json.read_json(rows), folder / "rows.parquet", row_group_size=10_000)
+    with open(rows) as file:
+        unpack((json.loads(line)["text"].encode() for line in islice(file, count // 5)), folder)
+    inputs = {name: [folder / name] for name in ("rows.jsonl", "rows.jsonl.gz", "rows.parquet", "files")}
+    for name, paths in (inputs | {"WARC": list(crawls(folder / "warc", 3))}).items():
+        prov = Prov(folder / "prov")
+        first, again = prov("add", *paths), prov("add", *paths)
+        print(
+            f"{name:14} add {first.seconds:5.2f} s, CPU {first.cpu:5.2f} s"
+            f"  again {again.seconds:5.2f} s, CPU {again.cpu:5.2f} s  {again.cpu / first.cpu:.2f} of its CPU",
+            flush=True,
+        )
+    shutil.rmtree(folder)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=lambda path: Path(path).resolve())
@@ -245,10 +270,13 @@ def main():
     parser.add_argument("--texts", type=int, default=200_000)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--shape", nargs="+", choices=SHAPES, default=[])
+    parser.add_argument("--again", action="store_true")
     options = parser.parse_args()
     for name in options.shape:
         compare_shape(name, options.scratch / name, options)
-    if options.shape:
+    if options.again:
+        compare_again(options.scratch / "again", options.texts)
+    if options.shape or options.again:
         return
     compare("The real pages", PAGES, page_bodies(), options.scratch / "pages", options)
     compare_with_limit(options.scratch / "limit", options.runs)

@@ -6,7 +6,6 @@ So terms in any wording or language make it unknown. The same holds for each sen
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
@@ -334,6 +333,8 @@ def only_points(text: str, others: Iterable[str]) -> bool:
 
 def manifest_license(name: str, text: str) -> str | None:
     """What a package's manifest gives as its licence, as it is written."""
+    import tomllib  # most adds meet no manifest
+
     try:
         fields = json.loads(text) if name.endswith(".json") else tomllib.loads(text)
         if name == "REUSE.toml":  # its paths are not read, so each of its licences binds every file
