@@ -1,6 +1,7 @@
 """`add` and `verify` beside git, restic, DVC and Oxen, and beside the limit of decompressing and hashing alone.
 
-    python tests/benchmarks/bench_store.py SCRATCH [--peers-python PATH] [--texts N] [--runs N] [--shape NAME...] [--again]
+    python tests/benchmarks/bench_store.py SCRATCH [--peers-python PATH] [--texts N] [--runs N]
+        [--shape NAME...] [--again]
 
 restic comes from PATH, and DVC and Oxen from the given Python. An absent peer is left out. Each peer gets its best
 form: git a prepared fast-import stream, the others files already unpacked. Every time includes a sync to disk.
