@@ -16,6 +16,7 @@ from takedowns import add_pages, add_rows, assert_verifies, eligible_urls, trace
 from tokenizer_samples import EOS, byte_tokenizer
 
 import cas
+from cas.rights.giving_way import ATTEMPTS
 from cas.store.segment import Segment
 from cas.store.storage.disk import locked
 from cas.store.view import View
@@ -206,3 +207,36 @@ def test_a_takedown_goes_ahead_and_is_obeyed(original, command, monkeypatch):
     for moment, erase in sorted(cases):
         interleave(original, command, moment, erase)
     assert under_lock == (command == "large erasure")  # which looks at each pack before it replaces it
+
+
+def test_a_stream_of_erasures_cannot_starve_a_command(store):
+    add_rows(store, rows := texts(20))
+    cas.snapshot(store, "v1", policy="raw", jobs=1)
+    urls, passed = (row["url"] for row in rows), []
+
+    def action(kind):
+        if kind == "lock" and not is_locked(store):
+            passed.append(cas.remove(store, "url", next(urls), reason="asked", erase=True))
+
+    with at_each_moment(action):
+        exported = cas.export(store, "v1", "out", jobs=1)
+
+    assert len(passed) == 2 * ATTEMPTS + 1  # as each attempt starts and before it commits, and as the last one starts
+    assert exported.documents == 20 - len(passed)
+    assert_verifies(store)
+
+
+def test_a_pull_fetches_again_what_a_finishing_erasure_swept_away(original, monkeypatch, tmp_path):
+    monkeypatch.setenv("PROV_HOME", str(original / "home"))
+    store, swept = cas.Store(shutil.copytree(original / "original", tmp_path / "ours")), []
+    had = set((store.path / "segments").iterdir())
+
+    def action(kind):
+        if kind == "lock" and not swept:
+            swept.extend(path.unlink() for path in set((store.path / "segments").iterdir()) - had)
+
+    with at_each_moment(action):
+        cas.pull(store, original / "ahead", jobs=1)
+
+    assert swept and f"{URL}/2" in eligible_urls(store)
+    assert_verifies(store)
