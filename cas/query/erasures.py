@@ -35,19 +35,16 @@ def _as_made(view: View, name: str) -> refs.Rule:
     return rule
 
 
-def _may_have_lifts(view: View) -> bool:
+def may_have_lifts(view: View, name: str) -> bool:
     """False saves reading the whole history. A lift sets the rule again after its tombstone, which a join can hide."""
-    erasing = (name for name, rule in view.refs_of(refs.RULE) if rule["erase"])
-    return bool(view.joined) or any(
-        view.refs[refs.RULE / name].commit != view.refs[refs.TOMBSTONE / name].commit
-        for name in erasing
-        if refs.RULE / name in view.refs
-    )
+    rule, made = view.refs.get(refs.RULE / name), view.refs.get(refs.TOMBSTONE / name)
+    return bool(view.joined or (rule and made and rule.commit != made.commit))
 
 
 def past_erasures(view: View) -> dict[str, PastErasure]:
     """The rules that have destroyed anything, standing or lifted."""
-    lifts = commits_of(view, "restore") if view.erased and _may_have_lifts(view) else []
+    erasing = (name for name, rule in view.refs_of(refs.RULE) if rule["erase"])
+    lifts = commits_of(view, "restore") if view.erased and any(may_have_lifts(view, name) for name in erasing) else []
     restated = {ref for each in lifts for ref in view.folder.commit(each).content.get("refs", ())}
     lifted = _lifted(view) if lifts else {}
     found, none = {}, Members()

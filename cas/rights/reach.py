@@ -206,10 +206,10 @@ def _drops(view: View, among: Members) -> Members:
     return union(of for value, of in view.values("dropped", among).items() if value.endswith("/duplicate"))
 
 
-def _cluster(view: View, members: Members, subject: bytes | None) -> tuple[Members, Members]:
+def _cluster(view: View, members: Members, subject: bytes | None, settled: Members) -> tuple[Members, Members]:
     """The documents that dedup kept instead of these, directly or not, and the cluster's other duplicates and copies.
 
-    Unless `subject` is None, documents of other subjects are skipped.
+    Unless `subject` is None, documents of other subjects are skipped. So are the `settled` duplicates.
     """
 
     def subject_fits(record: Record) -> bool:
@@ -225,7 +225,7 @@ def _cluster(view: View, members: Members, subject: bytes | None) -> tuple[Membe
         if survivors := kept_instead(dropped):  # otherwise their records need not be read
             survivors = kept_instead(_whole_texts(view, dropped))
         others = graph.parents(view, graph.duplicates(view, frontier | survivors | dropped_for)) - seen - duplicates
-        dropped_for = _whole_texts(view, others, subject_fits)
+        dropped_for = _whole_texts(view, others - settled, subject_fits)
         duplicates |= dropped_for
         frontier = (
             documents.versions(view, _whole_texts(view, survivors, subject_fits) | (dropped_for & stand_ins)) - seen
@@ -244,7 +244,9 @@ def _clusters(view: View, line: Members, unowned: Members, owned: Members) -> tu
     starts = defaultdict[bytes | None, Members](Members, {None: clustered & unowned, b"": clustered & view.erased})
     for at, entry in view.records(clustered - unowned):
         starts[entry.record.get("subject", None if at in line else b"")].add(at)
-    found = [_cluster(view, some, subject) for subject, some in starts.items() if some]
+    # An original in the line has its copies found already. With several subjects, it may still connect them.
+    settled = documents.originals(view, line) if sum(map(bool, starts.values())) == 1 else Members()
+    found = [_cluster(view, some, subject, settled) for subject, some in starts.items() if some]
     standing = union(some for some, _ in found) - members
     return standing, documents.versions(view, union(some for _, some in found)) - members - standing
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from cas.core import refs
 from cas.core.sets import Members, union
+from cas.query.erasures import may_have_lifts
 from cas.query.exposure import Exposure
 from cas.query.matching import Matched
 from cas.query.uses import Uses, uses_of
@@ -18,6 +19,8 @@ from cas.store.view import View
 
 def reached_by(view: View, name: str) -> Members:
     """What a rule withholds, and what it withheld until it was lifted in whole or in part."""
+    if not may_have_lifts(view, name):
+        return view.members("rule", name)
     lifts = (view.folder.commit(each) for each in commits_of(view, "restore", setting=refs.RULE / name))
     changes = (each for commit in lifts for each in changes_of(view, commit))
     ours = (each for each in changes if (each.get("group"), each.get("name")) == ("rule", name) and "remove" in each)
