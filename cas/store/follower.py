@@ -16,6 +16,8 @@ from cas.store.view import View
 class _PrivateIndex:
     """Built for this process at the first look-up. The gate and reading by address need none."""
 
+    is_private = True
+
     def __init__(self, folder: Folder, earlier: State | None) -> None:
         self._folder, self._state = folder, {name: getattr(earlier, name) for name in vars(State())} if earlier else {}
 

@@ -147,7 +147,7 @@ class View(State):
 
     def outline(self, identity: ObjectId[Content]) -> Content:
         """An object whose large sets may be `Rows`, which are read only where `unpack_among` needs them."""
-        if self.thorough or identity in self._objects or self.index.environment.is_private:
+        if self.thorough or identity in self._objects or self.index.is_private:
             return self.object(identity)
         if (key := (identity, self.folder.expected.get(identity))) not in self._outlines:
             self._outlines[key] = read_outline(self.folder, identity, self)

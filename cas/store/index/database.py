@@ -117,6 +117,10 @@ class IndexReader:
                     raise
                 tried = listed, sliced
 
+    @property
+    def is_private(self) -> bool:
+        return self.environment.is_private
+
     def load(self, state: State) -> None:
         if self._summary is None:
             return
