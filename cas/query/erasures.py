@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from cas.core import refs
+from cas.core.errors import DamagedError
 from cas.core.sets import Members
 from cas.store.acts import commits_of
 from cas.store.past import changes_of
@@ -30,9 +31,11 @@ def _lifted(view: View) -> dict[tuple[str, str], Members]:
 
 
 def _as_made(view: View, name: str) -> refs.Rule:
-    made = view.folder.commit(commits_of(view, "remove", setting=refs.TOMBSTONE / name)[-1])
-    rule: refs.Rule = view.object(made.content["refs"][refs.RULE / name])
-    return rule
+    for made in map(view.folder.commit, commits_of(view, "remove", setting=refs.TOMBSTONE / name)[-1:]):
+        if stated := made.content["refs"].get(refs.RULE / name):
+            rule: refs.Rule = view.object(stated)
+            return rule
+    raise DamagedError(f"no removal made rule/{name} with its tombstone: tell its signer")
 
 
 def may_have_lifts(view: View, name: str) -> bool:

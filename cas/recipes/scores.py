@@ -128,6 +128,8 @@ class ScoreReader:
         pieces = [_addresses(self._view, chunk) for chunk in chunks]
         values = np.concatenate([_values(self._view, *pair) for pair in zip(chunks, map(len, pieces), strict=True)])
         members, addresses = union(self._view.unpack(chunk["set"]) for chunk in chunks), np.concatenate(pieces)
+        if len(addresses) != len(members):
+            raise DamagedError(f"objects/{scored.scores.hex()} is malformed: it scores a record twice; tell its signer")
         if (addresses[1:] < addresses[:-1]).any():
             order = np.argsort(addresses)
             addresses, values = addresses[order], values[order]

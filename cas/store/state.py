@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, cast, overload
 
 from cas.core.commits import NO_AUTHORITY, Authority
 from cas.core.encoding import Object
+from cas.core.errors import DamagedError
 from cas.core.ids import BlobId, CommitId, ObjectId, SegmentRoot
 from cas.core.sets import POSITION_BITS, Members, address, span, union, unpack_set
 from cas.core.times import now
@@ -36,6 +37,11 @@ class Ref(NamedTuple):
     commit: int  # the position in history of the commit that last set it
 
 
+class Refs(dict[str, Ref]):
+    def __missing__(self, name: str) -> Ref:
+        raise DamagedError(f"the store names {name}, which does not exist: run `prov verify`")
+
+
 class State:
     """Sets are kept by group and name: `intake`/main, `snapshot`/v1, `finding:robots`/observed/allowed.
 
@@ -53,7 +59,7 @@ class State:
         self.roots: list[SegmentRoot] = []
         self.counts: list[int] = []
         self.segment_commits: list[int] = []
-        self.refs: dict[str, Ref] = {}
+        self.refs = Refs()
         self.blobs: list[BlobId] = []  # loose blobs that are not erased
         self.replaced: dict[BlobId, BlobId | None] = {}  # erased loose blobs, and their redacted copies
         self.named_sets = NamedSets({}, 0)
@@ -202,5 +208,5 @@ class State:
         for name, value in summary.items():
             setattr(self, name, value)
         self.authority = Authority(*summary["authority"])
-        self.refs = {name: Ref(*ref) for name, ref in summary["refs"].items()}
+        self.refs = Refs({name: Ref(*ref) for name, ref in summary["refs"].items()})
         self.named_sets = NamedSets(groups, address(len(self.roots)))

@@ -263,3 +263,9 @@ def test_verify_clone_and_pull_refuse_a_wrong_type(world, label):
     with pytest.raises(cas.DamagedError, match="malformed"):
         cas.pull(copy, jobs=1)
     assert cas.status(copy).head == first
+
+
+def test_scores_with_no_chunk_or_with_one_twice(world):
+    slot = next(each for each in world.slots if each.label.endswith("results.*.scores.columns.*"))
+    chunks, query = at(world.history.held[slot.identity][1], slot.path), 'query "FROM documents" --dataset trial'
+    assert [world.outcomes(slot, value, [query])[query] for value in ([], chunks * 2)] == [0, 1]

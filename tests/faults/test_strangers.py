@@ -177,3 +177,12 @@ def test_a_huge_trie_is_refused_at_once(scene, depth):
     forger.commit(refs={"snapshot/v2": stated}, changes=forger.put_object({"changes": [change]}))
     (ended,) = prov_each([["verify", "-j1"]], as_reader(scene, forger.view.authority.roots[-1]))
     assert ended.is_clear(1) and b"v2" in ended.out
+
+
+def test_a_rule_without_its_tombstone_is_named(scene):
+    forger = Forger(scene.store)
+    (rule,) = (name for name in forger.view.refs if name.startswith("rule/"))
+    forger.commit(refs={"rule/lone": forger.view.refs[rule].object})
+    commands = [["report", "summary", "v1"], ["rules"], ["case", "lone"], ["receipt", "lone"]]
+    ended = prov_each(commands, as_reader(scene, forger.view.authority.roots[-1]))
+    assert all(each.is_clear(0, 1, 2) for each in ended) and "tombstone/lone" in ended[0].err, ended
