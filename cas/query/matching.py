@@ -151,6 +151,8 @@ def match_request(view: View, kind: str, given: str | Sequence[str], *, exact: b
 
 def match_values(view: View, kind_name: str, values: list[str]) -> Match:
     kind = rule_kind(kind_name)
+    if kind in ("record", "hash"):  # an abbreviation names nothing once its record is erased
+        values = list(dict.fromkeys(selectors.whole_digest(view, kind, value).hex() for value in values))
     selector = selectors.make_selector(view, kind, values)
     hits, others, responses = selectors.hits(view, selector), not_documents(view), view.found("response", "status")
 

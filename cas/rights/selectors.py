@@ -38,11 +38,17 @@ def token_of(view: View, kind: SelectorKind, value: str, version: int = NORMALIS
     if kind == "subject":
         digest = keys.subject(value)
         return digest[:KEY_SIZE] + (b"" if version == 1 else digest[SUBJECT_SIZE:])
-    whole = len(value) == 64 and is_hex_id(value)
-    digests = [bytes.fromhex(value)] if whole else list(view.by_digest(value, "id" if kind == "record" else "body"))
-    if not digests:
-        raise InputError(f"no {kind} starts with {value}: give all 64 hex digits")
-    return id_key(digests[0]) if kind == "record" else keys.body(digests[0])
+    digest = whole_digest(view, kind, value)
+    return id_key(digest) if kind == "record" else keys.body(digest)
+
+
+def whole_digest(view: View, kind: str, value: str) -> bytes:
+    """Of a record's id or a body's hash, which may be abbreviated."""
+    if len(value) == 64 and is_hex_id(value):
+        return bytes.fromhex(value)
+    for digest in view.by_digest(value, "id" if kind == "record" else "body"):
+        return digest
+    raise InputError(f"no {kind} starts with {value}: give all 64 hex digits")
 
 
 def _origin_id(view: View, kind: OriginKind, value: str) -> str:

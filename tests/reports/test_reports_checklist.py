@@ -19,7 +19,7 @@ def check(store, name, snapshot="v1"):
 
 def record_access(store, name, **entry):
     with store.transaction() as transaction:
-        transaction.set_ref(f"access/{name}", entry)
+        transaction.set_ref(f"access/{name}", {"time": transaction.now(), "until": transaction.now() + 60, **entry})
         transaction.commit("access", name)
 
 

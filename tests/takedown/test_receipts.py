@@ -74,3 +74,13 @@ def test_a_page_is_checked_with_its_words(removed):
     assert b"prov " not in page.partition(b"<details>")[0]
     with pytest.raises(cas.DamagedError, match="words are not those"):
         cas.verify_receipt(page.replace(b"run-1", b"run-2"))
+
+
+@pytest.mark.parametrize(("kind", "field"), [("record", "id"), ("hash", "body")])
+def test_an_erasure_by_an_abbreviation_gets_a_receipt_with_the_whole_digest(store, kind, field):
+    add_rows(store, [{"text": prose(name)} for name in ("asked", "bystander")])
+    digest = getattr(next(iter(cas.ls(store))), field)
+    removed = cas.remove(store, kind, digest[:12].upper(), reason="asked", erase=True)
+    stated = cas.verify_receipt(Path(removed.receipt.signed).read_bytes())
+    assert (stated["values"], stated["erased"]) == ([digest], 1)
+    assert cas.case(store, removed.rule)

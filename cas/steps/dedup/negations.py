@@ -7,7 +7,7 @@ import unicodedata
 _WORDS = {
     "en": "no not never none nobody nothing nowhere neither nor cannot without false hardly barely rarely seldom"
     " aint arent cant couldnt didnt doesnt dont hadnt hasnt havent isnt mustnt neednt shouldnt wasnt werent wont"
-    " wouldnt",
+    " wouldnt nt",
     "de": "nicht nichts nie niemals niemand nein kein keine keinem keinen keiner keines ohne",
     "nl": "niet niets nooit geen zonder",
     "fr": "ne pas non jamais rien aucun aucune sans",
@@ -25,8 +25,10 @@ _WORDS = {
 }
 _SIGNS = "不 没 沒 未 无 無 非 勿 ない ません なかっ 않 없 못 아니 아닙 ไม่".split()  # these are not set apart by spaces
 _WHOLE = frozenset(" ".join(_WORDS.values()).encode().split())
-# English negates by a prefix too. A word that only looks so, such as "until", does no harm.
+# English negates by a prefix or "-less" too. A word that only looks so, such as "until", does no harm.
 _PREFIXED = re.compile(rb" (?:un|non|dis|i[lmnr](?=\S\S+(?:ble|al|ate|ent|ive|id|ect|ure|ar) ))\S{3,}").findall
+_SUFFIXED = re.compile(rb"\S{3,}less ").findall
+_APOSTROPHES = re.compile("[’‘´ʼ]|â€™").sub  # the last is wrongly decoded
 _MARKS = string.punctuation + string.whitespace
 _PLAIN = bytes.maketrans(
     f"{string.ascii_uppercase}{_MARKS}".encode(), string.ascii_lowercase.ljust(26 + len(_MARKS)).encode()
@@ -38,10 +40,10 @@ def negations(text: str) -> str:
     """Each with the word after it, so that one which has moved counts too. Case and punctuation are ignored."""
     signs = ""
     if not text.isascii():
-        text = _OTHER_MARKS(" ", unicodedata.normalize("NFC", text).lower().replace("’", ""))
+        text = _OTHER_MARKS(" ", unicodedata.normalize("NFKC", _APOSTROPHES("", text)).lower())
         signs = "".join([sign * text.count(sign) for sign in _SIGNS if sign in text])
-    plain = f" {text} ".encode("utf-8", "replace").translate(_PLAIN, b"'")
-    found, words = _PREFIXED(plain), plain.split()
+    plain = f" {text} ".replace("\\n", " ").encode("utf-8", "replace").translate(_PLAIN, b"'`")
+    found, words = _PREFIXED(plain) + (_SUFFIXED(plain) if b"less " in plain else []), plain.split()
     if not _WHOLE.isdisjoint(words):
         found += [b" ".join(words[at : at + 2]) for at, word in enumerate(words) if word in _WHOLE]
     return b" ".join(found).decode() + signs

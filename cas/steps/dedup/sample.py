@@ -43,6 +43,7 @@ _BOOKKEEPING = re.compile(
     r"|created|updated|added|count|length|len|size|tokens|lang|language|author|user|username|model|generator"
     r"|meta|metadata|headers|warc|signals|truncated)(?:_|$)|^(?:source|src)$|_(?:source|score|prob)$|^unnamed"
 ).search
+_MINUS_SIGNS = re.compile(r"[-−](?<![^\s(=].)\d").findall
 _NUMBERS = re.compile(r"\d(?<![a-zA-Z\d]\d)\d*").findall
 # Takes digits, and what code may be known by, out of ASCII. Looking for them so is many times faster.
 _TELLING = bytes(255 if chr(byte) in f"0123456789`\n{MARKS}" else byte for byte in range(256))
@@ -102,7 +103,8 @@ def _particulars(text: str) -> str:
     if not code and (may_be_in(text) or text.startswith(OPENINGS)) and (_OPENS_BLOCK(text) or is_code(text)):
         return _of_code(text)
     numbers = _NUMBERS(text) if len(text) <= _SHORT_PROSE or "=" in text else ()
-    return " ".join(numbers) + denied + (code and _of_code(code))
+    signs = "-" * len(_MINUS_SIGNS(text)) if numbers else ""
+    return " ".join(numbers) + signs + denied + (code and _of_code(code))
 
 
 def _of_code(code: str) -> str:

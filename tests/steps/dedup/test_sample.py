@@ -40,6 +40,12 @@ def saying(*sentences):
 DISTINCT = {
     "a negation": saying("It is safe.", "It is not safe."),
     "a contraction": saying("You can go.", "You can’t go."),
+    **{
+        f"a negation spelt {spelt!a}": saying("You can go.", f"You {spelt} go.")
+        for spelt in ("ca n't", "can´t", "can`t", "canʼt", "canâ€™t", "can ｎｏｔ", "can\\nnot")
+    },
+    "a suffix": saying("It is harmful.", "It is harmless."),
+    "a minus sign": saying("It is 5 degrees.", "It is -5 degrees."),
     "a prefix": saying("It is legal.", "It is illegal."),
     "a negation that moves": saying("Do not eat, and drink.", "Do eat, and not drink."),
     "a negation in Russian": saying("Это безопасно.", "Это НЕ безопасно."),
