@@ -210,11 +210,25 @@ class ErasedLinks(TypedDict):
     survivors: NotRequired[LinkRows]  # earlier versions did not write it
 
 
+ErasedRowKeys = list[
+    tuple[
+        KnownSegment,
+        Annotated[bytes, lambda positions, _: len(positions) % 2 == 0],
+        Annotated[bytes, lambda keys, _: len(keys) % 24 == 0],
+    ]
+]
+
+
+class ErasedRows(TypedDict):
+    rows: ErasedRowKeys
+
+
 class ErasureLog(TypedDict):
     rules: list[str]
     urls: JoinedKeys
     opt_outs: NotRequired[Annotated[bytes, lambda entries, _: len(entries) % 24 == 0]]
     links: NotRequired[ObjectId[ErasedLinks]]
+    rows: NotRequired[ObjectId[ErasedRows]]
 
 
 # A step's commit in format 1

@@ -130,7 +130,9 @@ def commit_staged(
     """The driver's half of `add`: take in the staged segments, put their documents in the dataset, and commit."""
     dataset = keywords.get("dataset", "main")
     arrived = take_in(transaction, staging.batches, keywords.get("jobs"), reread)
-    corrected = corrections.superseded(transaction, arrived, dataset, force=keywords.get("replace_rows", False))
+    force = keywords.get("replace_rows", False)
+    corrected = corrections.superseded(transaction, arrived, dataset, force=force)
+    corrections.inherit_removals(transaction, arrived, corrected, force=force)
     evidence = arrived.new & transaction.found("role")
     documents = (arrived.new | arrived.known) - transaction.found("role")
     said.check_replacing(transaction, arrived.known)
@@ -152,7 +154,7 @@ def commit_staged(
 
         unless_removed(transaction, corrected.replaced)
         exchange(transaction, dataset, corrected.replaced)
-        record_corrections(transaction, corrected.pairs)
+    record_corrections(transaction, corrected.pairs)
     file_rows.remember(transaction, staging.batches, arrived.runs, arrived.earlier)
     scoped = transaction.within(dataset)
     decision, present = _decide_present(scoped, dataset, documents, known)

@@ -13,14 +13,19 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from cas.core import refs
 from cas.core.index_keys import identity
 from cas.core.records import Record
 from cas.core.sets import Members, by_segment, span, union
 from cas.core.wording import count
 from cas.ingest.file_rows import by_file
-from cas.ingest.shifts import content_of, has_id
+from cas.ingest.shifts import content_of
 from cas.ingest.take_in import TakenIn
-from cas.store.naming import path_of
+from cas.rights import erased_rows
+from cas.rights.giving_way import unless_removed
+from cas.rights.rules import pass_on, standing_rules
+from cas.store.naming import has_id, path_of
+from cas.store.transaction import Transaction
 from cas.store.view import View
 
 _STEADY = 4  # a file is the same one if one in this many of its rows is unchanged
@@ -45,6 +50,7 @@ class Corrections:
     unnamed: Members = field(default_factory=Members)  # kept, though their file has other rows in their stead
     lost: Members = field(default_factory=Members)  # replaced, and their text was only in the file
     outdated: Members = field(default_factory=Members)  # kept, with their earlier metadata
+    inherited: Members = field(default_factory=Members)  # new, and withheld since they correct removed rows
     pairs: list[tuple[int, int]] = field(default_factory=list)  # each new row with one that it replaces
 
     def replace(self, old: list[_Row], new: list[_Row]) -> None:
@@ -52,14 +58,19 @@ class Corrections:
         self.pairs += (*((new[0].at, row.at) for row in old), *((row.at, old[0].at) for row in new[1:]))
 
     def notices(self, view: View) -> Iterator[str]:
-        def some(members: Members) -> str:
+        def some(members: Members, noun: str = "earlier document") -> str:
             ids = [each.hex()[:12] for each in view.ids(Members(islice(members, _NAMED)))]
-            return f"{count(len(members), 'earlier document')} ({', '.join(ids)}{', ...' * (len(members) > _NAMED)})"
+            return f"{count(len(members), noun)} ({', '.join(ids)}{', ...' * (len(members) > _NAMED)})"
 
         if doubtful := self.doubtful - self.replaced:
             yield (
                 f"kept {some(doubtful)} beside new ones with the same id, which may be other documents. If they are"
                 " corrections, add this again with --replace-rows"
+            )
+        if self.inherited:
+            yield (
+                f"withheld {some(self.inherited, 'correction')}, since a takedown covers the earlier version."
+                " `prov show ID` names the rule"
             )
         if self.unnamed:
             yield (
@@ -153,6 +164,39 @@ def superseded(view: View, arrived: TakenIn, dataset: str, *, force: bool = Fals
             judged |= gone
     _judge_neighbours(view, found, arrived, others - judged, force=force, taken=taken)
     return found
+
+
+def _of_removed(view: View, arrived: TakenIn, *, force: bool) -> list[tuple[int, int]]:
+    """Each new row with the removed one that it corrects. That may be erased, or in another dataset."""
+    if not (arrived.new and arrived.earlier and view.ref_names(refs.RULE)):
+        return []
+    pairs = []
+    for file, rows in by_file(run for run in arrived.runs if run[0] in arrived.earlier).items():
+        gone, fresh = arrived.earlier[file] - rows, rows & arrived.new
+        if not (gone and fresh and (removed := view.members("store", "removed", gone))):
+            continue
+        named = {name: at for at, name in erased_rows.names(view, fresh).items()}
+        if named.keys().isdisjoint(erased_rows.names(view, removed).values()):
+            continue
+        latest = {name: at for at, name in erased_rows.names(view, gone).items()}
+        now = {row.at: row for row in _rows(view, rows, is_file=len(rows) == 1)}
+        before = _rows(view, Members(latest.values()), is_file=len(rows) == 1)
+        for name, at in latest.items():
+            if at in view.erased and (row := now.get(named.get(name, -1))):  # only its name is known
+                before.append(row._replace(at=at, identity=at, content=b"", url=None))
+        _judge(found := Corrections(), before, list(now.values()), arrived.known, force=force)
+        pairs += [(new, old) for new, old in found.pairs if new in fresh and old in removed]
+    return pairs
+
+
+def inherit_removals(transaction: Transaction, arrived: TakenIn, found: Corrections, *, force: bool) -> None:
+    """Withhold the corrections of removed rows."""
+    # A takedown that goes ahead may reach a row that is corrected here.
+    unless_removed(transaction, union(arrived.earlier.values()) - arrived.known)
+    if more := _of_removed(transaction, arrived, force=force):
+        found.pairs = list(dict.fromkeys([*found.pairs, *more]))
+    if found.pairs:
+        found.inherited = pass_on(transaction, found.pairs, dict(standing_rules(transaction)))
 
 
 def _judge_neighbours(

@@ -1,6 +1,5 @@
 """Rows without an id are known by their position, which an edit shifts. These are repeats all the same."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,20 +13,15 @@ from cas.core.sets import Members, address, runs_in
 from cas.ingest.file_rows import ByFile, Run, equals_of, spans
 from cas.ingest.recording import Recorded
 from cas.parallel.pool import Jobs, mapper_for
+from cas.store.naming import has_id
 from cas.store.staging import Workspace, restage
 from cas.store.transaction import Transaction
 from cas.store.view import View
-
-_POSITION = re.compile(r"[0-9a-f]{10}:\d+")  # as `tables.py` writes it
 
 
 class Shifted(NamedTuple):
     batches: list[Recorded]  # without those rows
     runs: list[Run]  # the stored records that they repeat
-
-
-def has_id(record: Record) -> bool:
-    return not _POSITION.fullmatch(str(record["row"]))
 
 
 def content_of(record: Record) -> bytes:

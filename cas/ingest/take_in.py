@@ -17,7 +17,7 @@ from cas.ingest import file_rows, moves, opt_outs, repeats, shifts, subjects
 from cas.ingest.readers import cards
 from cas.ingest.recording import Recorded, SourceFacts
 from cas.parallel.pool import Jobs, mapper_for
-from cas.rights import licenses, rules
+from cas.rights import erased_rows, licenses, rules
 from cas.rights.declarations import declare_finding
 from cas.rights.detect import signals
 from cas.store import graph
@@ -91,6 +91,7 @@ def take_in(
 def _check_passed(transaction: Transaction, new: Members, relied_on: Members, moved: int, passed: Passed) -> None:
     """Start again if a takedown that went ahead forbids storing a new record, or erased one that mattered here."""
     doomed = any(transaction.members("doomed", name, new) for name in passed.rules)
+    doomed = doomed or bool(passed.erased and erased_rows.returned(transaction, new))
     evidence = transaction.found("role", among=passed.erased)
     if doomed or evidence or passed.erased.intersect(relied_on) or (moved and passed.erased):
         raise OvertakenError
@@ -175,6 +176,7 @@ def _add_segments(
     new, findings = union(span(number, transaction.counts[number]) for number in numbers), _findings_of(batch, numbers)
     again, originals, outdated = repeats.among(transaction, batch, numbers, suspects, origins, jobs)
     covered = rules.never_stored(transaction, new, findings)
+    covered.update(at for at, _ in erased_rows.returned(transaction, new - again - covered))
     known |= originals
     known.remove_range(address(numbers.start), 1 << 63)
     repeated, refused = repeated + len(again - covered), refused + len(covered)

@@ -4,16 +4,17 @@ A rule is a selector with the traces of what it hit. It has two sets: `rule`/ID 
 `store`/removed is the union of those; `doomed`/ID is what it destroys, at once or at the next `gc`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cas.core import refs
-from cas.core.index_keys import split_keys
+from cas.core.index_keys import SUBJECT_SIZE, split_keys
 from cas.core.sets import Members, union
 from cas.core.vocabulary import Finding, Group
 from cas.rights import erased_opt_outs
 from cas.rights.reach import BY_ORIGIN, Reach, Traces, copies_among, reach
 from cas.rights.selectors import hits, index_keys, printed_alike
 from cas.store import graph
+from cas.store.corrected import pairs_in
 from cas.store.transaction import Transaction
 from cas.store.view import View
 
@@ -104,6 +105,47 @@ def extend_rules(transaction: Transaction, stated: Mapping[str, refs.Rule]) -> N
             descendants = graph.with_descendants(transaction, transaction.members(group, name))
             transaction.change_set(group, name, add=descendants)
     rebuild_removed(transaction)
+
+
+def _subjects(view: View, rows: Members) -> dict[int, bytes]:
+    return {at: entry.record["subject"][:SUBJECT_SIZE] for at, entry in view.records(rows) if "subject" in entry.record}
+
+
+def pass_on(
+    transaction: Transaction, pairs: Sequence[tuple[int, int]], names: Iterable[str], *, same: bool = False
+) -> Members:
+    """Have these rules withhold the first row of each pair if they withhold the second; returns those rows.
+
+    The first is a correction of the second, which is doomed only as a copy would be, or else the `same` document.
+    Another subject's row stays.
+    """
+    older, heirs = Members(old for _, old in pairs), Members()
+
+    def inheriting(group: Group, name: str) -> Members:
+        found, taken = transaction.members(group, name, older).copy(), Members()
+        subjects = _subjects(transaction, found | Members(new for new, old in pairs if old in found)) if found else {}
+        for new, old in pairs if found else ():
+            if old in found and len({subjects[at] for at in (new, old) if at in subjects}) < 2:
+                found.add(new)
+                taken.add(new)
+        return taken
+
+    for name in names if pairs else ():
+        if (rule := transaction[refs.RULE / name])["kind"] in BY_ORIGIN or not (rows := inheriting("rule", name)):
+            continue
+        heirs |= rows
+        transaction.change_set("rule", name, add=(line := graph.with_descendants(transaction, rows)))
+        transaction.change_set("store", "removed", add=line)
+        if same or rule["erase_copies"]:
+            transaction.change_set("doomed", name, add=graph.with_descendants(transaction, inheriting("doomed", name)))
+    return heirs
+
+
+def corrections_since(view: View, name: str) -> list[tuple[int, int]]:
+    """Those made since a rule was. To remove a row that was corrected before leaves its correction in use."""
+    made = view.refs[refs.TOMBSTONE / name].commit
+    turns = {each: view.refs[refs.CORRECTED / each].commit for each in view.ref_names(refs.CORRECTED)}
+    return pairs_in(view, sorted((each for each in turns if turns[each] > made), key=turns.__getitem__))
 
 
 def enforce(transaction: Transaction, new: Members) -> None:

@@ -31,6 +31,11 @@ def _pairs(view: View, rows: refs.LinkRows) -> Iterable[tuple[int, int]]:
         yield from zip(map(bases[0].__add__, positions[::2]), map(bases[1].__add__, positions[1::2]), strict=True)
 
 
+def pairs_in(view: View, names: Iterable[str]) -> list[tuple[int, int]]:
+    """Those that some `corrected/` refs record, in their order."""
+    return [pair for name in names for pair in _pairs(view, view[refs.CORRECTED / name]["links"])]
+
+
 def _reached(links: Mapping[int, list[int]], start: Members) -> Members:
     found, waiting = start.copy(), list(start)
     while waiting:

@@ -1,6 +1,7 @@
 """What a document without a URL is called: its file's path, or else its row's id."""
 
 import json
+import re
 from typing import NamedTuple
 
 from cas.core.index_keys import id_key
@@ -8,10 +9,16 @@ from cas.core.records import Record
 from cas.core.sets import Members
 from cas.store.view import View
 
+_POSITION = re.compile(r"[0-9a-f]{10}:\d+")  # as `tables.py` writes it
+
 
 class Name(NamedTuple):
     path: str | None = None
     row: str | None = None
+
+
+def has_id(record: Record) -> bool:
+    return not _POSITION.fullmatch(str(record["row"]))
 
 
 def path_of(record: Record) -> str | None:

@@ -7,14 +7,17 @@ our commits did. The second settles what the sides did to each other; it is left
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from cas.core import refs
 from cas.core.commits import Commit, has_role, role_needed
 from cas.core.encoding import Object
 from cas.core.errors import DamagedError, RefusedError
 from cas.core.ids import BlobId, CommitId, ObjectId
 from cas.core.refs import DATASET
-from cas.core.sets import Members, pack_set, unpack_set
+from cas.core.sets import Members, pack_set, span, union, unpack_set
 from cas.core.vocabulary import Signal
 from cas.parallel.pool import Jobs
+from cas.rights import erased_rows, rules
+from cas.store.corrected import pairs_in
 from cas.store.draft import Draft
 from cas.store.fold import is_write_once
 from cas.store.folder import Folder
@@ -154,15 +157,15 @@ class Join:
 
     def _refs(self, draft: Draft) -> dict[str, ObjectId[Any]]:
         """The refs that the join sets. One that both sides set is merged into a new object of the draft."""
-        refs = {}
+        found = {}
         for name in self._our_side.refs:
-            refs[name] = self._ours.refs[name].object
+            found[name] = self._ours.refs[name].object
             if name in self._their_side.refs and not name.startswith(DATASET / ""):  # `settle` joins those
                 ours, theirs = (self._folder.object(state.refs[name].object) for state in (self._ours, self._theirs))
                 merged, notice = join_refs.merge(name, ours, theirs, ours_is_newer=self._is_newer(name))
-                refs[name] = draft.put_object(merged)
+                found[name] = draft.put_object(merged)
                 self._notices += [notice] if notice else []
-        return refs
+        return found
 
     def _is_newer(self, ref: str) -> bool:
         return self._our_side.refs.get(ref, 0) >= self._their_side.refs.get(ref, 0)
@@ -193,6 +196,8 @@ class Join:
         )
         self._notices += join_records.settle(joined, *sides, jobs)
         self._notices += join_datasets.settle(joined, *sides, ours_is_newer=self._is_newer)
+        self._pass_on(joined, self._our_side, self._their_side, self._theirs)
+        self._pass_on(joined, self._their_side, self._our_side, self._ours)
         erasure = reapply(joined)
         if erasure.records:
             self._notices.append(f"{len(erasure.records):,} records were erased under the other side's rules")
@@ -201,6 +206,18 @@ class Join:
             for name, number in erasure.held.items()
         )
         return self._notices
+
+    @staticmethod
+    def _pass_on(joined: Transaction, adding: _Side, removing: _Side, state: State) -> None:
+        """Extend the takedowns of one side, whose `state` is given, to rows that the other corrected or added again."""
+        names = [name for name, _ in rules.standing_rules(joined) if refs.TOMBSTONE / name in removing.refs]
+        corrected = [name for name in joined.ref_names(refs.CORRECTED) if refs.CORRECTED / name in adding.refs]
+        corrected.sort(key=lambda name: adding.refs[refs.CORRECTED / name])
+        if names:
+            unseen = (number for number, root in enumerate(joined.roots) if root not in state.numbers)
+            added = union(span(number, joined.counts[number]) for number in unseen)
+            rules.pass_on(joined, erased_rows.returned(joined, added), names, same=True)
+            rules.pass_on(joined, pairs_in(joined, corrected), names)
 
     def commit_settled(self, joined: Transaction) -> None:
         try:

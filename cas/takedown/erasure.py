@@ -7,7 +7,7 @@ from cas.core import refs
 from cas.core.ids import BlobId
 from cas.core.index_keys import KEY_SIZE, pointer_keys, targets_of
 from cas.core.sets import Members, union
-from cas.rights import erased_opt_outs, rules
+from cas.rights import erased_opt_outs, erased_rows, rules
 from cas.rights.redactor import Redactor
 from cas.rights.selectors import named_by_hash
 from cas.snapshots.losses import note_losses
@@ -106,7 +106,9 @@ def apply_erasure(transaction: Transaction, erasure: Erasure, *, every_host: boo
     }
     if links and any(links.values()):
         log["links"] = transaction.put_object(links)
-    if log["urls"] or log["opt_outs"] or "links" in log:
+    if rows := erased_rows.keys_for(transaction, erasure.records):
+        log["rows"] = transaction.put_object(refs.ErasedRows(rows=rows))
+    if log["urls"] or log["opt_outs"] or "links" in log or rows:
         transaction.set_ref(refs.ERASED / unique_name()[:12], log)
     transaction.erase(erasure.records, notes | scores | dict.fromkeys(erasure.contracts))
     cleaned = {*transaction.blobs}

@@ -25,7 +25,7 @@ from cas.rights.giving_way import giving_way
 from cas.rights.reach import Reach, Traces, reach
 from cas.rights.redactor import Redactor
 from cas.rights.selectors import Token, token_of, tokens_of
-from cas.store import documents, user_config
+from cas.store import documents, graph, user_config
 from cas.store.acts import refuse_if_changed
 from cas.store.naming import Name, names_of
 from cas.store.storage.disk import unique_name
@@ -320,9 +320,15 @@ def _narrow(transaction: Transaction, name: str, rule: refs.Rule, lifted: set[To
     left = (set(split_keys(had)) - set(split_keys(gone)) for had, gone in zip(stored, freed.traces, strict=True))
     kept = Traces._make(b"".join(sorted(keys)) for keys in left).stored_in(kept)
     transaction.set_ref(refs.RULE / name, kept)
+    released, corrections = freed.members, rules.corrections_since(transaction, name)
+    for new, old in corrections:
+        if old in released:
+            released.add(new)
+    released = graph.with_descendants(transaction, released) if corrections else released
     for group in rules.GROUPS:
-        transaction.change_set(group, name, remove=freed.members)
+        transaction.change_set(group, name, remove=released)
     rules.extend_rule(transaction, name, kept)
+    rules.pass_on(transaction, corrections, [name])
 
 
 def restore(
@@ -388,6 +394,7 @@ def reinstate(store: Store, name: str, *, seen: str | None = None) -> str:
         else:
             transaction.set_ref(refs.RULE / name, rule := rule | {"lifted": False})
             rules.extend_rule(transaction, name, rule)
+            rules.pass_on(transaction, rules.corrections_since(transaction, name), [name])
         return transaction.commit("reinstate", f"Reinstate the {kind.prefix} {name}").hex()
 
     return giving_way(store, work)
