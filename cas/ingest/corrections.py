@@ -112,10 +112,23 @@ def _is_single(rows: list[_Row]) -> bool:
     return len({row.identity for row in rows}) == 1
 
 
+def _renumbered(contents: set[bytes], gone: list[_Row], fresh: list[_Row]) -> set[bytes]:
+    """Of the contents that both have, those that moved. Two people may write the same words under unrelated ids.
+
+    So most rows must have moved, or one of the two ids must have passed to another row.
+    """
+    if len(contents) > 1 and 2 * len(contents) > min(len(gone), len(fresh)):
+        return contents
+    reused = {row.name for row in gone} & {row.name for row in fresh}
+    return contents & {row.content for row in (*gone, *fresh) if row.name in reused or not isinstance(row.name, tuple)}
+
+
 def _judge(found: Corrections, gone: list[_Row], now: list[_Row], taken: Members, *, force: bool) -> None:
     """Pair the rows that a file had with those that it has. The dataset has `taken` already."""
     # A row that only got another number is the same text, and no correction of the row that had that number.
-    contents = {row.content for row in now if force or row.at not in taken} & {row.content for row in gone}
+    fresh = [row for row in now if force or row.at not in taken]
+    contents = {row.content for row in fresh} & {row.content for row in gone}
+    contents = contents if force else _renumbered(contents, gone, fresh)
     renumbered = [row for row in gone if row.content in contents]
     before = _by_name([row for row in gone if row.content not in contents])
     after = _by_name([row for row in now if row.content not in contents])

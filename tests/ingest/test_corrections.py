@@ -139,3 +139,10 @@ def test_a_new_shard_reads_no_stored_record(store, monkeypatch, in_place):
     monkeypatch.setattr(SegmentFile, "open", lambda file: opened.append(file.root) or real(file))
     assert add(store, rows(*"def"), "1.jsonl", in_place=in_place).added == 3
     assert stored not in opened
+
+
+def test_the_same_words_under_an_unrelated_id_replace_nothing(store):
+    add(store, rows("thanks", "monday", ids=[1, 2]))
+    assert add(store, rows("tuesday", "thanks", ids=[3, 4])).replaced == 0
+    assert add(store, rows("thanks", ids=[5])).replaced == 0
+    assert held(store) == "monday thanks thanks thanks tuesday"
