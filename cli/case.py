@@ -17,6 +17,7 @@ def _task_line(task: "cas.results.Task", case: "cas.results.Case") -> str:
     to_do = {
         "erasure": f"Erase {count(task.documents, 'record')}"
         + (f" once the hold {', '.join(case.held)} ends" if case.held else f": prov case {case.rule} --finish"),
+        "leftovers": "Clear erased text from leftover files: let running commands end, then run prov gc",
         "export": f"Refresh the export of {task.snapshot} in {task.where}",
         "remote": f"Push to {task.where}",
         "inputs": "Delete the documents from the input files and from backups",

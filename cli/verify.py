@@ -55,6 +55,8 @@ def _verified_lines(verified: "cas.results.Verified") -> Iterator[str]:
         yield f"FAILED: {count(len(verified.problems), 'problem')} in {totals}"
         if any(problem.affected or _STORE_FILE.search(problem.message) for problem in verified.problems):
             yield "A damaged file can be replaced by the file of the same name in a clone or a backup."
+    if verified.no_bodies:
+        yield "This clone was made with --no-bodies: the bodies that it lacks were not checked."
     if verified.unchecked:
         yield from _unchecked_lines(verified.unchecked)
 

@@ -16,7 +16,7 @@ from cas.audit.verify_index import MODULUS, Probed, check_parents, contents, key
 from cas.audit.verify_memory import Memory, part_id, stamp
 from cas.audit.verify_result import Problem, Unchecked, Verified
 from cas.audit.verify_sample import parse_percent, sampled
-from cas.audit.verify_segments import Checked, Task, check_segment, tasks_for
+from cas.audit.verify_segments import FINISH, Checked, Task, check_segment, tasks_for
 from cas.core import refs
 from cas.core.encoding import MALFORMED
 from cas.core.errors import DamagedError
@@ -33,6 +33,7 @@ from cas.store.index.sorted_arrays import addresses_of, as_numbers
 from cas.store.index_refresh import current
 from cas.store.segment import REBUILD
 from cas.store.state import State
+from cas.store.storage.disk import is_abandoned, outlived
 from cas.store.store import PathLike, Store, doubt_about
 from cas.store.tries import trie_files
 from cas.store.view import View
@@ -74,6 +75,10 @@ def verify(
             break
     if any(problem.message != check.doubt for problem in result.problems):
         check.memory.forget()
+    for folder in filter(is_abandoned, outlived(store.path / "staging")):
+        result.problems.append(
+            Problem(f"a killed command left staging/{folder.name}, which may hold erased text; {FINISH}")
+        )
     if since is not None and result.key:
         try:
             result.since, faults = check_since(store.folder, check.head, since, timestamp_ca)
@@ -106,7 +111,7 @@ class _Check:
     def run(self, progress: Progress | None) -> None:
         folder, result = self._folder, self.result
         seen, self.head = user_config.last_seen(str(folder.path)), folder.head()
-        result.head = self.head.hex()
+        result.head, result.no_bodies = self.head.hex(), not folder.has_bodies()
         if self._new:
             result.all_new = self.memory.recall(folder, self.head)
         with tempfile.TemporaryFile() as parents:

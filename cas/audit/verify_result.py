@@ -37,4 +37,5 @@ class Verified:
     problems: list[Problem] = field(default_factory=list)
     unchecked: Unchecked | None = None  # None if nothing was skipped
     sample: float | None = None  # in percent
+    no_bodies: bool = False  # the store is a clone without bodies, so only those that it has were checked
     all_new: str | None = None  # why `new` could skip nothing

@@ -1,7 +1,7 @@
 """The records that `verify --sample` reads: whole groups, drawn anew each time so that nobody can foresee them."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
@@ -22,12 +22,17 @@ def parse_percent(given: float | str) -> float:
 
 
 def sampled(tasks: Sequence[Task], percent: float) -> list[Task]:
-    """These tasks, each with only its share of the sample. That is at least one group in all."""
+    """These tasks, each with only its part of the sample. That is whole groups, with at least that share of records."""
     sizes = [math.ceil(task.file.length / GROUP) for task in tasks]
     starts, chosen = [0, *accumulate(sizes)], [list[int]() for _ in tasks]
-    for group in sorted(SystemRandom().sample(range(starts[-1]), math.ceil(starts[-1] * percent / 100))):
-        at = bisect_right(starts, group) - 1
-        chosen[at].append(group - starts[at])
+    total, chooser = sum(task.records for task in tasks), SystemRandom()
+    left, drawn = list(range(starts[-1])), 0
+    while left and (percent == 100 or not drawn or drawn * 100 < total * percent):
+        turn = chooser.randrange(len(left))
+        left[turn], left[-1] = left[-1], left[turn]
+        at = bisect_right(starts, group := left.pop()) - 1
+        insort(chosen[at], group - starts[at])
+        drawn += tasks[at]._replace(groups=[group - starts[at]]).records
     return [
         task if len(groups) == size else task._replace(groups=groups)
         for task, groups, size in zip(tasks, chosen, sizes, strict=True)

@@ -18,7 +18,8 @@ from cas.rights.gate import been_through, personal
 from cas.snapshots.snapshot import Snapshot, find_snapshot
 from cas.steps.pii.identifiers import DIRECT
 from cas.store import graph, user_config
-from cas.store.publish import ERASING
+from cas.store.publish import is_erasing
+from cas.store.storage.disk import outlived
 from cas.store.store import doubt_about
 
 PASS, FAIL, NOT_KNOWABLE = "pass", "fail", "not knowable"
@@ -214,7 +215,7 @@ def withdrawals_honoured(facts: Facts) -> Outcome:
             )
     exposed = (each for each in facts.exposure if each["state"] in ("seen", "possible"))
     faults += (f"Of what is now removed: {exposure_line(each)}" for each in exposed)
-    if (view.folder.path / ERASING).exists():
+    if is_erasing(view.folder) or outlived(view.folder.path / "staging"):
         faults.append("An erasure is unfinished. The next change to the store finishes it.")
     if not (standing := [rule for rule in facts.removals if not rule["lifted"]]):
         return _outcome(

@@ -14,7 +14,7 @@ from pyroaring import BitMap
 
 from cas.core.errors import DamagedError
 from cas.core.ids import CommitId
-from cas.core.sets import Members, by_segment, span
+from cas.core.sets import Members, by_segment, lift, span
 from cas.parallel.pool import Jobs, mapper_for
 from cas.store import user_config
 from cas.store.column_cache import sweep_columns
@@ -72,6 +72,16 @@ def move_head(folder: Folder, head: CommitId, scratch: Path) -> None:
 def _holds(file: SegmentFile, positions: BitMap) -> bool:
     with file.open() as segment:
         return any(map(segment.find, positions))
+
+
+def still_held(state: State, folder: Folder, members: Members) -> Members:
+    """These erased records, in each pack that still holds one, as one from a backup does."""
+    found = Members()
+    for number, positions in by_segment(members):
+        with suppress(DamagedError):
+            if _holds(folder.segment(state.roots[number], state.counts[number]), positions):
+                found |= lift(number, positions)
+    return found
 
 
 def _rewritten(scratch: Location, task: _Rewrite) -> Location | None:

@@ -24,7 +24,7 @@ from cas.store.index_refresh import Indexers, current, merge_keys, private_index
 from cas.store.publish import adopt_erasures, finish_erasing, rewrite_packs
 from cas.store.state import State
 from cas.store.storage import locked, remove_tree, sync_folder, write_new
-from cas.store.storage.disk import staging_folder, sweep_staging, unique_name
+from cas.store.storage.disk import mark_staging, staging_folder, sweep_staging, unique_name
 from cas.store.storage.s3 import S3Path
 from cas.store.transaction import Transaction
 from cas.store.view import View
@@ -180,6 +180,7 @@ class Store:
         with self._locked():
             if view.head != self.folder.head():
                 view = current(View, self.folder, holding_lock=True)
+            mark_staging(scratch, [name for name, doomed in view.sets("doomed", members) if doomed])
             finish_erasing(view, self.folder, scratch)
 
     def reading(self, work: Callable[[View], Result], view: View | None = None) -> Result:

@@ -16,12 +16,14 @@ from cas.rights.rules import erasing_rules
 from cas.rights.selectors import token_of, tokens_of, version_of
 from cas.store import documents, user_config
 from cas.store.acts import Act, act_of, commits_of
+from cas.store.publish import still_held
+from cas.store.storage.disk import outlived
 from cas.store.store import Store, outliving_erasures
 from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown.case_notes import forgotten_notes, stored_values
 from cas.takedown.earlier_use import reached_by, uses_by
-from cas.takedown.erasure import apply_erasure, plan_erasure
+from cas.takedown.erasure import apply_erasure, erase_again, plan_erasure
 from cas.takedown.holds import protected
 from cas.takedown.receipts import kept_receipts, known_values
 
@@ -49,7 +51,7 @@ class CaseEvent:
 @dataclass
 class Task:
     task: str  # its name, for `mark_task`
-    kind: Literal["erasure", "export", "remote", "inputs", "reply"]
+    kind: Literal["erasure", "leftovers", "export", "remote", "inputs", "reply"]
     done: bool
     documents: int = 0  # for an erasure, records; for inputs, files
     snapshot: str | None = None
@@ -161,6 +163,9 @@ def tasks_of(view: View, name: str, uses: Uses) -> Iterator[Task]:
 
     if waiting := view.members("doomed", name) - view.erased:
         yield Task("erasure", "erasure", False, len(waiting))
+    in_staging = any(name in rules for rules in outlived(view.folder.path / "staging").values())
+    if in_staging or still_held(view, view.folder, view.members("doomed", name) & view.erased):
+        yield Task("leftovers", "leftovers", False)
     holding = {each["export"] for each in uses.exports}
     for each in uses.exports:
         if each["folder"] and each["replaced_by"] not in holding:  # a reader leaves no files, and obeys the rule itself
@@ -227,7 +232,7 @@ def mark_task(store: Store, rule: str, task: str, *, done: bool = True) -> Case:
     with store.transaction() as transaction:
         name = find_rule(transaction, rule)
         tasks = tasks_of(transaction, name, uses_of(transaction, transaction.members("rule", name), ranges=0))
-        open_to = {each.task: each for each in tasks if each.kind not in ("erasure", "remote")}
+        open_to = {each.task: each for each in tasks if each.kind not in ("erasure", "leftovers", "remote")}
         if task not in open_to:
             raise InputError(f"the takedown has no task {task!r} to mark: it has {', '.join(open_to) or 'none'}")
         if not open_to[task].done if done else open_to[task].declared_by:
@@ -250,6 +255,7 @@ def finish_erasure(store: Store, rule: str, *, records: int | None = None) -> Ca
             apply_erasure(transaction, erasure)
             transaction.set_ref(refs.CASE / name, _case_ref(transaction, name))
             transaction.commit("gc", f"Erase {count(len(erasure.records), 'record')} that the takedown {name} covers")
+    erase_again(store, transaction.members("doomed", name) & transaction.erased)
     return case(store, name)
 
 

@@ -14,8 +14,10 @@ from cas.snapshots.losses import note_losses
 from cas.store import graph
 from cas.store.erased_links import links_of
 from cas.store.index.sorted_arrays import distinct_keys
+from cas.store.publish import mark_erasing, still_held
 from cas.store.shares import in_shares, look_up
 from cas.store.storage.disk import unique_name
+from cas.store.store import Store
 from cas.store.transaction import Passed, Transaction
 from cas.store.view import View
 from cas.takedown.holds import protected, protected_contracts
@@ -120,6 +122,14 @@ def apply_erasure(transaction: Transaction, erasure: Erasure, *, every_host: boo
 
     transaction.when_passed.append(clean_newer_notes)
     return len(notes)
+
+
+def erase_again(store: Store, members: Members) -> None:
+    """Destroy these erased records where a pack holds them again."""
+    if members and (held := still_held(store.view(), store.folder, members)):
+        with store.transaction("urgent") as transaction:
+            mark_erasing(store.folder, transaction.scratch)
+            transaction.to_destroy = transaction, held
 
 
 def _orphans(view: View) -> Members:

@@ -18,6 +18,7 @@ from cas.store.transaction import Transaction
 from cas.store.view import View
 from cas.takedown.erasure import (
     apply_erasure,
+    erase_again,
     pending,
     plan_erasure,
     return_merged_parents,
@@ -74,6 +75,8 @@ def gc(store: Store, *, erase_expired: bool = False, dry_run: bool = False) -> C
             for path in () if dry_run else files:
                 path.unlink()
     view = store.view()
+    if not dry_run:
+        erase_again(store, view.erased)
     spare = collect_signatures(view, view.folder.path, _compared(view), dry_run)
 
     def work(transaction: Transaction) -> Collected:  # the transaction itself finishes an erasure that was cut short

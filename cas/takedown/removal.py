@@ -35,7 +35,7 @@ from cas.store.view import View
 from cas.takedown import receipts
 from cas.takedown.case_notes import Asker, open_case
 from cas.takedown.earlier_use import erased_already, uses_by
-from cas.takedown.erasure import Erasure, apply_erasure, plan_erasure
+from cas.takedown.erasure import Erasure, apply_erasure, erase_again, plan_erasure
 
 URGENT = 10_000  # records and values; a takedown with more is itself a long command, which lets smaller ones pass
 _EXAMPLES = 10  # of each way in which a record is reached
@@ -307,6 +307,8 @@ def remove(
             view, plan = work(transaction)
     if plan is None:
         return store.reading(partial(_as_made, name=name), view)
+    if erase:  # a request that is repeated finishes the first
+        erase_again(store, union(view.members("doomed", each) for each in plan.result.covered_by) & view.erased)
     named, folder = [each.value for each in plan.result.values], receipts.prepare_folder(store, receipt_folder)
     plan.result.receipt = store.reading(lambda at: receipts.write_receipt(at, name, named, reason, folder, role), view)
     return plan.result

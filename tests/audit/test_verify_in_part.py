@@ -193,3 +193,18 @@ def test_a_new_snapshot_that_leaves_out_a_url_is_noticed(passed, monkeypatch):
         cas.snapshot(passed, "v2", policy="raw", jobs=1)
     result = cas.verify(passed, new=True, jobs=1)
     assert ([each.snapshots for each in result.problems], result.unchecked.snapshots) == ([["v2"]], ["v1"])
+
+
+def test_a_sample_of_uneven_segments_has_at_least_its_share(store):
+    grow(store, 0, 512)
+    for start in range(512, 524):
+        grow(store, start, start + 1)
+    total = check(store).records
+    assert all(check(store, sample=5).records * 20 >= total for _ in range(10))
+
+
+def test_a_clone_without_bodies_says_so(store, tmp_path):
+    grow(store, 0, 3)
+    cas.push(store, remote := str(tmp_path / "remote"))
+    cas.clone(remote, tmp_path / "clone", bodies=False)
+    assert check(cas.Store(tmp_path / "clone")).no_bodies and not check(store).no_bodies

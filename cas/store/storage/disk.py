@@ -4,13 +4,15 @@ import errno
 import fcntl
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from cas.core.errors import DamagedError
+
+_OUTLIVED = ".outlived"  # beside a staging folder that is older than an erasure
 
 
 def unique_name() -> str:
@@ -108,7 +110,7 @@ def staging_folder(parent: Path) -> Iterator[Path]:
         with locked(parent / "lock"):  # keeps a sweep from seeing a folder that is made but not yet locked
             folder.mkdir()
             stack.enter_context(locked(folder / "lock"))
-        stack.callback(remove_tree, folder)
+        stack.callback(_remove_staging, folder)
         yield folder
 
 
@@ -119,6 +121,52 @@ def sweep_staging(parent: Path) -> int:
     with locked(parent / "lock"):
         for folder in (each for each in parent.iterdir() if not each.is_symlink()):
             with suppress(OSError), locked(folder / "lock", wait=False):
-                remove_tree(folder)
+                _remove_staging(folder)
                 swept += 1
+        for mark in parent.glob(f"*{_OUTLIVED}"):
+            with suppress(OSError):
+                _unmark(mark.with_suffix(""))
     return swept
+
+
+def _remove_staging(folder: Path) -> None:
+    remove_tree(folder)
+    _unmark(folder)
+
+
+def _unmark(folder: Path) -> None:
+    if not folder.exists():
+        folder.with_suffix(_OUTLIVED).unlink(missing_ok=True)
+
+
+def mark_staging(own: Path, rules: Sequence[str]) -> None:
+    """Note that the other staging folders may hold what these rules have just erased."""
+    with locked(own.parent / "lock"):
+        earlier = outlived(own.parent)
+        for folder in own.parent.iterdir():
+            if folder != own and folder.is_dir() and not folder.is_symlink():
+                names = sorted({*earlier.get(folder, ()), *rules})
+                replace_file(folder.with_suffix(_OUTLIVED), " ".join(names).encode(), own)
+                _unmark(folder)  # its writer may have ended meanwhile
+
+
+def outlived(parent: Path) -> dict[Path, list[str]]:
+    """The staging folders that an erasure has marked, each with the erasing rules."""
+    found = {}
+    for mark in parent.glob(f"*{_OUTLIVED}"):
+        with suppress(FileNotFoundError), open_plain(mark, f"staging/{mark.name}") as file:
+            if (folder := mark.with_suffix("")).exists():
+                found[folder] = file.read(1 << 20).decode(errors="replace").split()
+    return found
+
+
+def is_abandoned(folder: Path) -> bool:
+    """Whether a staging folder is still there and its writer is gone. It needs no right to write."""
+    try:
+        with open_plain(folder / "lock", f"staging/{folder.name}/lock") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        pass
+    return folder.exists()
