@@ -210,17 +210,11 @@ class ErasedLinks(TypedDict):
     survivors: NotRequired[LinkRows]  # earlier versions did not write it
 
 
-ErasedRowKeys = list[
-    tuple[
-        KnownSegment,
-        Annotated[bytes, lambda positions, _: len(positions) % 2 == 0],
-        Annotated[bytes, lambda keys, _: len(keys) % 24 == 0],
-    ]
-]
+KeyRows = list[tuple[KnownSegment, Annotated[bytes, lambda positions, _: len(positions) % 2 == 0], JoinedKeys]]
 
 
-class ErasedRows(TypedDict):
-    rows: ErasedRowKeys
+class ErasedKeys(TypedDict):
+    keys: KeyRows
 
 
 class ErasureLog(TypedDict):
@@ -228,7 +222,8 @@ class ErasureLog(TypedDict):
     urls: JoinedKeys
     opt_outs: NotRequired[Annotated[bytes, lambda entries, _: len(entries) % 24 == 0]]
     links: NotRequired[ObjectId[ErasedLinks]]
-    rows: NotRequired[ObjectId[ErasedRows]]
+    rows: NotRequired[ObjectId[ErasedKeys]]
+    names: NotRequired[ObjectId[ErasedKeys]]
 
 
 # A step's commit in format 1

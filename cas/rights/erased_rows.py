@@ -6,20 +6,21 @@ while a rule withholds the erased record, so a `restore` lets the document in ag
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from typing import Literal
 
 from cas.core import refs
 from cas.core.index_keys import KEY_SIZE, SUBJECT_SIZE, split_keys
 from cas.core.records import Record
-from cas.core.sets import POSITION_MASK, Members, address, by_segment, lift, union
+from cas.core.sets import Members, address, by_segment, lift
 from cas.rights.reach import BY_ORIGIN, is_distinctive
+from cas.rights.selectors import hits
 from cas.store import documents
 from cas.store.naming import has_id
 from cas.store.shares import in_shares, look_up
 from cas.store.view import View
 
-_Row = tuple[bytes, bytes, bytes]  # the keys of a body, of a content and of a name
+Table = Literal["rows", "names"]  # the keys of each body and content; those of each name
 
 
 def _subject(record: Record) -> bytes:
@@ -41,59 +42,65 @@ def _content_key(view: View, record: Record) -> bytes:
     return view.index_keys.key("row content", ascii(said))
 
 
-def _keys(view: View, members: Members) -> refs.ErasedRowKeys:
-    found: refs.ErasedRowKeys = []
-    for number, of in by_segment(members):
-        positions, keys = array("H"), bytearray()
-        for at, entry in view.records(lift(number, of)):
-            if "body" in (record := entry.record):
-                positions.append(at & POSITION_MASK)
-                keys += view.index_keys.body(record["body"]) + _content_key(view, record) + name_key(view, record)
-        found.append((view.roots[number], positions.tobytes(), bytes(keys)))
-    return found
+def _row_keys(view: View, record: Record) -> bytes:
+    return view.index_keys.body(record.get("body", b"")) + _content_key(view, record)
 
 
-def keys_for(view: View, erasing: Members) -> refs.ErasedRowKeys:
-    """What to keep of records that are about to be erased. Another source or grant may lawfully bring a text again."""
-    rules = view.sets("doomed", erasing)
-    doomed = union(of & erasing for name, of in rules if not _is_by_origin(view.ref(refs.RULE / name)))
-    return [row for share in in_shares(documents.among(view, doomed), partial(_keys, view)) for row in share]
+def _table(view: View, members: Members, keys_of: Callable[[View, Record], bytes]) -> refs.KeyRows:
+    def rows(some: Members) -> refs.KeyRows:
+        found = refs.KeyRows()
+        for number, positions in by_segment(some):
+            keys = [keys_of(view, entry.record) for _, entry in view.records(lift(number, positions))]
+            found.append((view.roots[number], array("H", list(positions)).tobytes(), b"".join(keys)))
+        return found
+
+    return [row for share in in_shares(members, rows) for row in share]
 
 
-def _is_by_origin(rule: refs.Rule | None) -> bool:
-    return rule is not None and rule["kind"] in BY_ORIGIN
+def tables_for(view: View, erasing: Members, selectors: Mapping[str, refs.Selector]) -> dict[Table, refs.KeyRows]:
+    """What to keep of records that these rules are about to erase.
+
+    Another source or grant may lawfully bring a text again, and a rule knows its own hits, unless only by their ids.
+    """
+    doomed, named = Members(), Members()
+    for name, selector in selectors.items():
+        if selector["kind"] not in BY_ORIGIN and (of := view.members("doomed", name, erasing)):
+            doomed |= (of := documents.among(view, of))
+            named |= Members() if selector["kind"] == "record" else hits(view, selector, of)
+    return {"rows": _table(view, doomed - named, _row_keys), "names": _table(view, doomed, name_key)}
 
 
-def _stored(view: View) -> refs.ErasedRowKeys:
-    return [row for _, log in view.refs_of(refs.ERASED) if "rows" in log for row in view.object(log["rows"])["rows"]]
+def _stored(view: View, table: Table) -> refs.KeyRows:
+    logs = (log for _, log in view.refs_of(refs.ERASED))
+    return [row for log in logs if table in log for row in view.object(log[table])["keys"]]
 
 
-def _rows(view: View, stored: refs.ErasedRowKeys, among: Members) -> Iterator[tuple[int, _Row]]:
+def _last_keys(view: View, stored: refs.KeyRows, among: Members, each: int) -> Iterator[tuple[int, bytes]]:
+    """For these records, the last of the keys that `each` has."""
     wanted = dict(by_segment(among))
-    for root, positions, joined in stored:
+    for root, positions, keys in stored:
         if of := wanted.get(number := view.numbers[root]):
-            keys = iter(split_keys(joined))
-            rows = zip(array("H", positions), zip(keys, keys, keys, strict=False), strict=False)
-            yield from ((address(number, position), row) for position, row in rows if position in of)
+            pairs = zip(array("H", positions), split_keys(keys)[each - 1 :: each], strict=False)
+            yield from ((address(number, position), key) for position, key in pairs if position in of)
 
 
 def returned(view: View, new: Members) -> list[tuple[int, int]]:
     """Each of the new records that is an erased document which a rule still withholds, with the erased record."""
-    if not (new and (stored := _stored(view))):
+    if not (new and (stored := _stored(view, "rows"))):
         return []
-    bodies = b"".join(array("Q", keys)[::3].tobytes() for _, _, keys in stored)
+    bodies = b"".join(array("Q", keys)[::2].tobytes() for _, _, keys in stored)
     if not (alike := documents.originals(view, look_up(view, bodies, Members()) & new)):
         return []
     contents = defaultdict(list)
     for at, entry in view.records(alike):
         contents[_content_key(view, entry.record)].append(at)
-    erased = _rows(view, stored, view.members("store", "removed", view.erased))
-    return [(at, old) for old, (_, content, _) in erased for at in contents.get(content, ())]
+    erased = _last_keys(view, stored, view.members("store", "removed", view.erased), 2)
+    return [(at, old) for old, content in erased for at in contents.get(content, ())]
 
 
 def names(view: View, members: Members) -> dict[int, bytes]:
     """The `name_key` of each of these rows that has a name, erased or not."""
     found = {at: name_key(view, entry.record) for at, entry in view.records(members)}
     if erased := members & view.erased:
-        found |= {at: name for at, (_, _, name) in _rows(view, _stored(view), erased)}
+        found.update(_last_keys(view, _stored(view, "names"), erased, 1))
     return {at: name for at, name in sorted(found.items()) if any(name)}

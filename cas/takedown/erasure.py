@@ -31,6 +31,7 @@ class Erasure(NamedTuple):
     held: dict[str, int]  # records and contracts, by hold
     spared: int  # bodies that a record which stays also names
     redactor: Redactor
+    selectors: Mapping[str, refs.Selector]  # of the erasing rules
 
 
 def pending(view: View) -> Members:
@@ -80,7 +81,8 @@ def plan_erasure(
     contracts = named_by_hash(view, erasing.values(), view.blobs)
     kept = protected_contracts(view, contracts)
     counts = {name: len(held.get(name, ())) + len(kept.get(name, ())) for name in held | kept}
-    return Erasure(records | pointers, pointers, contracts.difference(*kept.values()), counts, spared, redactor)
+    contracts = contracts.difference(*kept.values())
+    return Erasure(records | pointers, pointers, contracts, counts, spared, redactor, erasing)
 
 
 def return_merged_parents(transaction: Transaction, erasing: Members) -> None:
@@ -108,9 +110,10 @@ def apply_erasure(transaction: Transaction, erasure: Erasure, *, every_host: boo
     }
     if links and any(links.values()):
         log["links"] = transaction.put_object(links)
-    if rows := erased_rows.keys_for(transaction, erasure.records):
-        log["rows"] = transaction.put_object(refs.ErasedRows(rows=rows))
-    if log["urls"] or log["opt_outs"] or "links" in log or rows:
+    for table, keys in erased_rows.tables_for(transaction, erasure.records, erasure.selectors).items():
+        if keys:
+            log[table] = transaction.put_object(refs.ErasedKeys(keys=keys))
+    if log["urls"] or log["opt_outs"] or "links" in log or "names" in log:
         transaction.set_ref(refs.ERASED / unique_name()[:12], log)
     transaction.erase(erasure.records, notes | scores | dict.fromkeys(erasure.contracts))
     cleaned = {*transaction.blobs}

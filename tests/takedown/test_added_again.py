@@ -140,3 +140,9 @@ def test_a_join_extends_a_takedown_to_the_other_sides_rows(store, tmp_path, remo
     assert eligible_urls(store) == {row["url"] for row in OTHERS}
     assert not traces(store, "zanzibar")
     assert_verifies(store)
+
+
+def test_an_erased_sources_page_may_come_from_another_source(store):
+    add(store, NAMED)
+    cas.remove(store, "source", "a", reason="unlawful", erase=True)
+    assert add_rows(store, [NAMED], source="b", assume_allowed=True).eligible == 1
