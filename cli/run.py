@@ -57,11 +57,12 @@ _HELP = f"""Clean documents, and keep the trail of each.
 
 A STEP is {", ".join(BUILT_IN)}, or your own module:function. It joins the dataset's recipe, and every
 document that passes the gate is taken through that. Naming a step with other settings redoes it, and replays the steps
-after it. With no STEP, what is new goes through the recipe.
+after it. It keeps the settings that you do not mention. With no STEP, what is new goes through the recipe.
 
 \b
 prov run {" ".join(name for name, rules in BUILT_IN.items() if not rules.needs_parameter)}
 prov run quality --set quality.min_words=50 --where "source <> 'code'"
+prov run quality --unset quality.min_words --unset quality.where
 prov run --without dedup
 prov run extract --set extract.engine=trafilatura
 prov run decontaminate --set decontaminate.against=test.jsonl
@@ -74,6 +75,7 @@ prov run decontaminate --set decontaminate.against=test.jsonl
     "--set", "settings", multiple=True, metavar="STEP.NAME=VALUE", help="A parameter; the value is JSON or text."
 )
 @click.option("--where", metavar="EXPR", help="Give these steps only the documents for which this SQL is true.")
+@click.option("--unset", multiple=True, metavar="STEP.NAME", help="Back to its default; STEP.where clears --where.")
 @click.option("--without", multiple=True, metavar="STEP", help="Take this step out of the recipe.")
 @click.option("--again", is_flag=True, help="Apply these steps on top, instead of redoing them.")
 @click.option("--at", type=int, metavar="N", help="Which to redo, if the recipe has the step more than once.")

@@ -44,6 +44,11 @@ class Stage:
         return ERASED in (self.where or "")
 
     @property
+    def is_unnamed(self) -> bool:
+        """Whether it was made inside a program. A merge has arguments only if it was run by a module's name for it."""
+        return "<" in self.note.get("load", self.name) or (self.kind == "merge" and "arguments" not in self.note)
+
+    @property
     def key(self) -> tuple[bytes, str | None]:
         """Two stages with the same key do the same."""
         return self.id, self.where

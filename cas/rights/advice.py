@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
+from cas.core import refs
 from cas.core.errors import missing_extra
 from cas.core.sets import Members, union
 from cas.core.vocabulary import UNCOVERED, Reason
@@ -32,8 +33,8 @@ REMEDIES: dict[Reason, str] = {
     "robots_unknown": "add the crawl's robots.txt captures or, if its collector honoured opt-outs,"
     " run `prov source declare {source} --assume-allowed`",
     "tdm_unknown": "if their collector honoured opt-outs, run `prov source declare {source} --assume-allowed`",
-    "license_unknown": "run `prov source declare {source} --license SPDX`, or with `--grant ID`; only a grant"
-    " settles a row that states terms of its own",
+    "license_unknown": "run `prov source declare {source} --license SPDX`, or with `--grant ID`; for data of your own,"
+    " give `--license LicenseRef-NAME`; only a grant settles a row that states terms of its own",
     "pii": "they hold sensitive personal data; only a grant that covers it admits them",
     "language": "they are from a personal source, and `pii` cannot find names and private statements in their language"
     " ({languages}); to have a person check them, run `prov run pii --set pii.review_languages={languages}`",
@@ -51,6 +52,22 @@ _OPT_OUT_ERASED = (
 
 def _options(purpose: str, dataset: str) -> str:
     return f" --purpose {purpose}" * (purpose != DEFAULT_PURPOSE) + in_dataset(dataset)
+
+
+def _to_run(view: View, dataset: str, steps: list[str], members: Members) -> str:
+    """The arguments of `prov run` that take these documents through these steps: none, if the recipe will."""
+    if not (steps and (state := view.ref(refs.DATASET / dataset))):
+        return "".join(f" {step}" for step in steps)
+    stages = [(view.object(stage["step"])["step"], stage) for stage in state["recipe"]]
+    names = {name for name, _ in stages}
+    left_out = (members & view.set_at(state["members"])) - view.found("waiting")
+    # A plain run refuses a step that it cannot make again.
+    replays = not any("<" in name or stage["kind"] in ("import", "merge") for name, stage in stages)
+    if replays and names.issuperset(steps) and not left_out:
+        return ""
+    passed_by = {name for name, of in stages if "selection" in of and left_out & view.set_at(of["selection"][1])}
+    passed_by -= {name for name, stage in stages if "selection" not in stage}
+    return "".join(f" {word}" for word in (*steps, *(f"--unset {step}.where" for step in steps if step in passed_by)))
 
 
 def _uncovered(view: View, members: Members) -> str:
@@ -88,12 +105,12 @@ def remedies(view: View, decision: Decision, policy: Policy = RIGHTS, dataset: s
             continue
         markup = EXTRACTORS[:1] if open_cases.intersect(view.found("format", "markup")) else []
         missing = [step for step in policy.steps if not open_cases <= been_through(view, step)]
-        steps = " ".join(dict.fromkeys([*markup, *missing]))
+        steps = list(dict.fromkeys([*markup, *missing])) if reason == "unprocessed" else []
         names = [name for name, of in view.values("source", open_cases).items() if of][:3]
         sources = " ".join(shlex.quote(source_name(view, name)) for name in names)
         advice[reason] = REMEDIES[reason].format(
             source=sources,
-            steps=steps and f" {steps}",
+            steps=_to_run(view, dataset, steps, open_cases),
             options=_options(decision.purpose, dataset),
             languages=_uncovered(view, open_cases),
         )

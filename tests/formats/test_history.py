@@ -42,7 +42,7 @@ def test_a_branch_delivers_the_same_and_leaves_the_rest_alone(old, start):
     cas.create_dataset(old, "branch", start)
     assert delivered(old, "branch") == before and numbers(old, "branch") == KEPT
     assert cas.status(old, dataset="branch").withheld == cas.status(old).withheld
-    run(old, "quality", brittle, dataset="branch")
+    run(old, ("quality", {"min_words": 20}), (brittle, {"below": 0}), dataset="branch")
     assert numbers(old, "branch") == [*range(10), 12] and numbers(old, "branch", where="'edu' IN tags") == [*range(5)]
     run(old, without=named(tag), dataset="branch")
     assert not cas.sql(old, "FROM documents WHERE len(tags) > 0", dataset="branch")

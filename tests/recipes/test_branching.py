@@ -42,7 +42,7 @@ def test_a_branch_of_a_snapshot_has_its_recipe_and_selection(ten):
     run(ten, shout, "pii")
     cas.create_dataset(ten, "old", "v1")
     assert steps_of(ten, "old") == ["longer", "pii"] and numbers(ten, "old") == [3, 4, 6, 7, 9]
-    run(ten, longer, dataset="old")
+    run(ten, (longer, {"words": 0}), dataset="old")
     assert numbers(ten, "old") == [0, 1, 3, 4, 6, 7, 9]
 
 
@@ -90,7 +90,7 @@ def meet(first, second):
 
 
 def test_a_join_has_one_sides_redo_and_the_others_documents_and_branch(pair):
-    run(pair[0], longer)
+    run(pair[0], (longer, {"words": 0}))
     add(pair[1], [0, 11], source="more")
     run(pair[1])
     cas.create_dataset(pair[1], "loud", "main")

@@ -29,7 +29,7 @@ from cas.steps.quality import Quality
 def test_a_looser_threshold_brings_documents_back_and_replays_only_them(ten):
     run(ten, ("quality", {"min_words": 75}), "pii")
     assert numbers(ten) == [5, 6, 7, 8, 9]
-    ran = run(ten, "quality")
+    ran = run(ten, "quality", unset="quality.min_words")
     assert ran.changes == ["quality: min_words 75 -> 20"]
     assert [(each.name, each.in_, each.reused) for each in ran.steps] == [("quality", 10, 0), ("pii", 10, 5)]
     assert numbers(ten) == list(range(10)) and "ada@" not in str(delivered(ten))
@@ -131,7 +131,7 @@ def test_failures_are_tried_again_only_when_asked(ten):
     assert run(ten, (brittle, {"below": 2}), "pii").steps[0].failed == 2
     assert [each.name for each in run(ten, "pii").steps] == ["pii"] and run(ten).steps[0].failed == 2
     assert cas.snapshot(ten, "v", dry_run=True).withheld == {"failed": 2}
-    run(ten, brittle)
+    run(ten, (brittle, {"below": 0}))
     assert len(numbers(ten)) == 10
 
 
@@ -150,7 +150,7 @@ def test_an_import_stops_a_change_before_it(imported):
         with pytest.raises(cas.RefusedError, match="outside cannot be replayed: it was imported"):
             cas.run(imported, **change)
     assert head(imported) == before
-    run(imported, longer, without="outside")
+    run(imported, (longer, {"words": 0}), without="outside")
     assert len(numbers(imported)) == 10 and "Shortened" not in str(delivered(imported))
 
 
@@ -199,7 +199,7 @@ def test_a_recipe_calls_no_installed_function_that_this_user_never_named(ten, tm
 def test_decontaminate_is_replayed_from_its_file_while_that_is_the_same(ten):
     Path("set.txt").write_text(row(1)["text"])
     run(ten, (longer, {"words": 45}), ("decontaminate", {"against": "set.txt"}), "pii")
-    run(ten, longer)
+    run(ten, (longer, {"words": 0}))
     assert numbers(ten) == [0, *range(2, 10)]
     Path("set.txt").write_text(row(2)["text"])
     with pytest.raises(cas.RefusedError, match="has changed"):
@@ -283,7 +283,7 @@ def test_the_recipe_is_in_show_the_card_and_the_reports(ten, prov):
     ran = run(ten, ("quality", {"min_words": 75}), where="url <> 'mailto:ada@example.org'")
     run(ten, "pii")
     cas.snapshot(ten, "v1")
-    run(ten, "quality")
+    run(ten, "quality", unset=["quality.min_words", "quality.where"])
     first, second = prov("show", "v1")["recipe"]
     assert (first["step"], first["parameters"]["min_words"], first["kept"]) == ("quality", 75, 5)
     assert (first["dropped"], second["step"], second["where"]) == ({"too_short": 5}, "pii", None)
@@ -314,8 +314,9 @@ def test_diff_names_the_change_behind_each_difference(ten, prov):
 
 
 def test_an_erasure_reaches_a_stages_expression(ten):
-    for where in ("url LIKE '%site0.example/3%'", "url ~ '.*site1\\.example.*'", None):
+    for where in ("url LIKE '%site0.example/3%'", "url ~ '.*site1\\.example.*'"):
         run(ten, shout, where=where)
+    run(ten, shout, unset=f"{named(shout)}.where")
     cas.revert(ten, "HEAD")
     cas.remove(ten, "domain", ["site0.example", "site1.example"], reason="asked", erase=True)
     assert not holds(ten.path, "site0.example") and not holds(ten.path, "site1")

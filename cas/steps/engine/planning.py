@@ -28,10 +28,18 @@ class Request(NamedTuple):
 
 
 def cannot_replay(stage: Stage, why: NotReplayableError, situation: str) -> RefusedError:
-    remedy = "import its results again" if stage.kind == "import" else "name it in this run too"
+    remedy = "give it to `cas.run` in this run too" if stage.is_unnamed else "name it in this run too"
+    remedy = "import its results again" if stage.kind == "import" else remedy
     return RefusedError(
         f"{situation}, and the step {stage.name} cannot be replayed: {why}. The dataset is as it was. Take the step out"
         f" with `--without {stage.name}`, {remedy}, or apply your steps on top of it with --again"
+    )
+
+
+def which_to_redo(name: str, positions: Iterable[int]) -> RefusedError:
+    return RefusedError(
+        f"the recipe has {name} with different settings, at {' and '.join(map(str, positions))}. Say which to redo"
+        f" with --at N, put this one in place of them all with `--without {name}`, or add it with --again"
     )
 
 
@@ -84,13 +92,8 @@ class _Planner:
         best = [place for place in likeness if likeness[place] == max(likeness.values())]
         times = sum(each.stage.name == named.name for each in self.request.named[: number + 1])
         if len({self.kept[place].key for place in best}) > times:
-            positions = [
-                str(n) for n, each in enumerate(self.old, 1) if _among(each, [self.kept[place] for place in best])
-            ]
-            raise RefusedError(
-                f"the recipe has {named.name} with different settings, at {' and '.join(positions)}. Say which to redo"
-                f" with --at N, put this one in place of them all with `--without {named.name}`, or add it with --again"
-            )
+            tied = [self.kept[place] for place in best]
+            raise which_to_redo(named.name, (n for n, each in enumerate(self.old, 1) if _among(each, tied)))
         return max(best, default=None)
 
     @cached_property

@@ -68,14 +68,16 @@ def settings_kept(stage: Stage) -> dict[str, Any]:
     return dict(pair for pair in stage.step["parameters"].items() if pair not in former.items())
 
 
-def _keywords(load: str, stage: Stage) -> Mapping[str, Any]:
-    """A step's parameters may describe more than its class takes."""
-    if "arguments" in stage.note:
-        return stage.note["arguments"]
+def takes(load: str, keyword: str) -> bool:
     found = find_step(load)
     taken = inspect.signature(found).parameters if callable(found) and not isinstance(found, Step) else {}
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-    return {name: value for name, value in settings_kept(stage).items() if takes_any or name in taken}
+    return keyword in taken or any(each.kind is each.VAR_KEYWORD for each in taken.values())
+
+
+def keywords_of(load: str, stage: Stage) -> dict[str, Any]:
+    """The stage's settings that today's code takes. Its parameters may describe more, and a new version take fewer."""
+    stated = stage.note["arguments"] if "arguments" in stage.note else settings_kept(stage)
+    return {name: value for name, value in stated.items() if takes(load, name)}
 
 
 def replayed(stage: Stage) -> tuple[Step, Stage]:
@@ -85,16 +87,18 @@ def replayed(stage: Stage) -> tuple[Step, Stage]:
         raise NotReplayableError("it was imported")
     if stage.is_redacted:
         raise NotReplayableError("an erasure took something out of its --where")
-    if "<" in load or stage.kind == "merge":
+    if stage.is_unnamed:
         raise NotReplayableError("it was made inside a program, and has no name to import it by")
     # Otherwise whoever may write a recipe could have any installed function called on this machine.
     if load not in BUILT_IN and _is_installed(load) and not user_config.is_step_allowed(load):
         raise NotReplayableError(f"{load} is in an installed package, and you have never run it by name")
     try:
-        keywords = _keywords(load, stage)
+        keywords = keywords_of(load, stage)
         step = load_step(load, keywords)
     except (InputError, OSError) as error:
-        raise NotReplayableError(str(error)) from error
+        is_missing = isinstance(error.__cause__, ModuleNotFoundError)
+        advice = ". A store does not hold a step's code, so copy its module to this folder, or install it" * is_missing
+        raise NotReplayableError(f"{error}{advice}") from error
     today = stage_for(step, stage.where, load, keywords)
     if today.name != stage.name or (today.id != stage.id and today.step["version"] == stage.step["version"]):
         raise NotReplayableError(

@@ -25,11 +25,12 @@ from cas.rights.settings import DEFAULT_PURPOSE, is_commercial
 from cas.rights.stand_ins import active_members
 from cas.steps.engine.applying import apply_step
 from cas.steps.engine.base import Step
-from cas.steps.engine.functions import StepLike, load_step
+from cas.steps.engine.functions import StepLike
+from cas.steps.engine.naming import Mentioned, named_steps
 from cas.steps.engine.outputs import Outputs, StepResult, origin_of
 from cas.steps.engine.passes import open_to_steps, take_outputs
 from cas.steps.engine.planning import Planned, Request, cannot_replay, plan
-from cas.steps.engine.replaying import NotReplayableError, replayed, stage_for
+from cas.steps.engine.replaying import NotReplayableError, replayed
 from cas.steps.engine.tasks import Pass
 from cas.steps.engine.work import Work, work_for
 from cas.store.staging import Workspace
@@ -58,6 +59,7 @@ def run(
     *,
     parameters: Mapping[str, Mapping[str, Any]] | None = None,
     where: str | None = None,
+    unset: str | Sequence[str] = (),
     without: str | Sequence[str] = (),
     again: bool = False,
     at: int | None = None,
@@ -71,22 +73,26 @@ def run(
 
     A step that the recipe has with another version, parameters or `where` is redone, and the later steps are replayed;
     with `again` it is applied on top instead. Where the recipe has it more than once, `at` is the position to redo.
-    `parameters` gives keyword arguments for the steps named by strings.
+    `parameters` gives keyword arguments for the steps named by strings. Such a step keeps its other settings from the
+    recipe, but for those in `unset`, each "STEP.NAME" or "STEP.where". A function or a `Step` keeps none.
     """
-    named = []
-    for given in steps if isinstance(steps, Sequence) and not isinstance(steps, str) else [steps]:
-        keywords = (parameters or {}).get(given, {}) if isinstance(given, str) else {}
-        step = load_step(given, keywords)
-        named.append(Planned(stage_for(step, where, given, keywords), step))
-    if not named and (where is not None or again or parameters):
+    steps = list(steps) if isinstance(steps, Sequence) and not isinstance(steps, str) else [steps]
+    unset, without = ([each] if isinstance(each, str) else list(each) for each in (unset, without))
+    if not steps and (where is not None or again or parameters):
         raise InputError("--where, --set and --again are about the steps that you name: name one")
-    if at is not None and (len(named) != 1 or again):
+    if at is not None and (len(steps) != 1 or again):
         raise InputError("--at says which stage to redo: name one step with it, and leave out --again")
     if where is not None:
         from cas.snapshots.selection import check_repeatable  # loads DuckDB
 
         check_repeatable(where)
-    request = Request(named, [without] if isinstance(without, str) else list(without), again, at, {})
+    present = {
+        position: stage
+        for position, stage in enumerate(() if again else datasets.recipe_of(store.view(), dataset), 1)
+        if {stage.name, stage.note.get("load")}.isdisjoint(without)
+    }
+    named = list(named_steps(steps, present, Mentioned(parameters or {}, where, unset, at)))
+    request = Request(named, without, again, at, {})
     runner = _Runner(store, request, dataset, purpose, message, jobs, progress, not (named or without))
     while not runner.attempt():
         pass
