@@ -26,6 +26,7 @@ def _planned_lines(planned: "cas.results.Planned") -> Iterator[str]:
     yield f"  steps {planned.first_step:,} to {planned.last_step:,}, each {batch}"
     yield from (f"  {name}: {count(steps, 'step')}" for name, steps in planned.held_out.items())
     yield from common.withheld_lines(planned.withheld, {})
+    yield from (f"Warning: {warning}" for warning in planned.warnings)
 
 
 @common.command()

@@ -20,6 +20,8 @@ from cas.delivery.splits import check_shares, plan_splits
 from cas.delivery.tokenizing import Encoder, load_encoder, require_text
 from cas.delivery.windows import ROWS, TEXTS, Windows
 from cas.parallel.pool import Jobs, Progress, mapper_for
+from cas.query.exposure import exposure
+from cas.query.kin import Kin
 from cas.query.progress import Progress as RunProgress
 from cas.query.progress import steps_of
 from cas.query.schedule import NewStream, Numbering, Schedule
@@ -49,6 +51,7 @@ class Planned:
     withheld: dict[Reason, int]
     changed: bool
     commit: str
+    warnings: list[str]
 
 
 class _Draft(NamedTuple):
@@ -152,6 +155,22 @@ def _continued(view: View, resume: Resume, earlier: refs.Plan) -> _Draft:
     return _Draft(earlier, {TRAIN: stream or NewStream()}, given, None)
 
 
+def _unclean(view: View, run: str, step: int) -> Iterator[str]:
+    """A warning, if the weights of that step have seen a document that is now removed."""
+    if not (step and (removed := _removed(view))):
+        return
+    seen, weights = exposure(view, [run], Kin(removed))[0], f"the weights of {run} at step {step:,}"
+    if seen["state"] == "unknown":
+        yield f"{weights} may have seen a document that is now removed, in an order that is not on record"
+    elif (first := seen["first_step"]) is not None and first <= step:
+        pinned = seen["last_clean_step"]
+        saved = "no clean weights are on record" if pinned is None else f"clean weights are pinned at step {pinned:,}"
+        yield (
+            f"{weights} {'have' if seen['state'] == 'seen' else 'may have'} seen a document that is now removed, at"
+            f" step {first:,}. The last clean step is {first - 1:,}, and {saved}"
+        )
+
+
 def _planned(view: View, run: str, *, changed: bool) -> Planned:
     plan = view[refs.PLAN / run]
     entry, steps = view[refs.EXPORT / plan["exports"][0]], Schedule(view, plan).steps
@@ -167,6 +186,7 @@ def _planned(view: View, run: str, *, changed: bool) -> Planned:
         withheld=find_snapshot(view, entry["snapshot"]).decide(view).withheld,
         changed=changed,
         commit=view.commits[view.refs[refs.PLAN / run].commit].hex(),
+        warnings=list(_unclean(view, plan["resumes"], plan["start"])) if "resumes" in plan else [],
     )
 
 

@@ -284,3 +284,15 @@ def test_the_example_finds_the_junk_and_trains_past_it(tmp_path):
     before, after = map(float, re.findall(r"[\d.]+(?= times)", done.stdout))
     assert before > 2 and after < 1.3
     assert re.sub(r"[\d.]+ times", "", done.stdout) in re.sub(r"[\d.]+ times", "", page)
+
+
+@pytest.mark.parametrize("erase", [False, True])
+def test_resuming_from_weights_that_saw_a_removed_document_warns(store, prov, erase):
+    cas.plan(store, "v1", run="r", **PACKED)
+    document, first = next((n, step) for n, step in first_steps(dict(ranks(store, "r", 1))).items() if step == 4)
+    cas.pin(store, "v1", run="r", step=2, weights=f"sha256:{2:064x}")
+    cas.remove(store, "url", url(document), reason="asked", erase=erase)
+    assert cas.plan(store, "v1", run="clean", resume=("r", first - 1)).warnings == []
+    printed = prov("plan", "v1", "--run", "late", "--resume", "r", first, json=False)
+    assert "The last clean step is 3, and clean weights are pinned at step 2" in printed
+    assert "last clean step is 3" in cas.plan(store, "v1", run="later", resume=("late", first + 1)).warnings[0]
