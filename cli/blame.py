@@ -18,7 +18,9 @@ def _described(each: "cas.results.BlamedDocument") -> str:
 
 
 def _step_lines(blamed: "cas.results.BlamedStep") -> Iterator[str]:
-    yield f"Step {blamed.step:,} of the run {blamed.run}: {count(len(blamed.documents))}"
+    distinct = len({each.id for each in blamed.documents})
+    again = ", listed once for each time that it is read" * (distinct < len(blamed.documents))
+    yield f"Step {blamed.step:,} of the run {blamed.run}: {count(distinct)}{again}"
     if blamed.read is None or blamed.read < blamed.step:
         yield "This is what was planned: nothing on record shows that the run got so far."
     for title, documents in ((f"{'sequences':>13} {'tokens':>8}", blamed.documents), ("Left out:", blamed.withheld)):

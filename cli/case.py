@@ -9,6 +9,7 @@ import cas
 
 from . import common
 from .common import count, emit
+from .find import unsearched_lines
 
 _VALUES_SHOWN = 20
 
@@ -36,12 +37,15 @@ def _case_lines(case: "cas.results.Case") -> Iterator[str]:
         yield f"  {each.value or '[erased]'}: {count(each.documents)}{', lifted' * each.lifted}"
     if len(case.values) > _VALUES_SHOWN:
         yield f"  and {len(case.values) - _VALUES_SHOWN:,} more, which --json lists"
+    yield from unsearched_lines(case.without_subject)
     if case.runs:
         yield f"Runs: {', '.join(case.runs)}"
     for event in case.events:
         what = f"{count(event.values, 'value')} lifted" if event.values else event.event
         yield f"{event.time[:10]}  {what} by {event.by}" + (f": {event.reason}" if event.reason else "")
     yield from (_task_line(task, case) for task in case.tasks)
+    if case.erase and case.requester:
+        yield f"Who asked is still stored. Once you have replied, to erase that too: prov case {case.rule} --forget"
 
 
 def _write_reply(made: "cas.results.Reply", output: str) -> None:

@@ -18,8 +18,9 @@ def recipe_lines(recipe: Sequence["cas.results.RecipeStep"], title: str = "Recip
     for number, step in enumerate(recipe, 1):
         dropped = sum(step["dropped"].values())
         others = "".join(f", {step[key]:,} {key}" for key in ("failed", "skipped", "withheld", "waiting") if step[key])
+        version = f"version {step['version']}{', imported' * step['imported']}"
         yield (
-            f"  {number}. {step['step']} {step['version']}{' (imported)' * step['imported']}: {step['in']:,} in,"
+            f"  {number}. {step['step']} ({version}): {step['in']:,} in,"
             f" {step['kept']:,} kept ({step['changed']:,} changed), {dropped:,} dropped{others}"
         )
         settings = " ".join(f"{name}={common.to_json(value)}" for name, value in step["parameters"].items())

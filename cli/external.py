@@ -1,5 +1,6 @@
 """`prov import-step`."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -78,6 +79,8 @@ def import_step(
                 )
             imported = import_spool(store, paths[0], jobs=pool, **adding, **options)
         elif not (name and version):
+            if "://" not in paths[0] and not os.path.exists(paths[0]):
+                raise cas.InputError(f"{paths[0]} does not exist: check the path, or run the pipeline that writes it")
             raise click.UsageError(
                 f"{paths[0]} is not a datatrove spool: for a file, give the step's --name and --version"
             )

@@ -7,10 +7,11 @@ from typing import Any, TextIO
 import click
 
 import cas
-from cas.core.wording import exposure_line, token_lines
+from cas.core.wording import exposure_line, token_lines, unsearched_line
 
 from . import common
 from .common import count, emit, short
+from .ls import made_by
 
 _SELECTORS = {
     "url": ("URL", "A page, however its URL is spelled."),
@@ -63,7 +64,7 @@ def selected(options: dict[str, Any]) -> tuple[str, list[str]] | None:
     return next(iter(given.items()), None)
 
 
-def value_lines(kind: str, values: "list[cas.results.Matched]") -> Iterator[str]:
+def value_lines(values: "list[cas.results.Matched]") -> Iterator[str]:
     """A long list shows its misses first, since those need a second look."""
     shown = sorted(values, key=lambda each: (not each.near, bool(each.documents)))
     for each in shown[:_VALUES_SHOWN] if len(values) > _VALUES_SHOWN else values:
@@ -74,8 +75,12 @@ def value_lines(kind: str, values: "list[cas.results.Matched]") -> Iterator[str]
     if rest := shown[_VALUES_SHOWN:]:
         missed = sum(not each.documents for each in rest)
         yield f"... and {count(len(rest), 'more value')}, {missed:,} of them with no document; --json lists all"
-    if kind == "subject" and not all(each.documents for each in values):
-        yield "Only subject ids are matched. To search the texts for a name: prov find --text NAME"
+
+
+def unsearched_lines(without_subject: int | None) -> Iterator[str]:
+    if without_subject is not None:
+        yield unsearched_line(without_subject)
+        yield "  To look further: prov find --metadata ADDRESS, and prov find --text NAME"
 
 
 def use_lines(result: "cas.results.Found | cas.results.Removed") -> Iterator[str]:
@@ -116,8 +121,8 @@ def _found_lines(found: "cas.results.Found", outputs: int | None) -> Iterator[st
     known = {each.id: each for each in (*found.records, *found.related)}
     for hit in found.records:
         state = "removed" if hit.removed else f"withheld: {', '.join(hit.reasons)}" if hit.reasons else "eligible"
-        made = hit.step["name"] if hit.step else hit.kind
-        yield f"{short(hit.id)}  {made:8} {common.document_name(hit)}  ({state})"
+        state += f", but failed {', '.join(hit.failed)}" * bool(hit.eligible and hit.failed)
+        yield f"{short(hit.id)}  {made_by(hit):8} {common.document_name(hit)}  ({state})"
         for match in hit.matches:
             which = f"line {match['text'] + 1}: " if outputs else ""
             passage = f': "{match["passage"]}"' if match["passage"] else ""
@@ -136,12 +141,15 @@ def _found_lines(found: "cas.results.Found", outputs: int | None) -> Iterator[st
     yield from use_lines(found)
     if found.rules:
         yield f"Removal rules that apply: {', '.join(found.rules)}"
+    yield from value_lines(found.values)
+    yield from unsearched_lines(found.without_subject)
 
 
 @common.command()
 @selector_options
 @exact_option
 @click.option("--text", multiple=True, help="A quotation; lightly edited copies are found too.")
+@click.option("--metadata", multiple=True, metavar="TEXT", help="A name, address or id in a row's other columns.")
 @click.option("--text-file", type=TEXT_FILE, metavar="FILE", help="A whole article.")
 @click.option("--outputs", type=TEXT_FILE, metavar="FILE", help="A model's outputs: one a line, or JSONL.")
 @click.option("--field", default="text", show_default=True, metavar="COLUMN", help="The JSONL column for --outputs.")
@@ -152,6 +160,7 @@ def _found_lines(found: "cas.results.Found", outputs: int | None) -> Iterator[st
 @common.jobs_options
 def find(
     text: tuple[str, ...],
+    metadata: tuple[str, ...],
     text_file: TextIO | None,
     outputs: TextIO | None,
     field: str,
@@ -170,12 +179,16 @@ def find(
     prov find --outputs samples.jsonl
     """
     chosen = selected(options)
-    if sum(map(bool, (chosen, text, text_file, outputs))) != 1:
+    if sum(map(bool, (chosen, text, metadata, text_file, outputs))) != 1:
         raise click.UsageError("say what to find with one option, such as --url, --domain, --subject or --text")
     store, limit = cas.Store(), _LISTED if limit is None and not common.wants_json() else limit
     if chosen:
         found = cas.find(store, *chosen, limit=limit, exact=exact)
-        emit(found, lambda _: [*_found_lines(found, None), *value_lines(chosen[0], found.values)])
+        emit(found, lambda _: _found_lines(found, None))
+        return
+    if metadata:
+        with common.workers(jobs, ray) as pool:
+            emit(cas.find(store, "metadata", metadata, limit=limit, jobs=pool), lambda each: _found_lines(each, None))
         return
     texts = _outputs(outputs, field) if outputs else [read_text(text_file)] if text_file else list(text)
     with common.workers(jobs, ray) as pool, common.progress_bar("Searching packs") as progress:

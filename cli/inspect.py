@@ -18,6 +18,8 @@ def _status_lines(status: "cas.results.Status") -> Iterator[str]:
     yield f"On dataset {status.dataset}, at {short(status.head)}"
     yield f"{count(status.documents, 'document')}, {status.eligible:,} eligible"
     yield from common.withheld_lines(status.withheld, status.remedies)
+    for step, number in status.failed.items():
+        yield f"Of the eligible, {number:,} failed {step}, so a snapshot leaves them out. `prov run` says why."
     if status.snapshots:
         yield f"Snapshots: {', '.join(status.snapshots[-10:])}"
     if status.erased:
@@ -49,6 +51,7 @@ def _shown_lines(shown: "cas.results.Shown") -> Iterator[str]:
 
     details, step = dict(shown.details), shown.step
     evidence, headers, copies = (details.pop(key, ()) for key in ("evidence", "headers", "stands_for"))
+    eligible = "yes" + ", but a step failed on it, so a snapshot leaves it out" * bool(shown.failed)
     declared = {
         (each["signal"], each["value"], each["basis"]): f" by {each['person']} on {each['time'][:10]}"
         f" in commit {short(each['commit'])}"
@@ -74,7 +77,8 @@ def _shown_lines(shown: "cas.results.Shown") -> Iterator[str]:
         "Parents": ", ".join(map(short, shown.parents)),
         "Dropped": shown.reason,
         "Survivor": short(shown.survivor),
-        "Eligible": "yes" if shown.eligible else f"no: {', '.join(shown.reasons)}",
+        "Eligible": eligible if shown.eligible else f"no: {', '.join(shown.reasons)}",
+        "Failed": ", ".join(shown.failed),
         "Snapshots": ", ".join(shown.snapshots),
         "Commit": short(shown.commit),
         **{

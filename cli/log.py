@@ -85,7 +85,7 @@ def _run_lines(data: "cas.results.RunData") -> Iterator[str]:
     if rows := sum(each["rows_read"] or 0 for each in data.exports):
         yield f"Read: {count(rows, 'row')}"
     if data.exposure:
-        yield f"Of what is withheld today: {exposure_line(data.exposure)}"
+        yield exposure_line(data.exposure, "a document that is now withheld")
 
 
 def _lineage_lines(lineage: "cas.results.Lineage") -> Iterator[str]:

@@ -9,9 +9,14 @@ import cas
 from . import common
 
 
+def made_by(shown: "cas.results.Shown") -> str:
+    """The step that made a record, or else its kind."""
+    return str(shown.step["name"]) if shown.step else shown.kind
+
+
 def record_line(shown: "cas.results.Shown") -> str:
-    state = "eligible" if shown.eligible else shown.reasons[0]
-    return f"{common.short(shown.id)}  {shown.kind:6}  {state:15}  {shown.size:>9,}  {common.document_name(shown)}"
+    state = shown.reasons[0] if shown.reasons else "failed" if shown.failed else "eligible"
+    return f"{common.short(shown.id)}  {made_by(shown):7}  {state:15}  {shown.size:>9,}  {common.document_name(shown)}"
 
 
 @common.command()

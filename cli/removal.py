@@ -9,10 +9,11 @@ from typing import Any, BinaryIO
 import click
 
 import cas
+from cas.core.wording import unsearched_line
 
 from . import common
 from .common import count, emit, say, short
-from .find import exact_option, selected, selector_options, use_lines, value_lines
+from .find import exact_option, selected, selector_options, unsearched_lines, use_lines, value_lines
 
 _WHY = {
     "hit": "match the rule",
@@ -51,9 +52,10 @@ def _reached_lines(removed: "cas.results.Removed", counts: Mapping[str, int], *,
                 yield f"           {short(each['id'])} {each['kind']:6} {common.document_name(each)}"
 
 
-def _removed_lines(kind: str, removed: "cas.results.Removed") -> Iterator[str]:
+def _removed_lines(removed: "cas.results.Removed") -> Iterator[str]:
     done = removed.commit is not None
-    yield from value_lines(kind, removed.values)
+    yield from value_lines(removed.values)
+    yield from unsearched_lines(removed.without_subject)
     start = f"[{short(removed.commit)}] Rule {removed.rule} removed" if done else "Would remove"
     yield f"{start} {count(removed.records, 'record')} ({count(removed.documents, 'document')})"
     if removed.contracts:
@@ -80,6 +82,8 @@ def _removed_lines(kind: str, removed: "cas.results.Removed") -> Iterator[str]:
         yield "This would be refused, since a value is near what is held: name that too, or add --exact."
     if removed.receipt:
         yield from _receipt_lines(removed.receipt)
+        if removed.covered_by:
+            yield f"Earlier rules that name the same: {', '.join(removed.covered_by)}"
         yield f"What remains to do, and the reply to send: prov case {removed.rule}"
 
 
@@ -122,7 +126,7 @@ def remove(
     asked = {name: options.pop(name) for name in ("requester", "received", "reference")}
     if not (chosen := selected(options)):
         raise click.UsageError("say what to remove with one option, such as --url, --domain or --subject")
-    store, lines = cas.Store(), partial(_removed_lines, chosen[0])
+    store = cas.Store()
     call = partial(cas.remove, store, *chosen, reason=reason, erase=erase, erase_copies=erase_copies, exact=exact)
     call = partial(call, **asked)
     if erase and not (yes or dry_run):
@@ -130,9 +134,9 @@ def remove(
             from cas.query.matching import refuse_near
 
             refuse_near(chosen[0], preview.values)
-        _confirm(lambda: lines(preview))
+        _confirm(lambda: _removed_lines(preview))
         call = partial(call, seen=preview.seen)
-    emit(call(dry_run=dry_run, receipt_folder=receipts), lines)
+    emit(call(dry_run=dry_run, receipt_folder=receipts), _removed_lines)
 
 
 def _restored_lines(restored: "cas.results.Restored") -> Iterator[str]:
@@ -248,7 +252,8 @@ def hold(reason: str | None, release: str | None, exact: bool, **options: Any) -
         emit(cas.release(store, release), lambda held: f"Released {held.hold}. {then}")
     elif chosen and reason and release is None:
         made = cas.hold(store, *chosen, reason=reason, exact=exact)
-        emit(made, lambda _: [*value_lines(chosen[0], made.values), f"Holding: {_hold_line(made)}"])
+        scope = [unsearched_line(0)] * (chosen[0] == "subject")
+        emit(made, lambda _: [*value_lines(made.values), *scope, f"Holding: {_hold_line(made)}"])
     elif chosen or reason:
         raise click.UsageError("give what to hold together with --reason, or --release alone")
     else:

@@ -11,7 +11,7 @@ KINDS: tuple[SourceKind, ...] = get_args(SourceKind)  # here, since the command'
 PIN_FIELDS = ("model", "model_version", "code", "tokenizer", "weights", "weights_license")
 COLUMNS = (
     "id", "url", "host", "domain", "source", "license", "language", "fetched_at", "size", "type", "eligible", "reason",
-    "tags", "meta",
+    "failed", "tags", "meta",
 )  # fmt: skip
 MOST_SCORES = 200  # from one step or annotation
 _NAME = re.compile(r"\w[\w.+:@/-]{0,199}")

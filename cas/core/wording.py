@@ -33,28 +33,39 @@ def size(number: float) -> str:
     return f"{number:,.1f} TB"
 
 
-def exposure_line(found: Mapping[str, Any]) -> str:
+def exposure_line(found: Mapping[str, Any], it: str = "it") -> str:
     """One run's `Exposure` in words, for commands, receipts, reports and pages."""
     first, clean, read = found["first_step"], found["last_clean_step"], found["read"]
     if found.get("only_erased"):
         return (
-            f"Run {found['run']} is not known to have had it. It had documents that are now erased, and whether one had"
-            " the same text can no longer be told, so none of its weights are known to be clean."
+            f"Run {found['run']} is not known to have had {it}. It had documents that are now erased, and whether"
+            " one had the same text can no longer be told, so none of its weights are known to be clean."
         )
     if found["state"] == "unknown":
         return (
             f"Run {found['run']} read in an order that is not on record, so none of its weights are known to be clean."
         )
     if found["state"] == "unseen":
-        saw = "was not given it" + ("" if read is None else f" up to step {read:,}, the last on record")
+        saw = f"was not given {it}" + ("" if read is None else f" up to step {read:,}, the last on record")
     else:
-        saw = f"first saw it at step {first:,}" if found["state"] == "seen" else f"may have seen it from step {first:,}"
+        saw = (
+            f"first saw {it} at step {first:,}"
+            if found["state"] == "seen"
+            else f"may have seen {it} from step {first:,}"
+        )
     weights = "No clean weights are on record." if clean is None else f"The last clean weights are of step {clean:,}."
     if erased := found["erased_step"]:
         weights += (
             f" But from step {erased:,} they saw documents that were erased earlier, which this might also cover."
         )
     return f"Run {found['run']} {saw}. {weights}"
+
+
+def unsearched_line(documents: int) -> str:
+    """For a request by subject. `documents` are those of the sources that name no subjects."""
+    searched = "Only subject ids were matched, in the sources that name subjects."
+    others = f" Not searched: {count(documents)} of other sources, with no subject." * bool(documents)
+    return searched + others
 
 
 def token_lines(ranges: Sequence[Mapping[str, Any]], left_out: int = 0, most: int = 10) -> list[str]:

@@ -17,6 +17,7 @@ _NAMED = 5
 _CONSEQUENCES = {
     "url": "looks like a URL, and was not used: takedowns and opt-outs cannot find these rows by it",
     "license": "looks like a licence, and was not used: rows that it may bind are withheld",
+    "subject": "looks like it identifies a person, and was not used: a request by subject cannot find these rows",
 }
 
 

@@ -177,7 +177,7 @@ def emit_events(
 ) -> Emitted:
     """Append the events after the commit `since` to a file, one a line, or post each to an endpoint."""
     if (file is None) == (url is None):
-        raise InputError("give a file or an endpoint's URL, and not both")
+        raise InputError("say where the events go, with either -o FILE or --url URL")
     view = store.view()
     bodies = [json.dumps(event).encode() for event in events(view, since=since, namespace=namespace)]
     if file is None:

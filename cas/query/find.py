@@ -15,7 +15,9 @@ from cas.query.matching import Match, Matched, clean_values, match_values, rules
 from cas.query.places import TokenRange
 from cas.query.show import Shown, describe
 from cas.query.uses import ExportUse, uses_of
+from cas.query.without_subjects import with_metadata, without_subject
 from cas.rights import rules
+from cas.rights.gate import failures
 from cas.rights.reach import BY_ADDRESS, SelectorKind, not_documents, reach
 from cas.rights.selectors import UrlRules
 from cas.store.erased_links import WholeGraph
@@ -61,6 +63,7 @@ class Found:
     rules: list[str]  # the standing rules that withhold any of it, or cover the value sought
     repeating: list[int] = field(default_factory=list)  # the indexes of the texts that were found
     values: list[Matched] = field(default_factory=list)
+    without_subject: int | None = None  # by subject: the documents of sources that name none, which were not searched
 
 
 class _Relatives:
@@ -68,6 +71,10 @@ class _Relatives:
 
     def __init__(self, view: View, members: Members) -> None:
         self.shown = dict(zip(members, describe(view, members), strict=True))
+        for name in view.datasets():  # a failure belongs to a dataset, and a search to none
+            for step, of in failures(view.within(name), members).items():
+                for at in of:
+                    self.shown[at].failed = sorted({*self.shown[at].failed, step})
         self._trivial = not_documents(view)
         self._addresses = {shown.id: at for at, shown in self.shown.items()}
         self._children: defaultdict[str, list[int]] = defaultdict(list)
@@ -153,14 +160,18 @@ def find(
     limit: int | None = None,
     exact: bool = False,
     refuse_above: int = _LISTED_UNASKED,
+    jobs: Jobs = None,
 ) -> Found:
-    """The records that a rule of this kind would hit. `kind` may also be "text"; `find_text` has more options.
+    """The records that a rule of this kind would hit. `kind` may also be "text" or "metadata", which read every record.
 
-    With no `limit`, more hits than `refuse_above` are refused.
+    `find_text` has more options. With no `limit`, more hits than `refuse_above` are refused.
     """
     if kind == "text":
-        return find_text(store, values, limit=limit, refuse_above=refuse_above)
+        return find_text(store, values, limit=limit, refuse_above=refuse_above, jobs=jobs)
     view = store.view()
+    if kind == "metadata":
+        hits = with_metadata(view, [values] if isinstance(values, str) else values, jobs)
+        return _found(view, hits, _listed(hits, limit, refuse_above))
     values = sought = clean_values(view, kind, values, exact=exact)
     if kind in ("hash", "record"):  # pad an unknown abbreviation, so that it gives "not held" and no error
         field_name = "id" if kind == "record" else "body"
@@ -174,6 +185,7 @@ def find(
         )
     found = _found(view, hits, _listed(hits, limit, refuse_above), covering, match)
     found.values = match._replace(values=values).results(view)
+    found.without_subject = without_subject(view, kind)
     return found
 
 

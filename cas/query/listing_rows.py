@@ -28,7 +28,7 @@ SCHEMA = pa.schema(
         "fetched_at": pa.timestamp("us", "UTC"),
         **dict.fromkeys(("status", "size"), pa.int64()),
         "eligible": pa.bool_(),
-        **dict.fromkeys(("reasons", "parents", "snapshots"), pa.list_(pa.string())),
+        **dict.fromkeys(("reasons", "parents", "snapshots", "failed"), pa.list_(pa.string())),
         "step": _STEP,
         "findings": pa.list_(_FINDING),
     }

@@ -14,7 +14,7 @@ from cas.core.sets import POSITION_BITS, Members
 from cas.core.times import iso
 from cas.core.vocabulary import Reason, Signal
 from cas.query.statements import statements
-from cas.rights.gate import decide, source_name
+from cas.rights.gate import decide, failures, source_name
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.snapshots.attribution import license_of
 from cas.store import documents, graph
@@ -54,6 +54,7 @@ class Shown:
     reason: str | None  # why a step dropped it
     survivor: str | None
     findings: list[dict[str, str]]
+    failed: list[str] = field(default_factory=list)  # the steps that failed on it, so that a snapshot leaves it out
     details: Object = field(default_factory=dict)  # filled by `show`: headers, metadata, evidence and the like
 
 
@@ -68,6 +69,7 @@ class Common(NamedTuple):
     reasons: list[Reason]
     snapshots: list[str]
     findings: list[dict[str, str]]
+    failed: list[str]
 
 
 class Describer:
@@ -77,6 +79,7 @@ class Describer:
         self._view = view
         self._source_name = cache(partial(source_name, view))
         self._decision = decide(view, members, purpose=purpose)
+        self._failures = failures(view, members)
         self._findings = [
             ({"signal": signal, "value": value, "basis": basis}, of)
             for signal in view.signals()
@@ -84,7 +87,10 @@ class Describer:
             if of
         ]
         self._snapshots = [(name, view.members("snapshot", name, members)) for name in view.ref_names(refs.SNAPSHOT)]
-        sets = [of for _, of in (*self._findings, *self._snapshots, *self._decision.reasons.items())]
+        sets = [
+            of
+            for _, of in (*self._findings, *self._snapshots, *self._failures.items(), *self._decision.reasons.items())
+        ]
         self._distinguishing = [of for of in sets if 0 < len(of) < len(members)]
         self._common: dict[tuple[bool, ...], Common] = {}
 
@@ -126,6 +132,7 @@ class Describer:
             reason=record.get("reason"),
             survivor=record["survivor"].hex() if "survivor" in record else None,
             findings=common.findings.copy(),
+            failed=common.failed.copy(),
         )
 
     def groups(self) -> Iterator[tuple[Common, Members]]:
@@ -152,6 +159,7 @@ class Describer:
             self._decision.reasons_for(at),
             [name for name, of in self._snapshots if at in of],
             [finding for finding in findings if finding["signal"] not in _BOOKKEEPING],
+            [step for step, of in self._failures.items() if at in of],
         )
 
 

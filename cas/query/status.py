@@ -9,7 +9,7 @@ from cas.core.wording import count
 from cas.recipes.selections import stale_selection
 from cas.rights.advice import next_step, remedies
 from cas.rights.expiry import ending_soon
-from cas.rights.gate import decide
+from cas.rights.gate import decide, failures
 from cas.rights.settings import DEFAULT_PURPOSE
 from cas.rights.stand_ins import membership
 from cas.store.store import Store, outliving_erasures
@@ -31,6 +31,7 @@ class Status:
     erased: int
     snapshots: list[str]
     warnings: list[str]
+    failed: dict[str, int]  # by step, the eligible documents that it failed on, which a snapshot leaves out
 
 
 def warnings_for(view: View, members: Members) -> list[str]:
@@ -52,10 +53,11 @@ def status(store: Store, *, dataset: str = "main", purpose: str = DEFAULT_PURPOS
         documents=len(decision.members),
         eligible=len(decision.admitted),
         withheld=decision.withheld,
-        remedies=remedies(view, decision),
+        remedies=remedies(view, decision, dataset=dataset),
         next=next_step(view, decision.admitted, purpose, dataset) if decision.members else "run `prov add PATH`",
         records=sum(view.counts) - len(view.erased),
         erased=len(view.erased),
         snapshots=view.ref_names(refs.SNAPSHOT),
         warnings=[*warnings_for(view, decision.members), *filter(None, [stale_selection(view, dataset)])],
+        failed={step: len(of) for step, of in failures(view, decision.admitted).items()},
     )

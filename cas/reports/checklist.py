@@ -214,7 +214,7 @@ def withdrawals_honoured(facts: Facts) -> Outcome:
                 f"Export {name} delivered{to} {count(len(held))} now removed. The store cannot recall a copy."
             )
     exposed = (each for each in facts.exposure if each["state"] in ("seen", "possible"))
-    faults += (f"Of what is now removed: {exposure_line(each)}" for each in exposed)
+    faults += (exposure_line(each, "a document that is now removed") for each in exposed)
     if is_erasing(view.folder) or outlived(view.folder.path / "staging"):
         faults.append("An erasure is unfinished. The next change to the store finishes it.")
     if not (standing := [rule for rule in facts.removals if not rule["lifted"]]):

@@ -154,8 +154,8 @@ class _Checks:
                 if signal == _COPYRIGHT_REVIEW:
                     waiting = waiting - self.licensed
                 yield "review", waiting | found(signal, "rejected")
-            elif signal.startswith(failed("")) and not (self.policy.admit_failed or self.policy.frozen):
-                yield "failed", found(signal) - found(passed(signal.removeprefix(failed(""))))
+        if not (self.policy.admit_failed or self.policy.frozen):
+            yield "failed", union(failures(self.view, self.members).values())
         if self.policy.text_only:
             yield "not_text", found("format", "binary") | found("role")
             yield "unprocessed", found("format", "markup")
@@ -188,6 +188,13 @@ def been_through(view: View, step: str, *identities: str) -> Members:
     if rules.personal_signal and done:
         done = done - (personal(view) - view.found(rules.personal_signal))
     return done
+
+
+def failures(view: View, among: Members) -> dict[str, Members]:
+    """By step, those that it failed on and has not passed since."""
+    steps = (signal.removeprefix(failed("")) for signal in view.signals() if signal.startswith(failed("")))
+    found = {step: view.found(failed(step), among=among) - view.found(passed(step), among=among) for step in steps}
+    return {step: of for step, of in found.items() if of}
 
 
 def rejected(view: View) -> Members:

@@ -145,6 +145,8 @@ def _empty(pool: Pool) -> RefusedError:
     if not decision.members:
         message = f"the dataset {' and '.join(pool.datasets)} is empty: run `prov add PATH`"
         return RefusedError(message, withheld={}, remedies={})
-    lines = (f"\n  {len(decision.reasons[reason]):,} {reason}: {remedy}" for reason, remedy in pool.advice.items())
+    first = decision.withheld
+    lines = [f"\n  {first[reason]:,} {reason}: {remedy}" for reason, remedy in pool.advice.items() if reason in first]
+    lines += [f"\n  then, {reason}: {remedy}" for reason, remedy in pool.advice.items() if reason not in first]
     message = f"the snapshot would be empty: all {len(decision.members):,} documents are withheld{''.join(lines)}"
     return RefusedError(message, withheld=decision.withheld, remedies=pool.advice)

@@ -17,7 +17,7 @@ from cas.core.vocabulary import Signal
 from cas.parallel.pool import Jobs
 from cas.recipes.links import addresses_of
 from cas.recipes.scores import ScoreReader, makers
-from cas.rights.gate import decide
+from cas.rights.gate import decide, failures
 from cas.snapshots.attribution import Attribution, Attributions
 from cas.snapshots.grouping import findings_among, group_by_findings
 from cas.store.columns import KINDS, Column, nullable, read_columns, whole
@@ -56,6 +56,13 @@ class _Findings:
         evidence = decision.admitted & self.view.found("role")
         return [*decision.by_first_reason().items(), ("evidence", evidence), (None, decision.admitted - evidence)]
 
+    def failed(self) -> Groups:
+        left = self.members
+        for step, of in failures(self.view, self.members).items():
+            yield step, of & left
+            left = left - of
+        yield None, left
+
     def values(self, signal: Signal) -> Groups:
         groups = group_by_findings(self.members, findings_among(self.view, [signal], self.members))
         return ((sorted(value for _, value in findings), of) for findings, of in groups.items())
@@ -67,6 +74,7 @@ _JOINED: dict[str, tuple[Any, Callable[[_Findings], Groups]]] = {
     "language": (pa.string(), lambda found: (("+".join(each) or None, of) for each, of in found.values("language"))),
     "eligible": (pa.bool_(), lambda found: ((reason is None, of) for reason, of in found.reasons)),
     "reason": (pa.string(), lambda found: found.reasons),
+    "failed": (pa.string(), _Findings.failed),
     "tags": (pa.list_(pa.string()), lambda found: found.values("tag")),
 }
 

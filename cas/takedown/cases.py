@@ -12,6 +12,7 @@ from cas.core.wording import count
 from cas.query.exposure import Exposure
 from cas.query.history import delivery, removal
 from cas.query.uses import Uses, remotes_of, uses_of
+from cas.query.without_subjects import without_subject
 from cas.rights.rules import erasing_rules
 from cas.rights.selectors import token_of, tokens_of, version_of
 from cas.store import documents, user_config
@@ -87,6 +88,7 @@ class Case:
     exposure: list[Exposure]
     events: list[CaseEvent]  # oldest first
     tasks: list[Task]
+    without_subject: int | None  # by subject: the documents of sources that name none, which were not searched
 
 
 def find_rule(view: View, rule: str) -> str:
@@ -212,6 +214,7 @@ def describe_case(view: View, name: str, limit: int | None = None) -> Case:
         exposure=uses.exposure,
         events=events_of(view, name),
         tasks=list(tasks_of(view, name, uses)),
+        without_subject=without_subject(view, rule["kind"]),
     )
 
 

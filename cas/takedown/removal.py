@@ -20,6 +20,7 @@ from cas.query.history import removal
 from cas.query.matching import Match, Matched, choose_rules, in_doubt, match_request, refuse_near, rules_given
 from cas.query.places import TokenRange
 from cas.query.uses import remotes_of, snapshots_and_runs, uses_of
+from cas.query.without_subjects import without_subject
 from cas.rights import rules, selectors
 from cas.rights.giving_way import giving_way
 from cas.rights.reach import Reach, Traces, reach
@@ -70,6 +71,7 @@ class Removed:
     covered_by: list[str] = field(default_factory=list)  # standing rules that were given any of these values before
     seen: str | None = None  # stands for exactly this outcome; `remove` takes a dry run's
     repeated: bool = False  # that `seen` had been carried out already, and nothing more was done
+    without_subject: int | None = None  # by subject: the documents of sources that name none, which were not searched
 
 
 @dataclass
@@ -154,6 +156,7 @@ def _plan(view: View, name: str, match: Match, erase: bool, erase_copies: bool) 
         in_place=_files_in_place(view, originals),
         remotes=remotes_of(view),
         contracts=len(selectors.named_by_hash(view, [match.selector], view.blobs)),
+        without_subject=without_subject(view, match.kind),
         **vars(uses_of(view, members, match.kind, match.values)),
     )
     if erasure:
@@ -184,6 +187,7 @@ def _as_made(view: View, name: str) -> Removed:
         commit=made["commit"],
         rule=name,
         repeated=True,
+        without_subject=without_subject(view, made["kind"]),
     )
 
 

@@ -14,6 +14,7 @@ from cas.core.sets import union
 from cas.core.wording import count, exposure_line, plain
 from cas.query.history import runs_using
 from cas.query.uses import uses_of
+from cas.query.without_subjects import without_subject
 from cas.rights.selectors import tokens_of
 from cas.store import documents
 from cas.store.keys.statements import sign_statement
@@ -32,7 +33,8 @@ _SHARED = (
 ).split()
 _NOUNS = {"url": "URL", "domain": "site", "prefix": "section", "subject": "identifier", "grant": "contract"}
 _SCOPES = {
-    "subject": "We matched your identifier. We did not search texts, so documents that only mention you may be held.",
+    "subject": "We matched your identifier, in those of our sources that record whose each document is. We did not"
+    " search texts, so documents that mention you, or that were stored without your identifier, may be held.",
     "hash": "We matched exactly the content that you named. A copy that differs from it may be held.",
     **dict.fromkeys(
         ("url", "domain", "prefix"),
@@ -103,6 +105,7 @@ def reply_content(view: View, name: str, sender: Organisation, *, names: bool) -
         "preserved_documents": len(documents.among(view, preserved)),
         "pending_documents": len(documents.among(view, waiting - preserved)),
         "unnamed": max(0, len(tokens_of(view[refs.RULE / name])) - len(whole["values"])),
+        "without_subject": without_subject(view, whole["kind"]),
         "training_runs": len(whole["runs"]),
         "reading": runs_by_reading(whole["runs"], whole["exposure"]),
         # The others had erased documents, of which it cannot always be told which the request covers.
@@ -125,6 +128,8 @@ def _done(content: Object) -> str:
         found = f"We held {count(total)} that {request} covers or that we had already erased, counting copies."
     if not total:
         found = f"We hold no {'training text' if content['records'] else 'document'} that {request} covers."
+    if content["kind"] == "subject":  # the store cannot know that nothing else is this person's
+        found = found if total else f"We found no document filed under an identifier in {request}."
     lines = [found]
     if content["erased_earlier"]:
         lines.append("We once held material that it covers, and had erased that before we acted on this request.")
@@ -143,7 +148,10 @@ def _done(content: Object) -> str:
         gone = content["contracts_erased"] == contracts
         lines.append(f"We have {'erased' if gone else 'withdrawn'} {count(contracts, 'contract')}.")
     later = "will not be stored" if content["erase"] else "will be withdrawn too"
-    return " ".join([*lines, f"Anything that it covers and that reaches us later {later}."])
+    if unsearched := content["without_subject"]:
+        lines.append(f"Our search left out {count(unsearched)} from sources that do not record whose each one is.")
+    covered = "is filed under your identifier" if content["kind"] == "subject" else "it covers"
+    return " ".join([*lines, f"Anything that {covered} and that reaches us later {later}."])
 
 
 def _use(content: Object) -> list[Paragraph]:

@@ -161,7 +161,7 @@ def test_the_checklist_fails_only_a_run_that_was_given_a_removed_document(store,
     cas.remove(store, "url", url(at_step(record, 7)), reason="asked")
     list(steps)
     said = {run: prov("report", "checklist", "--run", run, json=False) for run in ("r", "later")}
-    assert "Withdrawals are honoured: fail" in said["r"] and "first saw it at step 7" in said["r"]
+    assert "Withdrawals are honoured: fail" in said["r"] and "now removed at step 7" in said["r"]
     assert "Withdrawals are honoured: pass" in said["later"]
 
 

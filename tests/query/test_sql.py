@@ -69,7 +69,7 @@ def test_the_table_agrees_with_ls(scored):
     table, listed = cas.sql(scored, "FROM documents").to_pylist(), list(cas.ls(scored))
     assert (
         " ".join(table[0])
-        == "id url host domain source license language fetched_at size type eligible reason tags meta"
+        == "id url host domain source license language fetched_at size type eligible reason failed tags meta"
     )
     for row, shown in zip(table, listed, strict=True):
         same = ("id", "url", "source", "license", "size", "type", "eligible")
@@ -106,8 +106,8 @@ def test_a_removed_document_shows_no_metadata_until_it_is_restored(canaried):
         ("SELECT count(1) FROM documents;", 8),
         ("select max(D.Meta.SCORE) from Documents d", 5),
         ("SELECT max(meta['score']) FROM documents", 5),
-        ("SELECT len(json_keys(to_json(d))) FROM documents d LIMIT 1", 14),
-        ("SELECT count(*) FROM (DESCRIBE documents)", 14),
+        ("SELECT len(json_keys(to_json(d))) FROM documents d LIMIT 1", 15),
+        ("SELECT count(*) FROM (DESCRIBE documents)", 15),
         ("SELECT count(*) FROM documents a JOIN documents b USING (source)", 40),
         ("SELECT min(#2) FROM documents", "https://a.site0.co.uk/doc"),
         ("SELECT min(b) FROM documents d(a, b)", "https://a.site0.co.uk/doc"),

@@ -19,6 +19,7 @@ from cas.ingest.readers.metadata import (
     as_object,
     fold,
     license_text,
+    note_people,
     search,
     suggests_field,
 )
@@ -39,6 +40,7 @@ _USUAL = {"id": ("id", "doc_id", "document_id", "_id", "uuid"), **USUAL}
 _VAGUE_TIMES = ("date", "timestamp")  # fetch times only beside a URL
 _FORMULA = r"""(?i)'?=\s*(?:(?:HYPERLINK|LIEN_HYPERTEXTE|HIPERV[IÍ]NCULO)\s*\(\s*)?"((?:[^"]|"")++)"\s*(?:[,;)]|\Z)"""
 _HOSTLESS_NOTED = 6
+_ROWS_FOR_PEOPLE = 100  # the first, in which a column of people is sought
 _CONTAINERS = frozenset({dict, list})
 
 
@@ -59,6 +61,7 @@ class Columns:
         self._named = dict(fields)
         self.unused: dict[str, str] = {}  # columns that look like a field and were not used, each with that field
         self.hostless: dict[str, None] = {}  # the first URL cells that have no host
+        self._rows_for_people = 0 if "subject" in fields else _ROWS_FOR_PEOPLE
         self._pattern = None
         if ":%" in fields.get("fetched_at", ""):
             self._named["fetched_at"], _, pattern = fields["fetched_at"].partition(":%")
@@ -155,6 +158,8 @@ class Columns:
             self._fill(zip(repeat(item), fields, values), fields)
         if row:
             item.metadata = row
+            if self._rows_for_people:
+                self._note_people(row)
             if suggestive or nested or self._paths or any_notable(row.values()):
                 self._search(item, row)
         if item.url is None and "id" in fields:
@@ -176,6 +181,8 @@ class Columns:
                 notable = suggestive or any(any_notable(set(table[name])) for name in rest)
                 for item, values in zip(items, zip(*map(table.__getitem__, rest), strict=True), strict=True):
                     item.metadata = dict(zip(rest, values, strict=False))
+                    if self._rows_for_people:
+                        self._note_people(item.metadata)
                     if notable:
                         self._search(item, item.metadata)
             for item in items if "id" in fields else ():
@@ -189,6 +196,10 @@ class Columns:
         """Fill in the URL, time and licence from the remaining columns."""
         if values := search(item, rest, self._named, self.unused):
             self._fill(zip(repeat(item), values, values.values()), {})
+
+    def _note_people(self, rest: Row) -> None:
+        self._rows_for_people -= 1
+        note_people(rest, self.unused)
 
     def _note_id(self, item: Item, column: str) -> None:
         """Report an id that looks like a URL, since some corpora have a page's URL nowhere else."""

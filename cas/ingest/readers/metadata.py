@@ -57,6 +57,12 @@ _RANK = {name: rank for names in _READ.values() for rank, name in enumerate(name
 _NESTS = ("metadata", "meta", "warc_headers")
 _LIKE_A_LICENSE = r"licen[cs](?:e|ing)|spdx|copyright|(?:^|_)rights(?:_|$)|terms_of_(?:use|service)|usage_terms"
 _OTHER_LICENSES = r"driv|plate|_(?:number|no|key|date|expiry|holder)$|licensee"
+_LIKE_A_PERSON = re.compile(
+    r"(?:^|_)(?:e_?mail(?:_?address)?|phone(?:_?number)?|user_?name|screen_?name|(?:full|first|last)_name"
+    r"|(?:user|customer|client|patient|member|employee|student|person|author|subject)_?id"
+    r"|(?:customer|client|patient|member|employee|student|person)_?name)$"
+)
+_EMAIL = re.compile(r"(?:[^<>@]{0,80}<)?[^\s<>@/]{1,64}@[\w.-]{1,200}\.[^\W\d_]{2,24}>?")
 _LINK = ("http://", "https://", "www.")
 _TERMS = (
     *("CC BY", "CC-BY", "cc by", "cc-by", "CC_BY", "Creative Commons"),
@@ -65,6 +71,7 @@ _TERMS = (
 _NOTABLE = ("{", *_LINK, *_TERMS)  # starts of values that are examined whatever their column's name
 _LARGEST_OPENED = 1 << 20  # characters
 _MOST_REPORTED = 20
+_PEOPLE_DEPTH = 4  # levels of objects
 
 # A field, its column's path, its folded name or None where the value is not to be read as the field, and the value.
 _Clue = tuple[str, str, str | None, Any]
@@ -207,6 +214,18 @@ def search(item: Item, row: Row, named: Collection[str], unused: dict[str, str])
         if passed_over:
             _report(unused, "license", passed_over)
     return values
+
+
+def note_people(row: Row, unused: dict[str, str], above: str = "") -> None:
+    """Add to `unused` the columns that seem to say whose row this is, by their name or by an email address."""
+    for name, value in row.items():
+        opens = type(value) is dict or (not above and fold(name) in _NESTS)
+        if opens and above.count(".") < _PEOPLE_DEPTH and (inner := as_object(value)) is not None:
+            note_people(inner, unused, f"{above}{name}.")
+            continue
+        text = str(value).strip() if type(value) in (str, int) else ""
+        if text.lower() not in NO_VALUE and (_LIKE_A_PERSON.search(fold(name)) or _EMAIL.fullmatch(text)):
+            _report(unused, "subject", [above + name])
 
 
 def _differ(url: str, other: str) -> bool:
