@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from cas.core import refs
 from cas.core.errors import InputError
 from cas.delivery.megatron_cache import Described, Samples, entries, read_cache, sample_length
-from cas.delivery.plans import Resume, is_planned, require_count, resumed
+from cas.delivery.plans import Resume, is_planned, require_count, resumed, unclean_weights
 from cas.delivery.shards import digest_of
 from cas.query.places import Places, replacements
 from cas.query.schedule import FileNumbering, NewStream
@@ -82,6 +82,8 @@ def megatron_plan(
     cache, consumed = read_cache(path), 0
     if resume:  # Megatron goes on from the number of samples that its checkpoint has consumed
         earlier = resumed(view, run, resume)
+        for warning in unclean_weights(view, *resume):
+            warnings.warn(warning, stacklevel=3)
         consumed = earlier.get("consumed", 0) + (resume[1] - earlier["start"]) * earlier["batch_size"]
     files = _files(view, cache.parts, run, snapshot)
     if snapshot not in (snapshots := {each.places.entry["snapshot"]: None for each in files}):

@@ -155,7 +155,7 @@ def _continued(view: View, resume: Resume, earlier: refs.Plan) -> _Draft:
     return _Draft(earlier, {TRAIN: stream or NewStream()}, given, None)
 
 
-def _unclean(view: View, run: str, step: int) -> Iterator[str]:
+def unclean_weights(view: View, run: str, step: int) -> Iterator[str]:
     """A warning, if the weights of that step have seen a document that is now removed."""
     if not (step and (removed := _removed(view))):
         return
@@ -186,7 +186,7 @@ def _planned(view: View, run: str, *, changed: bool) -> Planned:
         withheld=find_snapshot(view, entry["snapshot"]).decide(view).withheld,
         changed=changed,
         commit=view.commits[view.refs[refs.PLAN / run].commit].hex(),
-        warnings=list(_unclean(view, plan["resumes"], plan["start"])) if "resumes" in plan else [],
+        warnings=list(unclean_weights(view, plan["resumes"], plan["start"])) if "resumes" in plan else [],
     )
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from cas.core.encoding import Object
-from cas.core.wording import count, exposure_line, size
+from cas.core.wording import count, exposure_line, size, unsearched_line
 from cas.rights.protocols import PROTOCOLS
 from cas.web.drawing import draw
 
@@ -243,6 +243,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False, default=str),
     "number": "{:,}".format,
     "sentence": _sentence,
+    "unsearched": unsearched_line,
     "change": _change,
     "day": _day,
     "entry": _entry,

@@ -137,6 +137,8 @@ def test_a_takedown_a_refresh_and_a_new_run_from_the_clean_weights(store, megatr
     late = next(n for n in first_steps(record) if (exposure(store, n)[1] or 0) > 12)
     save(store, 12)  # of the first run, which may have been started again on the new files
     assert exposure(store, late) == ("possible", 10, 9)
+    with pytest.warns(UserWarning, match="The last clean step is 4, and clean weights are pinned at step 3"):
+        pin(store, "too-late", "new", resume=("r", 6))
     assert cas.verify(store, jobs=1).ok
 
 

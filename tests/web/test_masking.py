@@ -170,6 +170,7 @@ def test_a_subject_in_a_reason_is_masked(user, store):
     cas.hold(store, "subject", "cust-112233", reason="case of Cust-112233")
     rule = cas.remove(store, "subject", ["cust-778899", "4711"], reason="from cust-778899 and 4711.").rule
     cas.restore(store, kind="subject", values="4711")
+    assert "Only subject ids were matched" in user("governance").page("GET", "/takedown", rule=rule).text
     asked += [("/history", {}), ("/takedowns", {}), ("/takedown", {"rule": rule})]
     asked += [("/report", {"kind": kind, "snapshot": "v1", "format": "json"}) for kind in cas.reports.report.REPORTS]
     auditor = user("auditor")
