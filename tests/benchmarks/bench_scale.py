@@ -1,4 +1,4 @@
-"""CPU time and bytes per document, for the driver and for the workers: the figures of docs/scale.md.
+"""CPU time and bytes per document, for the driver and for the workers: the figures of docs/performance.md.
 
     python tests/benchmarks/bench_scale.py [--ray] [--profile] [--only add] [--tokenizer FILE EOS] [CASE...]
 

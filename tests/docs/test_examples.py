@@ -30,7 +30,7 @@ from prov_cli import main
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Their blocks start a server or a benchmark.
-PARSED_ONLY = {"faults.md", "format.md", "performance.md", "scale.md", "server.md"}
+PARSED_ONLY = {"faults.md", "format.md", "performance.md", "server.md"}
 BLOCK = re.compile(r"^(?:<!-- ([a-z ]+): (.*?) -->\n)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 
 # What a reader would copy from earlier output.
