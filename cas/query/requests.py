@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from cas.core.errors import InputError
@@ -146,6 +147,13 @@ def _read_rows(reader: ValueReader, lines: list[str], start: int, table: _Table)
             yield _Line(first + 1, lines[first], fault)
 
 
+def _is_known(reader: ValueReader, line: str) -> bool:
+    """Whether a line names something that the store has, under a bullet or in quotes."""
+    with suppress(UnclearError):
+        return reader.known(reader.value(line.strip()))
+    return False
+
+
 def _read_list(reader: ValueReader, text: str) -> Iterator[_Line]:
     """Each line that names something. Titles above a header row are left out if no part of them could be a value."""
     lines, titles = re.split(r"\r\n|[\n\r]", text), 0
@@ -162,7 +170,7 @@ def _read_list(reader: ValueReader, text: str) -> Iterator[_Line]:
         except UnclearError as fault:
             return iter([_Line(at + 1, line, fault)])
         titles += 1
-        if titles > _TITLE_LINES or reader.occurs_in(line):
+        if titles > _TITLE_LINES or reader.occurs_in(line) or _is_known(reader, line):
             break
     return _read_lines(reader, lines, 0)
 

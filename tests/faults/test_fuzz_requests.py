@@ -141,3 +141,7 @@ def test_a_long_line_takes_no_time(kind):
         if (spent := time.process_time() - began) > 3:
             slow.append((start, piece, end, round(spent)))
     assert slow == []
+
+
+def test_a_held_subject_under_a_bullet_is_no_title():
+    assert "Ada Lovelace" in parse("subject", "12) 'Ada Lovelace'\nid\nuser-0042")
