@@ -24,7 +24,7 @@ from cas.store.slices import SlicedSet, SliceFile, SliceWriter
 from cas.store.state import State
 from cas.store.storage.disk import remove_tree, sync_folder, unique_name
 
-_LAYOUT = b"index 3.0"  # change it whenever records get other index keys, or the state another shape
+_LAYOUT = b"index 3.1"  # change it whenever records get other index keys, or the state another shape
 _SUMMARY, _INDEXED, _SLICES, _SET = b"h", b"i", b"l", b"s"
 _KEYS, _SETS, _SCRATCH = "keys-", "sets-", "scratch"
 SMALL = 4000  # bytes; a larger set is stored in slices
