@@ -18,7 +18,7 @@ from cas.query.progress import Progress
 from cas.recipes import datasets
 from cas.recipes.flow import Flow
 from cas.recipes.stages import read_stage
-from cas.rights.gate import REASONS, Decision, decide
+from cas.rights.gate import REASONS, Decision, decide, failures
 from cas.rights.stand_ins import membership
 from cas.snapshots import diff
 from cas.snapshots.attribution import Attributions
@@ -56,7 +56,9 @@ def of_dataset(view: View, name: str, purpose: str | None = None, among: Members
     purpose = purpose or datasets.purpose_of(view, name)
     members = membership(view, name, purpose).members - view.erased
     members = members if among is None else members & among
-    return _judged(decide(view.within(name), members, purpose=purpose)) | _by_source(view, members)
+    decision = decide(view := view.within(name), members, purpose=purpose)
+    failed = union(failures(view, decision.admitted).values())
+    return _judged(decision) | {"failed": failed} | _by_source(view, members)
 
 
 def of_intake(view: View, name: str) -> Groups:

@@ -11,7 +11,7 @@ from cas.recipes import datasets, legacy
 from cas.recipes.describing import RecipeStep, recipe_rows
 from cas.recipes.flow import Flow
 from cas.recipes.stages import read_stage
-from cas.rights.gate import decide
+from cas.rights.gate import decide, failures
 from cas.rights.giving_way import giving_way
 from cas.rights.stand_ins import membership
 from cas.snapshots.snapshot import Snapshot, find_snapshot
@@ -27,6 +27,7 @@ class Dataset:
     documents: int  # as `status` counts them
     eligible: int
     withheld: dict[Reason, int]
+    failed: int  # of the eligible, those that a step failed on
     taken_in: int  # fetches and imports
     new: int  # of those, added since its recipe was last run
     recipe: list[RecipeStep]
@@ -43,6 +44,7 @@ def describe_dataset(view: View, name: str) -> Dataset:
         documents=len(decision.members),
         eligible=len(decision.admitted),
         withheld=decision.withheld,
+        failed=len(union(failures(view, decision.admitted).values())),
         taken_in=len(intake),
         new=len(intake - view.set_at(state["intake"])) if state and state["recipe"] else 0,
         recipe=recipe_rows(view, state, name),

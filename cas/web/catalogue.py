@@ -40,6 +40,7 @@ def overview(call: Call) -> Object:
         "purpose": DEFAULT_PURPOSE,
         "documents": len(found["all"]),
         "eligible": len(found["eligible"]),
+        "failed": len(found["failed"]),
         "withheld": groups.sizes(found, "withheld"),
         "erased": len(groups.of_intake(view, dataset)["erased"]),
         "warnings": warnings_for(view, found["all"]),

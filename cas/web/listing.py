@@ -12,7 +12,7 @@ from cas.query import groups
 from cas.query.groups import Groups
 from cas.query.history import removal
 from cas.query.standing import erased_record
-from cas.rights.gate import decide, source_name
+from cas.rights.gate import decide, failures, source_name
 from cas.snapshots.snapshot import find_snapshot, snapshots_holding
 from cas.store import documents, graph
 from cas.store.documents import Document
@@ -28,13 +28,15 @@ _REVIEWS: Final = ("review:copyright", "review:sensitive", "review:sample", "rev
 
 
 def with_uses(view: View, described: dict[int, Object], found: dict[int, Document]) -> list[Object]:
-    """Add `withheld` and `used_in`. The newest version counts too: a drop or a review leaves the fetch eligible."""
+    """Add `withheld`, `failed_in` and `used_in`. The newest version counts too: a drop leaves the fetch eligible."""
     newest = decide(view, Members(each.newest for each in found.values()))
+    failed = {name: union(failures(view.within(name), newest.members).values()) for name in view.datasets()}
     rejected = union(view.found(signal, "rejected") for signal in _REVIEWS)
     return [
         {
             **described[at],
             "withheld": described[at]["reasons"] or newest.reasons_for(each.newest),
+            "failed_in": [name for name, of in failed.items() if each.newest in of],
             "rejected": rejected.intersect(each.earlier | each.later),
             "used_in": snapshots_holding(view, each.used),
             "itself_in": snapshots_holding(view, each.earlier | each.later),
@@ -106,6 +108,7 @@ def holding(call: Call, of: Holder, name: str) -> Object:
         "datasets": datasets,
         "documents": len(found["all"]),
         "eligible": len(found.get("eligible", ())),
+        "failed": len(found.get("failed", ())),
         "withheld": groups.sizes(found, "withheld"),
         "elsewhere": len(found["elsewhere"]),
         "erased": len(found["erased"]),

@@ -27,7 +27,7 @@ _PLAIN_FIELDS = (
 # These name things of the store or its staff, or repeat what the caller asked. Links and forms need them whole.
 _HANDLES = frozenset(
     "id head key commit parents survivor about record rule rules request name names snapshot snapshots used_in old new"
-    " dataset datasets run runs author decided_by q text value of part found person".split()
+    " dataset datasets failed_in run runs author decided_by q text value of part found person".split()
 )
 _NAMES = frozenset({"path", "row"})  # of a document without a URL; either may name a person, which no pattern finds
 _CLOSED = "[hidden]"

@@ -120,7 +120,7 @@ _WORDS: dict[str, dict[str, str]] = {
         "kept": "that it kept",
         "changed": "that it changed",
         "dropped": "that it dropped",
-        "failed": "on which it failed",
+        "failed": "on which a step failed",
         "skipped": "to which it did not apply",
         "pending": "that were withheld before it, or wait for it",
     },

@@ -7,6 +7,7 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
+from recipes import kitchen
 from samples import page, prose, robots, write_jsonl, write_warc
 from web.crawling import Parsed
 from web.world import ARTICLE, DIARY, SENSITIVE, SENTENCE, record_of
@@ -218,3 +219,21 @@ def test_a_rejected_document_is_not_listed_as_waiting(user, filled):
     assert "Withheld Awaits review" in words(counsel, "/search", q=SENSITIVE)
     cas.review(filled, "reject", kind="sensitive")
     assert "Withheld Rejected in review" in words(counsel, "/search", q=SENSITIVE)
+
+
+def test_a_failure_shows_wherever_a_document_may_be_used(user, store):
+    kitchen.add(store, range(4))
+    kitchen.run(store, (kitchen.brittle, {"below": 1}))
+    auditor, counted = user("auditor"), "A cleaning step failed on 1 of the documents that may be used"
+    assert counted in words(auditor, "/") and counted in words(auditor, "/dataset", name="main")
+    assert counted in words(auditor, "/search", q="site0.example")
+    assert "failed" not in words(auditor, "/search", q="site1.example")
+    listed, said = (
+        words(auditor, "/documents", of="dataset", name="main", part="failed"),
+        "a snapshot of main leaves it",
+    )
+    assert "site0.example/0" in listed and "site0.example/3" not in listed and said in listed
+    assert said in words(auditor, "/document", id=record_of(store, "https://site0.example/0"))
+    assert said not in words(auditor, "/document", id=record_of(store, "https://site0.example/3"))
+    kitchen.run(store, (kitchen.brittle, {"below": 0}))
+    assert "failed" not in words(auditor, "/")
