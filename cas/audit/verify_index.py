@@ -24,6 +24,7 @@ from cas.store.view import View
 
 MODULUS = 1 << 64
 _PARENTS_PER_TASK = 1 << 21
+_ORPHAN = "a record names a parent that is not in the store"
 
 
 def key_sum(salt: int, keys: Sequence[int], addresses: Sequence[int]) -> int:
@@ -114,4 +115,12 @@ def check_parents(
     if missing and or_erased:
         missing.difference_update(as_numbers(b"".join(map(id_key, view.ids(view.erased)))))
     if missing:
-        yield Problem("a record names a parent that is not in the store")
+        yield Problem(_ORPHAN)
+
+
+def check_erased_parents(view: View, parents: Sequence[bytes], erased: Members) -> Iterator[Problem]:
+    """What `check_parents` misses while the index still has the keys of these erased records."""
+    gone = set(as_numbers(b"".join(map(id_key, view.ids(erased))))) if any(parents) else set()
+    named = {key for keys in parents if gone for key in gone.intersection(as_numbers(keys))}
+    if not all(view.lookup_each([key.to_bytes(KEY_SIZE) for key in named])):  # a copy may have been added since
+        yield Problem(_ORPHAN)

@@ -1,8 +1,9 @@
 """Keeps the index level with the history."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -18,6 +19,7 @@ from cas.store.arrivals import Origins, checked_keys, finding_parts, origin_part
 from cas.store.folder import Folder
 from cas.store.index.database import Forgotten, IndexReader, IndexWriter
 from cas.store.index.environment import Environment, open_environment
+from cas.store.index.key_file import KeyFile
 from cas.store.index.outlines import write_outlines
 from cas.store.index.sorted_arrays import KeyTable, Spooled, addresses_of, as_numbers, spool
 from cas.store.segment import SegmentFile
@@ -43,6 +45,14 @@ class Indexers(NamedTuple):
 _LOCAL = Indexers()
 
 
+class Backlog(NamedTuple):
+    """What index/ lacks of a view that has gone ahead of it."""
+
+    erased: Members  # whose keys it still has
+    objects: Sequence[bytes] = ()  # which may need outlines
+    files: Sequence[KeyFile] = ()  # in a scratch folder
+
+
 def _read_keys(secret: bytes, task: _Task) -> tuple[int, KeyTable]:
     number, file, positions = task
     return number, read_keys(file, positions, secret)
@@ -59,9 +69,12 @@ def keys_to_forget(view: View, members: Members) -> Forgotten:
         return Forgotten(members.copy())
     tasks = ((number, view.segment(number), positions) for number, positions in by_segment(members))
     keys = defaultdict[int, list[int]](list)
-    for number, table in mapper_for(None, len(members))(partial(_read_keys, view.secret), tasks):
-        for key, at in zip(as_numbers(table.keys), addresses_of(number, table), strict=True):
-            keys[key].append(at)
+    try:
+        for number, table in mapper_for(None, len(members))(partial(_read_keys, view.secret), tasks):
+            for key, at in zip(as_numbers(table.keys), addresses_of(number, table), strict=True):
+                keys[key].append(at)
+    except DamagedError:  # if their packs have dropped them, they are found by address
+        return Forgotten(members.copy())
     return Forgotten(members.copy(), keys)
 
 
@@ -81,36 +94,49 @@ def _tables(view: View, numbers: range, indexers: Indexers, scratch: Path) -> li
     return [tables.get(name) or indexers.checked[name] for name in tasks]
 
 
+def sort_segments(view: View, numbers: range, indexers: Indexers, scratch: Path) -> list[KeyFile]:
+    from cas.store.index.sorting import sort_tables
+
+    tables = _tables(view, numbers, indexers, scratch)
+    return sort_tables(tables, numbers.start, scratch, view.folder.near_index(indexers.jobs)).files
+
+
 def _index_segments(view: View, writer: IndexWriter, first: int, indexers: Indexers) -> None:
-    from cas.store.index.sorting import batches, sort_tables
+    from cas.store.index.sorting import batches
 
     for some in batches(view.counts[first:], RECORDS_PER_BATCH):
-        numbers = range(first + some.start, first + some.stop)
         with writer.scratch() as scratch:
-            tables, jobs = _tables(view, numbers, indexers, scratch), view.folder.near_index(indexers.jobs)
-            writer.append(sort_tables(tables, numbers.start, scratch, jobs).files, view.roots)
+            numbers = range(first + some.start, first + some.stop)
+            writer.append(sort_segments(view, numbers, indexers, scratch), view.roots)
+
+
+def fold_to_head(view: View) -> Backlog:
+    """Bring a view that its index gave to its folder's head. It keeps the key files that still hold there."""
+    folder, known, seen, erased = view.folder, view.commits[-1:], {*view.commits, *view.joined}, view.erased
+    commits = list(folder.history(folder.head(), known))
+    numbered, (indexed, last_root) = view.roots, view.index.indexed()  # a fold extends this list; a reset does not
+    if is_joined := bool(commits and known and commits[-1].parent is None):
+        view.reset()
+    for commit in reversed(commits):
+        folder.fold(view, commit)
+    if (indexed and numbered[indexed - 1 : indexed] != [last_root]) or (is_joined and known[0] not in view.joined):
+        raise DamagedError("index/ belongs to another history")
+    require_all(view, finding_parts(view.named_sets.changed))
+    view.index = copy(view.index)
+    view.index.files = [file for file in view.index.files if view.keeps_addresses(numbered[: file.end])]
+    objects = [each for commit in commits if commit.id not in seen for each in commit.content.get("objects", ())]
+    return Backlog(within_segments(view.erased - erased, 0, view.index.indexed()[0]), objects)
 
 
 def _catch_up(folder: Folder, environment: Environment, indexers: Indexers = _LOCAL) -> None:
     view, writer = View(folder, IndexReader(environment)), IndexWriter(environment)
-    known, erased = view.commits[-1:], view.erased
-    commits = list(folder.history(folder.head(), known))
-    if commits and known and commits[-1].parent is None:
-        raise DamagedError("index/ belongs to another history")
-    for commit in reversed(commits):
-        folder.fold(view, commit)
-    indexed, last_root = view.index.indexed()
-    if indexed and view.roots[indexed - 1 : indexed] != [last_root]:
-        raise DamagedError("index/ belongs to another history")
-    require_all(view, finding_parts(view.named_sets.changed))
-    forgotten = Forgotten(within_segments(view.erased - erased, 0, indexed))
-    with suppress(DamagedError):  # if their packs have dropped them, they are found by address
-        forgotten = keys_to_forget(view, forgotten.members)
-    if indexed < len(view.roots):
+    backlog = fold_to_head(view)
+    forgotten = keys_to_forget(view, backlog.erased)
+    if (indexed := view.index.indexed()[0]) < len(view.roots):
         _index_segments(view, writer, indexed, indexers)
     writer.save(view, forgotten)
     if environment.folder.parent == folder.path:  # a private index has none
-        write_outlines(folder, (each for commit in commits for each in commit.content.get("objects", ())))
+        write_outlines(folder, backlog.objects)
 
 
 def merge_keys(folder: Folder, scratch: Path, jobs: Jobs, lock: Callable[[], AbstractContextManager[object]]) -> None:

@@ -64,6 +64,11 @@ class State:
         self.replaced: dict[BlobId, BlobId | None] = {}  # erased loose blobs, and their redacted copies
         self.named_sets = NamedSets({}, 0)
 
+    def reset(self) -> None:
+        """Go back to before the first commit."""
+        State.__init__(self)
+        vars(self).pop("numbers", None)
+
     @property
     def head(self) -> CommitId:
         return self.commits[-1]

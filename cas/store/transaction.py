@@ -21,10 +21,10 @@ from cas.parallel.pool import Jobs
 from cas.store import fold
 from cas.store.draft import Draft
 from cas.store.folder import Folder
-from cas.store.index.database import IndexReader, IndexWriter
+from cas.store.index.database import Forgotten, IndexReader, IndexWriter
 from cas.store.index.key_file import KeyFile
 from cas.store.index.outlines import write_outlines
-from cas.store.index_refresh import current, keys_to_forget
+from cas.store.index_refresh import Backlog, current, keys_to_forget
 from cas.store.publish import mark_erasing, move_head
 from cas.store.segment import SegmentFile
 from cas.store.staging import Staged, Workspace, restage
@@ -67,6 +67,7 @@ class Transaction(View):
         self.when_passed: list[Callable[[Passed], None]] = []  # each may change the draft, or raise OvertakenError
         self.to_destroy: tuple[View, Members] | None = None  # what it erased, which goes once the lock is released
         self.jobs: Jobs = None  # the workers that sorted its keys, and may merge them afterwards
+        self.backlog = Backlog(Members())  # of the commits that a pull is bringing
         self._pending: list[KeyFile] = []  # the keys of its new segments
 
     @property
@@ -245,7 +246,7 @@ class Transaction(View):
     def commit(self, operation: str, message: str, *, signer: str | None = None, **note: object) -> CommitId:
         """Sign and publish; returns the commit's id. The message and `note` go into an erasable note."""
         draft, folder = self._draft, self.folder
-        forgotten = keys_to_forget(self, draft.erased)
+        forgotten = keys_to_forget(self, draft.erased | self.backlog.erased)
         self.lock()
         content = draft.content(self, self.roots, operation, {"message": message, **note, **self.noted})
         content = cast(CommitContent, {**self.fields, **content})
@@ -263,11 +264,14 @@ class Transaction(View):
         if commit.parent is not None and folder.head() != commit.parent:
             raise RefusedError("the head moved although the store was locked: its file system must support flock")
         move_head(folder, commit.id, self.scratch)
-        with suppress(lmdb.Error, DamagedError, OSError):  # the commit stands, and the next command mends the index
-            writer = IndexWriter(self.index.environment)
-            writer.append(self._pending, self.roots)
-            writer.save(self, forgotten)
-            write_outlines(folder, content.get("objects", ()))
+        self._update_index(forgotten, content.get("objects", ()))
         if "erasure" in content:
             self.to_destroy = self, draft.erased
         return commit.id
+
+    def _update_index(self, forgotten: Forgotten, objects: Sequence[bytes] = ()) -> None:
+        with suppress(lmdb.Error, DamagedError, OSError):  # the head has moved, and the next command mends the index
+            writer = IndexWriter(self.index.environment)
+            writer.append([*self.backlog.files, *self._pending], self.roots)
+            writer.save(self, forgotten)
+            write_outlines(self.folder, [*self.backlog.objects, *objects])

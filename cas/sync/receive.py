@@ -7,16 +7,18 @@ them. Each attempt checks them all again. Signatures are checked before anything
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from cas.audit.shapes import malformed
 from cas.audit.verify import check_snapshots
 from cas.audit.verify_history import check_signatures
-from cas.audit.verify_index import check_parents
+from cas.audit.verify_index import check_erased_parents, check_parents
 from cas.audit.verify_segments import Checked, Task, check_segment, tasks_for
 from cas.core import refs
 from cas.core.errors import DamagedError, ProvError, RefusedError
 from cas.core.ids import CommitId, SegmentRoot
+from cas.core.sets import Members
 from cas.parallel.pool import Jobs, Progress, mapper_for
 from cas.store.arrivals import Origins
 from cas.store.folder import FOLDERS, MAX_FILE, NO_BODIES, Folder
@@ -170,10 +172,21 @@ class Receiver:
         for fault in malformed(view, self.folder.history(theirs.head, self._known), origins):
             raise DamagedError(fault)
 
-    def check_links(self, view: View, jobs: Jobs, *, joining: bool = False) -> None:
-        """The checks that need an index. In a join, their records may come from parents that we have erased."""
+    def count_on(self, commit: CommitId) -> None:
+        """Have `lock` look for the blobs of a commit that we wrote, as it does for fetched files."""
+        self._fetched += blob_files(self.folder.commit(commit).content["blobs"])
+
+    def check_links(self, view: View, jobs: Jobs, *, joining: bool = False, erased: Members | None = None) -> None:
+        """The checks that need an index, which may still have the keys of the `erased`.
+
+        In a join, their records may come from parents that we have erased.
+        """
         names = [name for name in view.ref_names(refs.SNAPSHOT) if refs.SNAPSHOT / name not in self.ours.refs]
-        for problem in (*check_parents(view, self._parents, or_erased=joining), *check_snapshots(view, names, jobs)):
+        for problem in chain(
+            check_parents(view, self._parents, or_erased=joining),
+            check_erased_parents(view, self._parents, erased) if erased and not joining else (),
+            check_snapshots(view, names, jobs),
+        ):
             raise DamagedError(problem.message)
         for name in FOLDERS:
             sync_folder(self.folder.path / name)

@@ -4,23 +4,20 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from copy import copy
 from itertools import count
 from pathlib import Path
 
 from cas.core.errors import DamagedError, InputError, RefusedError, ReplacedError
 from cas.core.ids import CommitId
-from cas.core.sets import within_segments
 from cas.parallel.pool import Jobs, Progress
 from cas.rights.giving_way import ATTEMPTS, giving_way
 from cas.store import user_config
 from cas.store.folder import FOLDERS, NO_BODIES, Folder, format_head
 from cas.store.index.database import IndexWriter
 from cas.store.index.environment import open_environment
-from cas.store.index.sorted_arrays import Spooled
 from cas.store.index.sorting import sort_tables
 from cas.store.index_refresh import Indexers, current
-from cas.store.publish import finish_erasing, mark_erasing, move_head, rewrite_packs
+from cas.store.publish import finish_erasing, rewrite_packs
 from cas.store.state import State
 from cas.store.storage import listing, locked, sync_folder
 from cas.store.storage.disk import replace_file, staging_folder, sweep_staging
@@ -28,6 +25,7 @@ from cas.store.storage.s3_lock import RacedError
 from cas.store.store import STORE_NAME, PathLike, Store, When
 from cas.store.transaction import OvertakenError, Passed, Transaction
 from cas.store.view import View
+from cas.sync.ahead import Ahead, FolderAt
 from cas.sync.files import Synced as Synced
 from cas.sync.files import history_of, rolled_back
 from cas.sync.receive import Receiver
@@ -36,17 +34,6 @@ from cas.sync.send import Sender
 
 _ATTEMPTS = 20  # each race that a push loses is one that another has won
 _DRAFT = f"{STORE_NAME}.partial"
-
-
-class _Ahead(Folder):
-    """Our files, read as if the head had moved already: the index follows, and every check can run before it does."""
-
-    def __init__(self, path: Path, head: CommitId) -> None:
-        super().__init__(path)
-        self._head = head
-
-    def head(self) -> CommitId:
-        return self._head
 
 
 def _remote_for(store: Store, url: PathLike | None, *, shared: bool = False) -> Remote:
@@ -206,50 +193,27 @@ def _pull(
     giving_way(store, work)
 
 
-def _extend(ours: Transaction, receiver: Receiver, head: CommitId, tables: list[Spooled], jobs: Jobs) -> None:
-    """Index and check commits that only add to ours, before the lock is taken."""
-    index = copy(ours.index)
-    files = sort_tables(tables, len(ours.roots), ours.scratch, ours.folder.near_index(jobs)).files
-    index.files = [*index.files, *files]
-    view = View(_Ahead(ours.folder.path, head), index)
-    for commit in list(ours.folder.history(head, [ours.head]))[::-1]:
-        view.folder.fold(view, commit)
-    receiver.check_links(view, jobs)
-    receiver.lock()
-    IndexWriter(ours.index.environment).append(files, view.roots)
-
-
 def _advance(ours: Transaction, receiver: Receiver, head: CommitId, jobs: Jobs, progress: Progress | None) -> None:
     from cas.sync.join import Join, check_restated  # loads the libraries that read and search pages
 
-    path, theirs = ours.folder.path, receiver.state(head)
+    theirs = receiver.state(head)
     join = None if ours.head in history_of(theirs) else Join(ours, theirs)
     if not join:
         check_restated(ours, theirs)
     blobs = [blob for blob in theirs.blobs if not (join and blob in ours.replaced)]
     checked = dict(receiver.contents(theirs, blobs, jobs, progress))
-    only_adds = ours.head in theirs.commits and within_segments(theirs.erased, 0, len(ours.roots)) == ours.erased
-    if only_adds:
-        _extend(ours, receiver, head, list(checked.values()), jobs)
-    receiver.lock()
     if join:
-        head = join.restate(receiver.remote.url)
-    indexers = Indexers(jobs, ours.workers_scratch, checked)
-    ahead = current(Transaction, _Ahead(path, head), holding_lock=True, indexers=indexers)
-    ahead.scratch, ours.jobs = ours.scratch, jobs
-    if not only_adds:
-        receiver.check_links(ahead, jobs, joining=bool(join))
+        receiver.count_on(head := join.restate(receiver.remote.url))
+    ahead, ours.jobs = Ahead(ours, receiver, head, Indexers(jobs, ours.workers_scratch, checked)), jobs
+    receiver.check_links(ahead, jobs, joining=bool(join), erased=ahead.backlog.erased)
     if join:
         receiver.result.notices += join.settle(ahead, jobs)
-        receiver.result.joined = True
     receiver.accept()
-    if len(ahead.erased) > len(ours.erased) or ahead.replaced != ours.replaced:
-        mark_erasing(ours.folder, ours.scratch)
-        ours.to_destroy = ahead, ahead.erased
     if join and not ahead.is_empty:
         join.commit_settled(ahead)
     else:
-        move_head(ours.folder, head, ours.scratch)
+        ahead.publish()
+    receiver.result.joined |= bool(join)
     if ahead.to_destroy:
         ours.to_destroy = ahead, ahead.erased
 
@@ -339,7 +303,7 @@ def _fill(receiver: Receiver, head: CommitId, jobs: Jobs, progress: Progress | N
     tables = [table for _, table in receiver.contents(theirs, theirs.blobs, jobs, progress)]
     writer.append(sort_tables(tables, 0, receiver.scratch, jobs).files, theirs.roots)
     writer.save(theirs)
-    receiver.check_links(current(View, _Ahead(path, head), holding_lock=True), jobs)
+    receiver.check_links(current(View, FolderAt(path, head), holding_lock=True), jobs)
     receiver.accept()
     # An earlier attempt may have left more.
     rewrite_packs(theirs, receiver.folder, receiver.scratch, theirs.erased, jobs=jobs)

@@ -34,6 +34,7 @@ from faults.rig import (
 )
 
 ADD = ["add", "more.jsonl", "other.jsonl", *MIT, "-j2"]
+BESIDE = Path("../beside/.prov")
 QUALITY = ["run", "quality", "-j2", "--set"]
 # Each job has the commands that give it something to do, and then the one that is cut short.
 JOBS = {
@@ -51,11 +52,18 @@ JOBS = {
     "erase": [ERASE],
     "gc": [["gc"]],
     "push": [ADD, ERASE, ["push", "-j1"]],
+    "join": [
+        ["clone", "../remote", "../beside"],
+        [BESIDE, *ADD],
+        [BESIDE, *ERASE],
+        LETTERS,
+        ["pull", "../beside/.prov"],
+    ],
 }
 # What a command may say when it is run again, if it had finished.
 FINISHED = {"snapshot": "exists, complete", "revert": "already", "export": "is not an empty folder"}
 UNFINISHED = "an erasure is unfinished: run `prov gc`"
-VERIFY, LOG = ["verify", "-j1", "--json"], ["log", "--json"]
+VERIFY, LOG = ["verify", "-j1", "--json"], ["log", "--since", "2000-01-01", "--json"]  # both sides of a join
 
 
 class Job:
@@ -96,7 +104,7 @@ class Job:
         records = sorted(str([row[field] for field in fields]) for row in map(loads, listing.out.splitlines()))
         recipe = [[stage["step"], stage["parameters"]] for stage in dataset.json["recipe"]]
         outcome = [records, recipe, dataset.json["documents"], *(each.out for each in others)]
-        return [commit["id"] for commit in log.json["commits"]][::-1], outcome
+        return {commit["id"] for commit in log.json["commits"]}, outcome
 
     def recover(self, ended):
         """Returns how far the command had come."""
@@ -105,7 +113,7 @@ class Job:
         (verified, *first), (again, verified_again, *after) = ends[: len(self.looks)], ends[len(self.looks) :]
         commits, outcome = self._read(first)
         landed = len(commits) > len(self.before)
-        assert commits[: len(self.before)] == self.before
+        assert commits >= self.before
         problems = [problem["message"] for problem in verified.json["problems"]]
         assert not problems or (landed and all(each.endswith(UNFINISHED) for each in problems)), problems
         assert landed or outcome == self.untouched
@@ -115,11 +123,11 @@ class Job:
             assert landed and again.is_clear(1) and FINISHED[self.command[0]] in again.err, again
         assert verified_again.json["ok"], verified_again
         later, outcome = self._read(after)
-        assert later[: len(commits)] == commits and outcome == self.outcome
+        assert later >= commits and outcome == self.outcome
         self._assert_export_is_whole_or_absent(True)
         if self.name == "push":
             must(VERIFY)
-        if self.name in ("erase", "gc", "push"):
+        if self.name in ("erase", "gc", "push", "join"):
             self._assert_no_trace()
         self.scene.restore()
         return "done" if ended.status == 0 else "unfinished" if problems else "landed" if landed else "before"

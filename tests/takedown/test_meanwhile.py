@@ -43,6 +43,14 @@ def pull(store):
     cas.pull(store, "../ahead", jobs=1)
 
 
+def pull_and_join(store):
+    cas.pull(store, "../beside", jobs=1)
+
+
+def pull_an_erasure(store):
+    cas.pull(store, "../erased", jobs=1)
+
+
 def large_erasure(store):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(removal, "URGENT", 5)
@@ -99,6 +107,8 @@ COMMANDS = {
     "verify": assert_verifies,
     "push": partial(cas.push, url="out", jobs=1),
     "pull": pull,
+    "pull and join": pull_and_join,
+    "pull an erasure": pull_an_erasure,
     "large erasure": large_erasure,
 }
 LISTED = []
@@ -117,11 +127,15 @@ def original(tmp_path_factory):
         cas.run(store, ["extract", "pii", "dedup"], jobs=1)
         cas.snapshot(store, "v1", policy="raw", jobs=1)
         cas.export(store, "v1", "exported", jobs=1)
+        add_rows(beside := cas.Store(shutil.copytree("original", "beside")), AGAIN)
+        cas.run(beside, jobs=1)
         cas.remove(store, "url", ROWS[-1]["url"], reason="earlier")
         cas.sql(store, "SELECT url FROM documents")
         LISTED[:] = (each for each in cas.ls(store) if each.eligible)
         byte_tokenizer("tokenizer.json")
         add_rows(cas.Store(shutil.copytree("original", "ahead")), AGAIN)
+        erased = cas.Store(shutil.copytree("ahead", "erased"))
+        cas.remove(erased, "url", ROWS[1]["url"], reason="asked there", erase=True)
     return top
 
 
@@ -206,7 +220,7 @@ def test_a_takedown_goes_ahead_and_is_obeyed(original, command, monkeypatch):
         cases = {(moment, erase) for moment in range(len(moments)) for erase in (False, True)}
     for moment, erase in sorted(cases):
         interleave(original, command, moment, erase)
-    assert under_lock == (command == "large erasure")  # which looks at each pack before it replaces it
+    assert under_lock == ("erasure" in command)  # which looks at each pack before it replaces it
 
 
 def test_a_stream_of_erasures_cannot_starve_a_command(store):

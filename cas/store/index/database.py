@@ -198,9 +198,13 @@ class IndexWriter:
             remove_tree(self._folder / _SCRATCH)
 
     def append(self, files: Sequence[KeyFile], roots: Sequence[bytes]) -> None:
-        """Take the key files of the next segments from their scratch folder. `roots` are those of all segments."""
+        """Take the key files of the last segments from their scratch folder. `roots` are those of all segments.
+
+        After a join, they replace the files whose segments have other numbers now.
+        """
         if not files:
             return
+        self._files = [each for each in self._files if each.first < files[0].first]
         if files[0].first != (self._files[-1].end if self._files else 0):
             raise damaged("it lacks the keys of some segments")
         self._files += map(self._take, files)
@@ -256,18 +260,21 @@ class IndexWriter:
         """Store the state, and drop erased records' entries."""
         if forgotten and forgotten.members:
             self._files = [self._without(file, forgotten) for file in self._files]
-        stored = list(self._stored_sets(state))
+        stored, count = list(self._stored_sets(state)), sum(map(len, state.groups.values()))
 
         def put(transaction: Any) -> None:
             if forgotten and forgotten.members:
                 self._put_list(transaction)
+            if len(stored) == count:  # a join folds them all anew, and may leave one out
+                for name in [name for name, _ in _scan(transaction, _SET)]:
+                    transaction.delete(name)
             for group, of, members in stored:
                 transaction.put(_SET + blob_id(cbor2.dumps([group, of]))[:16], _seal([group, of, members]))
             if self._sliced:
                 transaction.put(_SLICES, _seal(self._sliced))
             else:
                 transaction.delete(_SLICES)
-            transaction.put(_SUMMARY, _seal([state.summary(), sum(map(len, state.groups.values()))]))
+            transaction.put(_SUMMARY, _seal([state.summary(), count]))
 
         self._environment.write(put)
         state.named_sets.changed.clear()
