@@ -64,7 +64,10 @@ class Facts:
 
     def forbidden(self, doc):
         lapsed = doc.host in self.opted_out or (doc.source == "leased" and self.lease[1])
-        return lapsed or any(rule.withholds(doc) for rule in self.standing(self.rules).values())
+        return lapsed or self.removed(doc)
+
+    def removed(self, doc):
+        return any(rule.withholds(doc) for rule in self.standing(self.rules).values())
 
     def doomed(self, doc):
         return any(rule.destroys(doc) for rule in self.standing(self.rules).values())

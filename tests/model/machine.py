@@ -102,9 +102,11 @@ class Machine:
         options = {"fields": {"subject": "user"}, "assume_allowed": True, "dataset": dataset, "jobs": 1}
         cas.add(clone.store, path, source=source, **terms, **options)
         facts.meet_arrivals(docs)
+        # An erased document may stay out while any rule withholds it, even one that does not erase.
+        kept_out = {doc for doc, _ in facts.erased if facts.removed(doc)} - self.live(clone)
         for doc in docs:
             adds = {add for each, add, _ in facts.added if each == doc and (doc, add) not in facts.erased}
-            if adds or not facts.doomed(doc):  # a hold may be keeping one that is doomed
+            if adds or not (facts.doomed(doc) or doc in kept_out):  # a hold may be keeping one that is doomed
                 facts.added |= {(doc, add, dataset) for add in adds or [name]}
 
     def add_again(self, clone, dataset):
@@ -245,11 +247,14 @@ class Machine:
         originals = graph.with_ancestors(view, Members([at])) - graph.derived(view)
         return {self.docs[entry.record["row"]] for _, entry in view.records(originals)}
 
+    def live(self, clone):
+        view = clone.store.view()
+        originals = view.everything() - graph.derived(view) - view.found("role")
+        return {self.docs[entry.record["row"]] for _, entry in view.records(originals)}
+
     def adopt_erasures(self, clone):
         """Only what a rule names is destroyed, and all of that is, unless a hold keeps it."""
-        view, facts = clone.store.view(), clone.facts
-        originals = view.everything() - graph.derived(view) - view.found("role")
-        live = {self.docs[entry.record["row"]] for _, entry in view.records(originals)}
+        live, facts = self.live(clone), clone.facts
         assert not live - facts.stored(), "stored against a rule"
         gone = facts.stored() - live
         assert not [doc for doc in gone if not facts.doomed(doc)], "destroyed without being named"
