@@ -149,7 +149,10 @@ class Growth:
         self.look_up("show", *[("show", record)] * 6)
         self.look_up("log URL", *[("log", urls[0])] * 6)
         self.look_up("find --url", *[("find", "--url", urls[0])] * 6)
-        self.look_up("blame", *[("blame", files[len(files) // 2], "--tokens", "1000:1001")] * 6)
+        blame = "blame", files[len(files) // 2], "--tokens", "1000:1001"
+        export = json.loads((self.folder / "tokens" / "manifest.json").read_text())["export"]
+        self.look_up("blame", *[blame] * 6)
+        self.look_up("blame --export", *[(*blame, "--export", export)] * 6)
         self.look_up("prove", *[("prove", "v1", "--url", urls[0], "-o", "proof")] * 6)
         self.look_up("erase", *[("remove", "--url", url, "--reason", "asked", "--erase", "--yes") for url in urls])
         print(f"the store: {disk_mb(self.store):,.0f} MB, of which the index {disk_mb(self.store / 'index'):,.0f}")
