@@ -43,8 +43,10 @@ def _label(shown: "cas.results.Shown") -> str:
     return f"{name}  {', '.join(str(fact) for fact in facts if fact)}"
 
 
-def _removal(removal: Mapping[str, object]) -> str:
-    verb = "erased" if removal["erase"] else "removed"
+def _removal(removal: Mapping[str, Any], record: str | None = None) -> str:
+    """What a rule has done to a record that is still stored, or else to a URL."""
+    verb = "erased" if removal["erase"] and record is None else "removed"
+    verb = "withheld, and yet to be erased," if record in removal["awaiting_erasure"] else verb
     return "{} by {kind} rule {rule}, {time}, {author}: {reason}".format(verb, **removal)
 
 
@@ -104,7 +106,7 @@ def _lineage_lines(lineage: "cas.results.Lineage") -> Iterator[str]:
             removals = [each for each in lineage.removals if shown.id in each["records"]]
             drawn.update(each["rule"] for each in removals)
             yield nodes[shown.id].label
-            yield from _draw([*nodes[shown.id].children, *(_Node(_removal(each), []) for each in removals)])
+            yield from _draw([*nodes[shown.id].children, *(_Node(_removal(each, shown.id), []) for each in removals)])
     yield from (_removal(each) for each in lineage.removals if each["rule"] not in drawn)
     yield from token_lines(lineage.tokens)
     yield from map(exposure_line, lineage.exposure)

@@ -467,5 +467,5 @@ ACCESS = RefKind("access", Access, lambda entry, _: has(entry, *_EVENT_FIELDS.ge
 CASE = RefKind("case", Case)
 ANSWERS, PUBLISHED = RefKind("answers", SavedAnswers), RefKind("published", Published)
 ORGANISATION = _single("settings/organisation", Organisation)
-CORRECTED = RefKind("corrected", LinksObject)
+CORRECTED, TWINS = RefKind("corrected", LinksObject), RefKind("twins", LinksObject)
 PURPOSES, CRAWLERS = _single("settings/purposes", dict[str, bool]), _single("settings/crawlers", Crawlers)

@@ -30,7 +30,7 @@ from cas.rights.declarations import Declarations, declare
 from cas.rights.gate import REASONS, Decision, decide
 from cas.rights.giving_way import giving_way, unless_removed
 from cas.store import user_config
-from cas.store.corrected import record_corrections
+from cas.store.row_links import record_links
 from cas.store.staging import Workspace
 from cas.store.store import PathLike, Store
 from cas.store.transaction import Transaction
@@ -154,7 +154,7 @@ def commit_staged(
 
         unless_removed(transaction, corrected.replaced)
         exchange(transaction, dataset, corrected.replaced)
-    record_corrections(transaction, corrected.pairs)
+    record_links(transaction, refs.CORRECTED, corrected.pairs)
     file_rows.remember(transaction, staging.batches, arrived.runs, arrived.earlier)
     scoped = transaction.within(dataset)
     decision, present = _decide_present(scoped, dataset, documents, known)

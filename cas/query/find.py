@@ -13,15 +13,17 @@ from cas.query.exposure import Exposure
 from cas.query.history import runs_using, shards_holding
 from cas.query.matching import Match, Matched, clean_values, match_values, rules_given
 from cas.query.places import TokenRange
-from cas.query.show import Shown, describe
+from cas.query.show import Shown, describe, each_once
 from cas.query.uses import ExportUse, uses_of
 from cas.query.without_subjects import with_metadata, without_subject
 from cas.rights import rules
 from cas.rights.gate import failures
 from cas.rights.reach import BY_ADDRESS, SelectorKind, not_documents, reach
 from cas.rights.selectors import UrlRules
+from cas.store import graph
 from cas.store.erased_links import WholeGraph
 from cas.store.store import Store, outliving_erasures
+from cas.store.twins import has_twins
 from cas.store.view import View
 
 _LISTED_UNASKED = 100_000  # a listed hit takes 3 kB of memory
@@ -76,11 +78,12 @@ class _Relatives:
                 for at in of:
                     self.shown[at].failed = sorted({*self.shown[at].failed, step})
         self._trivial = not_documents(view)
-        self._addresses = {shown.id: at for at, shown in self.shown.items()}
+        self._addresses = defaultdict[str | None, Members](Members)  # a join can give a record two
         self._children: defaultdict[str, list[int]] = defaultdict(list)
         self._holders: defaultdict[str | None, list[int]] = defaultdict(list)
         self._duplicates: defaultdict[str | None, list[str]] = defaultdict(list)
         for at, shown in self.shown.items():
+            self._addresses[shown.id].add(at)
             for parent in shown.parents:
                 self._children[parent].append(at)
             if shown.survivor:
@@ -89,10 +92,13 @@ class _Relatives:
                 self._holders[shown.body].append(at)
 
     def with_descendants(self, start: Members) -> Members:
-        found, frontier = start, start
+        found = frontier = union(self._addresses[self.shown[at].id] for at in start)
         while frontier := Members(child for at in frontier for child in self._children[self.shown[at].id]) - found:
             found = found | frontier
         return found
+
+    def ids(self, members: Members, but: str | None = None) -> list[str]:
+        return [each for each in dict.fromkeys(self.shown[at].id for at in members) if each != but]
 
     def copies(self, line: Members) -> Members:
         def beside() -> Iterator[int]:
@@ -100,28 +106,30 @@ class _Relatives:
                 shown = self.shown[at]
                 yield from self._holders[shown.body]
                 for other in (shown.survivor, *self._duplicates[shown.id]):
-                    if other in self._addresses:
-                        yield self._addresses[other]
+                    yield from self._addresses.get(other, ())
 
         return Members(islice((at for at in beside() if at not in line), _COPIES_NAMED))
 
 
-def _listed(hits: Members | Mapping[int, object], limit: int | None, most: int) -> list[int]:
+def _listed(view: View, found: Members | Mapping[int, object], limit: int | None, most: int) -> tuple[list[int], int]:
+    """The first hits, and how many there are."""
+    hits = list(filter(graph.distinct(view, Members(found)).__contains__, found)) if has_twins(view) else found
     if limit is None and len(hits) > most:
         raise RefusedError(
             f"{len(hits):,} records match, and find lists more than {most:,} only when asked: say how many"
             " with --limit (in Python, limit=). The total, snapshots, runs and exports always cover every hit",
             total=len(hits),
         )
-    return list(islice(hits, limit))
+    return list(islice(hits, limit)), len(hits)
 
 
 def _found(
-    view: View, hits: Members, listed: Sequence[int], covering: Sequence[str] = (), match: Match | None = None
+    view: View, hits: Members, listed: list[int], total: int, covering: Sequence[str] = (), match: Match | None = None
 ) -> Found:
     kind: SelectorKind = "record" if match and match.kind in ("record", "hash") else "url"
     reached = reach(view, kind, hits, traced=False).members
-    near = reached if len(listed) == len(hits) else reach(view, kind, Members(listed)).members
+    shown = graph.everywhere(view, Members(listed))
+    near = reached if len(listed) == total else reach(view, kind, shown).members
     uses = uses_of(view, reached, *match[:2]) if match else uses_of(view, reached, "text")
     relatives = _Relatives(view, near - view.erased)
     shards = {
@@ -139,16 +147,16 @@ def _found(
             Hit(
                 **{each.name: getattr(relatives.shown[at], each.name) for each in fields(Shown)},
                 removed=at in view.members("store", "removed"),
-                derivatives=[relatives.shown[each].id for each in line if each != at],
-                copies=[relatives.shown[each].id for each in copies],
+                derivatives=relatives.ids(line, but=relatives.shown[at].id),
+                copies=relatives.ids(copies),
                 used_in=[name for name in uses.snapshots if view.members("snapshot", name, family)],
                 runs=[run["run"] for run in runs_using(view, family)] if uses.runs else [],
                 shards=[name for name, held in shards.items() if held.intersect(family)],
             )
         )
     withholding = [name for name, members in view.sets("rule") if members.intersect(reached)]
-    related = [relatives.shown[at] for at in near - Members(listed) - view.erased]
-    return Found(records, len(hits), related, rules=list(dict.fromkeys([*covering, *withholding])), **vars(uses))
+    related = each_once(relatives.shown[at] for at in near - shown - view.erased)
+    return Found(records, total, related, rules=list(dict.fromkeys([*covering, *withholding])), **vars(uses))
 
 
 @outliving_erasures
@@ -171,7 +179,7 @@ def find(
     view = store.view()
     if kind == "metadata":
         hits = with_metadata(view, [values] if isinstance(values, str) else values, jobs)
-        return _found(view, hits, _listed(hits, limit, refuse_above))
+        return _found(view, hits, *_listed(view, hits, limit, refuse_above))
     values = sought = clean_values(view, kind, values, exact=exact)
     if kind in ("hash", "record"):  # pad an unknown abbreviation, so that it gives "not held" and no error
         field_name = "id" if kind == "record" else "body"
@@ -183,7 +191,7 @@ def find(
         covering += (
             name for name, rule in rules.standing_rules(view) if any(map(UrlRules(view, [rule]).covers, values))
         )
-    found = _found(view, hits, _listed(hits, limit, refuse_above), covering, match)
+    found = _found(view, hits, *_listed(view, hits, limit, refuse_above), covering, match)
     found.values = match._replace(values=values).results(view)
     found.without_subject = without_subject(view, kind)
     return found
@@ -216,8 +224,8 @@ def find_text(
     for at, text, overlap, longest, passage in search_texts(view, search, jobs, progress):
         shown = None if at in removed else passage
         matches[at].append({"text": text, "overlap": overlap, "longest": longest, "passage": shown})
-    listed = _listed(matches, limit, refuse_above)
-    found = _found(view, Members(matches), listed)
+    listed, total = _listed(view, matches, limit, refuse_above)
+    found = _found(view, Members(matches), listed, total)
     for at, hit in zip(listed, found.records, strict=True):
         hit.matches = matches[at]
     found.repeating = sorted({match["text"] for each in matches.values() for match in each})

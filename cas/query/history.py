@@ -15,7 +15,7 @@ from cas.query.exposure import Exposure, erased_beside, erased_for, exposure, li
 from cas.query.kin import Kin, kin_of
 from cas.query.places import Places, TokenRange
 from cas.query.progress import Progress, rows_read
-from cas.query.show import Shown, describe
+from cas.query.show import Shown, describe, each_once
 from cas.rights.gate import source_name
 from cas.rights.reach import reach
 from cas.rights.selectors import UrlRules
@@ -71,6 +71,7 @@ class LineageExport(Delivered):
 
 class LineageRemoval(Removal):
     records: list[str]  # those of the lineage that it withholds
+    awaiting_erasure: list[str]  # of those, the ones that it has yet to destroy
 
 
 @dataclass
@@ -181,9 +182,7 @@ def exports_of(view: View, members: Members) -> list[LineageExport]:
     for name in view.ref_names(refs.EXPORT):
         if held := view.members("export", name, members):
             holding = list(shards_holding(view, name, held))
-            found.append(
-                {**delivery(view, name), "shards": holding, "records": [each.hex() for each in view.ids(held)]}
-            )
+            found.append({**delivery(view, name), "shards": holding, "records": _ids(view, held)})
     return found
 
 
@@ -279,6 +278,10 @@ def family(view: View, start: Members) -> Members:
     return line | documents.versions(view, related)
 
 
+def _ids(view: View, members: Members) -> list[str]:
+    return list(dict.fromkeys(each.hex() for each in view.ids(members)))
+
+
 def lineage_of(view: View, target: str) -> Lineage:
     if is_hex_id(target):
         found = view.by_digest(target, "id") or view.by_digest(target, "body")
@@ -291,7 +294,8 @@ def lineage_of(view: View, target: str) -> Lineage:
     for name, rule in view.refs_of(refs.RULE):
         hit = view.members("rule", name) & members
         if hit or (not is_hex_id(target) and not rule.get("lifted") and UrlRules(view, [rule]).covers(target)):
-            removals.append({**removal(view, name), "records": [identity.hex() for identity in view.ids(hit)]})
+            records, waiting = (_ids(view, each) for each in (hit, view.members("doomed", name, hit)))
+            removals.append({**removal(view, name), "records": records, "awaiting_erasure": waiting})
     if not members and not removals:
         raise InputError(f"no record has the URL {target}: `prov find --domain DOMAIN` lists a site's", records=[])
     named = reach(view, "record" if is_hex_id(target) else "url", start).members
@@ -300,7 +304,7 @@ def lineage_of(view: View, target: str) -> Lineage:
     doubtful |= erased_beside(view, reached - view.erased)
     seen = exposure(view, [each["run"] for each in runs_using(view, reached | doubtful)], reached, doubtful)
     uses = runs_using(view, used), removals, exports_of(view, used)
-    return Lineage(list(describe(view, members)), *uses, seen, some_ranges(view, reached)[0])
+    return Lineage(each_once(describe(view, members)), *uses, seen, some_ranges(view, reached)[0])
 
 
 @outliving_erasures

@@ -1,7 +1,7 @@
 """Records with their findings: `show` and `ls`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from cas.core import refs
 from cas.core.encoding import Object
 from cas.core.ids import ObjectId
 from cas.core.records import Origin
-from cas.core.sets import POSITION_BITS, Members
+from cas.core.sets import POSITION_BITS, Members, union
 from cas.core.times import iso
 from cas.core.vocabulary import Reason, Signal
 from cas.query.statements import statements
@@ -21,6 +21,7 @@ from cas.store import documents, graph
 from cas.store.naming import Name, names_of
 from cas.store.segment import Entry
 from cas.store.store import Store
+from cas.store.twins import has_twins
 from cas.store.view import View, members_of, read_parts
 
 
@@ -72,6 +73,15 @@ class Common(NamedTuple):
     failed: list[str]
 
 
+def _in_snapshots(view: View, members: Members) -> Iterator[tuple[str, Members]]:
+    """Those of these that each snapshot holds. After a join, it may hold the same record at another address."""
+    repeated = graph.at_several_addresses(view, members) if has_twins(view) else []
+    anywhere = union([members, *repeated]) if repeated else members
+    for name in view.ref_names(refs.SNAPSHOT):
+        held = view.members("snapshot", name, anywhere)
+        yield name, union([held, *filter(held.intersect, repeated)]) & members if repeated else held
+
+
 class Describer:
     """Describes some records. The gate and the sets are consulted once for them all."""
 
@@ -86,7 +96,7 @@ class Describer:
             for (value, basis), of in view.verdicts(signal, members).items()
             if of
         ]
-        self._snapshots = [(name, view.members("snapshot", name, members)) for name in view.ref_names(refs.SNAPSHOT)]
+        self._snapshots = list(_in_snapshots(view, members))
         sets = [
             of
             for _, of in (*self._findings, *self._snapshots, *self._failures.items(), *self._decision.reasons.items())
@@ -175,6 +185,11 @@ def describe(view: View, members: Members) -> Iterator[Shown]:
         describer = Describer(view, members_of(parts))
         for at, entry, _ in read_parts(parts):
             yield describer(at, entry)
+
+
+def each_once(shown: Iterable[Shown]) -> list[Shown]:
+    """After a join, a record may have been described at two addresses."""
+    return list({each.id: each for each in shown}.values())
 
 
 def _in_its_dataset(view: View, at: int) -> View:

@@ -25,6 +25,7 @@ from cas.store.past import changes_of, find_commit, findings_at, replay
 from cas.store.state import Verdict
 from cas.store.store import Store
 from cas.store.transaction import Transaction
+from cas.store.twins import with_twins
 from cas.store.view import View
 
 _ADDS = ("add", "fetch")
@@ -277,7 +278,7 @@ def _undo_findings(transaction: Transaction, commit: Commit, result: Reverted, *
         records = union(_named_in(view, each) for each in decisions) - view.erased
         records -= _by_own_fetcher(view) if signal == "robots" else Members()
         if keep_held:
-            held = records & _held(view, commit)
+            held = records & with_twins(view, _held(view, commit))
             records, kept = records - held, kept | held
         then, stated, now = (_nonempty(each.verdicts(signal), records) for each in (before, after, view))
         moved = union(stated.get(each, Members()) ^ now.get(each, Members()) for each in stated | now)
@@ -344,7 +345,10 @@ def _held(view: View, since: Commit) -> Members:
 def _restore(
     transaction: Transaction, signal: MadeSignal, records: Members, then: dict[Verdict, Members], undone: set[Verdict]
 ) -> None:
-    """Give records their earlier verdicts, and likewise what has been made from them since."""
+    """Give records their earlier verdicts, and likewise their twins and what has been made from them since."""
+    if signal in _DECLARED:
+        records = with_twins(transaction, records)
+        then = {verdict: with_twins(transaction, of) for verdict, of in then.items()}
     later = graph.with_descendants(transaction, records) - records
     verdicts = {
         verdict: of | (graph.with_descendants(transaction, of) & later) if later else of for verdict, of in then.items()

@@ -5,6 +5,7 @@ from cas.core.sets import Members, union
 from cas.core.vocabulary import FixedSignal, reviewed
 from cas.store import documents, graph
 from cas.store.transaction import Transaction
+from cas.store.twins import with_twins
 from cas.store.view import View
 
 COPYRIGHT: FixedSignal = "review:copyright"
@@ -15,7 +16,9 @@ def _other_versions(view: View, rejected: Members, members: Members) -> Members:
     """Those of these members that hold a rejected record's text, and were not made from a rejected record."""
     trail = graph.with_ancestors(view, members)
     elsewhere = rejected - graph.with_descendants(view, rejected & trail)
-    line = graph.closure(view, elsewhere, lambda _, some: graph.parents(view, some - trail))
+    line = graph.closure(
+        view, with_twins(view, elsewhere), lambda _, some: with_twins(view, graph.parents(view, some - trail))
+    )
     return (graph.with_descendants(view, line & trail) & members) - rejected
 
 

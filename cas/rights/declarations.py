@@ -65,7 +65,8 @@ def declare_finding(
     transaction: Transaction, signal: Literal["claim", "grant", "robots", "tdm"], value: str, members: Members
 ) -> None:
     """Record a declared finding on these records and their descendants."""
-    news = members - transaction.verdicts(signal, members).get((value, "declared"), Members())
+    held = transaction.verdicts(signal, members)
+    news = (members - held.pop((value, "declared"), Members())) | union(held.values())  # a join may have left rivals
     verdicts = graph.handed_down(transaction, signal, {(value, "declared"): news})
     merged = transaction.found("merged", among=union(verdicts.values()))
     if merged and (signal == "grant" or (signal == "claim" and licenses.is_open(value))):
@@ -78,7 +79,7 @@ def declare_finding(
 
 def declare(transaction: Transaction, members: Members, said: Declarations) -> None:
     """Apply declarations to fetches and imports, and so to all that is made from them."""
-    members = documents.among(transaction, members)
+    members = documents.without_evidence(transaction, members)
     if said.license:
         declare_finding(transaction, "claim", licenses.normalize(said.license) or said.license, members)
     if said.grant:

@@ -65,7 +65,7 @@ def tables_for(view: View, erasing: Members, selectors: Mapping[str, refs.Select
     doomed, named = Members(), Members()
     for name, selector in selectors.items():
         if selector["kind"] not in BY_ORIGIN and (of := view.members("doomed", name, erasing)):
-            doomed |= (of := documents.among(view, of))
+            doomed |= (of := documents.without_evidence(view, of))
             named |= Members() if selector["kind"] == "record" else hits(view, selector, of)
     return {"rows": _table(view, doomed - named, _row_keys), "names": _table(view, doomed, name_key)}
 

@@ -97,7 +97,7 @@ def _describe(view: View, grant: str) -> Grant:
         authorises=stated["authorises"],
         purposes=stated["purposes"],
         retention_days=stated.get("retention_days"),
-        documents=len(documents.originals(view, view.found("grant", grant)) - view.erased),
+        documents=len(documents.among(view, view.found("grant", grant) - view.erased)),
         form=view.note(stated["note"]).get("form") or {},
     )
 

@@ -21,6 +21,7 @@ from cas.store import documents, graph
 from cas.store.corrected import Corrected
 from cas.store.index.sorted_arrays import distinct_keys
 from cas.store.shares import in_shares, look_up
+from cas.store.twins import with_twins
 from cas.store.view import View
 
 SelectorKind = refs.RuleKind | Literal["snapshot"]
@@ -264,7 +265,7 @@ def _lineage(view: View, kind: SelectorKind | Literal["redirect"], hits: Members
     merged = view.found("merged")
     split = pieces(view, hits & merged) | (hits & merged & view.found("dropped"))
     behind = graph.with_ancestors(view, hits - split) | (graph.with_ancestors(view, split) & merged)
-    line = graph.with_descendants(view, behind)
+    line = graph.with_descendants(view, with_twins(view, behind))
     split -= graph.with_descendants(view, hits - split) if split else split  # its own parent is a hit too
     return line, (documents.versions(view, split) - line if split else split)
 

@@ -1,12 +1,10 @@
 """When a merged document is withheld or erased because of one parent, its other parents return to the dataset."""
 
-from collections.abc import Hashable
 from typing import NamedTuple
 
-from cas.core.index_keys import identity
-from cas.core.records import Record
 from cas.core.sets import Members
 from cas.store import graph
+from cas.store.twins import document_of
 from cas.store.view import View
 
 
@@ -29,12 +27,6 @@ def unmerge(view: View, members: Members, lost: Members) -> Unmerged:
         return Unmerged(merges, merges)
     dissolved = graph.with_descendants(view, inputs(merges) - lost) & merges
     return Unmerged(dissolved, graph.distinct(view, inputs(dissolved)))
-
-
-def document_of(view: View, original: Record) -> Hashable:
-    """What identifies a fetch or import, as in `add`'s test for repeats. Two clones may each have a record of it."""
-    origin = view.object(original["origin"])
-    return identity(original), origin["source"], origin.get("vantage")
 
 
 def one_per_document(view: View, missing: Members, held: Members) -> Members:

@@ -10,6 +10,8 @@ from cas.core.sets import Members, union
 from cas.recipes.lines import Lines
 from cas.snapshots.attribution import Attributions
 from cas.snapshots.snapshot import Snapshot
+from cas.store import documents, graph
+from cas.store.twins import all_twins
 from cas.store.view import View
 
 RECLEANED = "recleaned"
@@ -57,10 +59,25 @@ def _erased_before(view: View, snapshot: Snapshot) -> Members:
     return union(view.unpack(view.object(commit["erasure"])["set"]) for commit in commits if "erasure" in commit)
 
 
+def _lacking(view: View, own: Snapshot, other: Snapshot) -> Members:
+    """The members that `other` lacks. After a join, it may hold one at another address, or a twin's same text."""
+    missing, theirs = own.members - other.members, other.members - own.members
+    if not view.joined:
+        return missing
+    held = set(view.ids(graph.derived(view, theirs)))
+    made = graph.derived(view, missing) if held else Members()
+    same = Members(at for at, identity in zip(made, view.ids(made), strict=True) if identity in held)
+    if twins := theirs & graph.with_descendants(view, all_twins(view)):
+        bodies = {entry.record.get("body") for _, entry in view.records(twins)}
+        near = view.records(missing & documents.versions(view, twins))
+        same.update(at for at, entry in near if entry.record.get("body") in bodies)
+    return missing - same
+
+
 def by_reason(view: View, own: Snapshot, other: Snapshot) -> dict[str, Members]:
     """The members that `other` lacks."""
     found: dict[str, Members] = {}
-    for reason, members in _reasons(view, own.members - other.members, other, own):
+    for reason, members in _reasons(view, _lacking(view, own, other), other, own):
         found |= {reason: members | found.get(reason, Members())} if members else {}
     return found
 
@@ -78,9 +95,9 @@ def count(view: View, before: Snapshot, after: Snapshot, come: dict[str, Members
     return Counted(
         old=before.name,
         new=after.name,
-        added=len(after.members - before.members),
-        removed=len(before.members - after.members),
-        unchanged=len(before.members & after.members),
+        added=sum(map(len, come.values())),
+        removed=sum(map(len, gone.values())),
+        unchanged=len(after.members) - sum(map(len, come.values())),
         gained=sum(each["documents"] for each in added if each["reason"] != RECLEANED),
         lost=sum(each["documents"] for each in removed if each["reason"] != RECLEANED),
         added_by=added,

@@ -18,12 +18,14 @@ from cas.core.ids import BlobId
 from cas.core.media import modality
 from cas.core.schema import check
 from cas.core.sets import Members, union
+from cas.recipes.lines import Lines
 from cas.snapshots.grouping import Findings, findings_among, group_by_findings
 from cas.snapshots.snapshot import Snapshot
 from cas.snapshots.tally import TALLIED, CellKey, Hosts, count_records, mark
 from cas.store import graph
 from cas.store.erased_links import WholeGraph
 from cas.store.state import State
+from cas.store.twins import all_twins
 from cas.store.view import View
 
 
@@ -75,12 +77,29 @@ def _noted_hosts(view: View, note: BlobId, piece_bytes: int) -> Iterator[tuple[s
 def tally(view: View, used: Sequence[tuple[Snapshot, Members]]) -> tuple[Members, Tally]:
     """The documents among these members of these snapshots, and their tallies. A later snapshot's findings count."""
     everything = union(members for _, members in used)
-    counted = everything - _superseded(view, [snapshot for snapshot, _ in used], everything)
-    left, total = counted, Tally()
+    left, counted, total = (
+        everything - _superseded(view, [snapshot for snapshot, _ in used], everything),
+        Members(),
+        Tally(),
+    )
     for snapshot, members in sorted(used, key=lambda each: -view.refs[refs.SNAPSHOT / each[0].name].commit):
-        if part := members & left:
-            total, left = total + _part_of(view, snapshot, part), left - part
+        part, left = members & left, left - members
+        if part := part - _made_anew(view, part, counted - members):
+            total, counted = total + _part_of(view, snapshot, part), counted | part
     return counted, total
+
+
+def _made_anew(view: View, members: Members, later: Members) -> Members:
+    """The members whose document is among the `later` too, as another recipe or the other side of a join made it.
+
+    A merged one stays, since the later may lack some of its parents.
+    """
+    if not (
+        later and (doubtful := (graph.derived(view, members) | (members & all_twins(view))) - view.found("merged"))
+    ):
+        return Members()
+    lines = Lines(view)
+    return doubtful & lines.versions(later if len(later) < len(doubtful) else lines.versions(doubtful) & later)
 
 
 def _superseded(view: View, snapshots: Sequence[Snapshot], members: Members) -> Members:

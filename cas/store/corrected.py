@@ -3,37 +3,20 @@
 They are positions, and so outlive an erasure.
 """
 
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 
 from cas.core import refs
-from cas.core.sets import POSITION_BITS, POSITION_MASK, Members, address, by_segment
-from cas.store.storage.disk import unique_name
-from cas.store.transaction import Transaction
+from cas.core.sets import Members
+from cas.store.row_links import links_of, near, pairs_of
 from cas.store.view import View
 
 
-def record_corrections(transaction: Transaction, pairs: Iterable[tuple[int, int]]) -> None:
-    """Each pair is a row and one that it replaces."""
-    rows, roots = defaultdict[tuple[int, int], "array[int]"](lambda: array("H")), transaction.roots
-    for new, old in pairs:
-        rows[new >> POSITION_BITS, old >> POSITION_BITS].extend((new & POSITION_MASK, old & POSITION_MASK))
-    if links := [(roots[new], roots[old], each.tobytes()) for (new, old), each in sorted(rows.items())]:
-        transaction.set_ref(refs.CORRECTED / unique_name()[:12], refs.LinksObject(links=links))
-
-
-def _pairs(view: View, rows: refs.LinkRows) -> Iterable[tuple[int, int]]:
-    for new, old, packed in rows:
-        positions, bases = array("H", packed), (address(view.numbers[new]), address(view.numbers[old]))
-        yield from zip(map(bases[0].__add__, positions[::2]), map(bases[1].__add__, positions[1::2]), strict=True)
-
-
 def pairs_in(view: View, names: Iterable[str]) -> list[tuple[int, int]]:
-    """Those that some `corrected/` refs record, in their order."""
-    return [pair for name in names for pair in _pairs(view, view[refs.CORRECTED / name]["links"])]
+    """Those that some `corrected/` refs record, in their order: each a row, and one that it replaces."""
+    return [pair for name in names for pair in pairs_of(view, view[refs.CORRECTED / name]["links"])]
 
 
 def _reached(links: Mapping[int, list[int]], start: Members) -> Members:
@@ -50,19 +33,19 @@ class Corrected:
     """All the links are unpacked only when a question is about a row that has one."""
 
     def __init__(self, view: View) -> None:
-        self._view, self._links = view, [row for _, stored in view.refs_of(refs.CORRECTED) for row in stored["links"]]
+        self._view, self._links = view, links_of(view, refs.CORRECTED)
 
     @cached_property
     def _either(self) -> defaultdict[int, list[int]]:
         either = defaultdict[int, list[int]](list)
-        for new, old in _pairs(self._view, self._links):
+        for new, old in pairs_of(self._view, self._links):
             either[new].append(old)
             either[old].append(new)
         return either
 
     @cached_property
     def _back(self) -> defaultdict[int, list[int]]:
-        pairs, back = list(_pairs(self._view, self._links)), defaultdict[int, list[int]](list)
+        pairs, back = list(pairs_of(self._view, self._links)), defaultdict[int, list[int]](list)
         latest = {new: turn for turn, (new, _) in enumerate(pairs)}
         for turn, (new, old) in enumerate(pairs):
             if latest.get(old, -1) < turn:
@@ -76,9 +59,7 @@ class Corrected:
 
     def among(self, rows: Members) -> Members:
         """Those of these that have another version."""
-        roots = {self._view.roots[number] for number, _ in by_segment(rows)} if self._links else set()
-        near = [row for row in self._links if not roots.isdisjoint(row[:2])]
-        return rows & Members(chain.from_iterable(_pairs(self._view, near)))
+        return rows & Members(chain.from_iterable(pairs_of(self._view, near(self._view, self._links, rows))))
 
     def all_versions(self, rows: Members) -> Members:
         """These, the rows that they replaced, and those that replaced any of them."""

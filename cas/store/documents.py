@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cas.core.sets import Members
 from cas.store import graph
 from cas.store.erased_links import WholeGraph
+from cas.store.twins import with_twins, without_twins
 from cas.store.view import View
 
 
@@ -18,9 +19,14 @@ def originals(view: View, records: Members) -> Members:
     return records - graph.derived(view, records)
 
 
-def among(view: View, records: Members) -> Members:
-    """The documents whose originals are among these records."""
+def without_evidence(view: View, records: Members) -> Members:
+    """The originals of documents among these records."""
     return originals(view, records) - view.found("role", among=records)
+
+
+def among(view: View, records: Members) -> Members:
+    """The same, to count or list: a document that has twins is there once."""
+    return without_twins(view, without_evidence(view, records))
 
 
 def originals_behind(view: View, records: Members) -> Members:
@@ -37,7 +43,7 @@ def versions(view: View, records: Members, *, erased: bool = False, branches: bo
     if erased:
         whole = WholeGraph(view)
         up, down = partial(whole.with_ancestors), partial(whole.with_descendants)
-    return down(up(records)) if branches else up(records) | down(records)
+    return down(with_twins(view, up(records))) if branches else up(records) | down(records)
 
 
 def newest(view: View, records: Members) -> Members:

@@ -100,6 +100,17 @@ def distinct(view: View, members: Members) -> Members:
     return Members(dict(zip(view.ids(members), members, strict=True)).values())
 
 
+def at_several_addresses(view: View, members: Members) -> list[Members]:
+    """All the addresses of each of these records that has more than one."""
+    found = view.lookup_each([id_key(each) for each in view.ids(members)]) if view.joined else ()
+    return [each for each in found if len(each) > 1 and len(set(view.ids(each))) == 1]
+
+
+def everywhere(view: View, members: Members) -> Members:
+    """These records at all their addresses."""
+    return union([members, *at_several_addresses(view, members)])
+
+
 def closure(view: View, members: Members, step: Callable[[View, Members], Members]) -> Members:
     found, frontier = members, members
     while frontier := step(view, frontier) - found:

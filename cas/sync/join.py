@@ -23,12 +23,14 @@ from cas.store.fold import is_write_once
 from cas.store.folder import Folder
 from cas.store.state import State
 from cas.store.transaction import Transaction
+from cas.store.twins import twins_of
 from cas.sync import join_datasets, join_records, join_refs
 from cas.sync.files import history_of
 from cas.takedown.erasure import reapply
 from cas.takedown.holds import protected, protected_contracts
 
 OPERATION = "join"
+_ON_RULES = ("remove", "restore", "reinstate")
 _AFRESH = "clone the remote to a new folder, and do this clone's work again there"
 
 
@@ -49,6 +51,12 @@ class _Side(NamedTuple):
             settled = ("dataset", "intake") if content["operation"] == OPERATION else ()
             side.changes.extend(each for each in changes if each.get("group") not in settled)
         return side
+
+    def decided(self, rule: str) -> bool:
+        """Whether someone made, lifted or reinstated this rule. Its ref also changes when it meets new documents."""
+        return any(
+            each.content["operation"] in _ON_RULES and rule in each.content.get("refs", ()) for each in self.commits
+        )
 
     def judged(self, state: State) -> dict[Signal, Members]:
         found: defaultdict[Signal, Members] = defaultdict(Members)
@@ -162,10 +170,19 @@ class Join:
             found[name] = self._ours.refs[name].object
             if name in self._their_side.refs and not name.startswith(DATASET / ""):  # `settle` joins those
                 ours, theirs = (self._folder.object(state.refs[name].object) for state in (self._ours, self._theirs))
+                if name.startswith(refs.RULE / ""):
+                    ours, theirs = self._lifted_unopposed(name, ours, theirs)
                 merged, notice = join_refs.merge(name, ours, theirs, ours_is_newer=self._is_newer(name))
                 found[name] = draft.put_object(merged)
                 self._notices += [notice] if notice else []
         return found
+
+    def _lifted_unopposed(self, name: str, ours: Object, theirs: Object) -> tuple[Object, Object]:
+        """A rule that one side lifted counts as lifted on the other too, if nobody there decided anything on it."""
+        sides = (ours, self._our_side.decided(name)), (theirs, self._their_side.decided(name))
+        if (deciding := [rule for rule, decided in sides if decided]) and all(each.get("lifted") for each in deciding):
+            return {**ours, "lifted": True}, {**theirs, "lifted": True}
+        return ours, theirs
 
     def _is_newer(self, ref: str) -> bool:
         return self._our_side.refs.get(ref, 0) >= self._their_side.refs.get(ref, 0)
@@ -216,7 +233,8 @@ class Join:
         if names:
             unseen = (number for number, root in enumerate(joined.roots) if root not in state.numbers)
             added = union(span(number, joined.counts[number]) for number in unseen)
-            rules.pass_on(joined, erased_rows.returned(joined, added), names, same=True)
+            same = [*erased_rows.returned(joined, added), *twins_of(joined, joined.members("store", "removed"))]
+            rules.pass_on(joined, same, names, same=True)
             rules.pass_on(joined, pairs_in(joined, corrected), names)
 
     def commit_settled(self, joined: Transaction) -> None:

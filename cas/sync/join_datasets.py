@@ -14,7 +14,9 @@ from cas.recipes.stages import Stage, read_stage
 from cas.rights.gate import rejected
 from cas.rights.unmerging import one_per_document
 from cas.store import graph
+from cas.store.corrected import Corrected
 from cas.store.transaction import Transaction
+from cas.store.twins import with_twins
 from cas.store.view import View
 from cas.sync.join_records import Side
 
@@ -84,10 +86,13 @@ def _join(joined: Transaction, dataset: str, ours: Side, theirs: Side, ours_is_n
     distinct = _distinct(joined, intake, intakes[1], recipe)
     if twice := len(intake - distinct):
         yield f"both sides brought {twice:,} of the same documents to {dataset}: each is there once"
-    replaced = ours.withdrawn.get(dataset, Members()) & theirs.withdrawn.get(dataset, Members())
-    if rivals := _rival_corrections(joined, replaced, distinct - intakes[1], distinct - intakes[0]):
+    withdrawn = [with_twins(joined, side.withdrawn.get(dataset, Members())) for side in (ours, theirs)]
+    own, foreign = (distinct - with_twins(joined, each) for each in reversed(intakes))
+    if rivals := _rival_corrections(joined, withdrawn[0] & withdrawn[1], own, foreign):
         distinct = distinct - rivals
         yield f"both sides corrected {len(rivals):,} of the same rows in {dataset}: kept the remote's versions"
+    for side in zip(intakes, withdrawn, strict=True):
+        distinct = distinct - _outdated(joined, distinct, *side)
     joined.change_set("intake", dataset, add=distinct, remove=intake)
     if not (recipe or any(ids)):
         joined.change_set("dataset", dataset, add=distinct, remove=joined.members("dataset", dataset))
@@ -158,6 +163,14 @@ def _rival_corrections(view: View, replaced: Members, ours: Members, theirs: Mem
 
     contested = set(rows(replaced).values()).intersection(rows(theirs).values()) if replaced else set()
     return Members(at for at, row in rows(ours).items() if row in contested) if contested else Members()
+
+
+def _outdated(view: View, intake: Members, taken: Members, withdrawn: Members) -> Members:
+    """The rows that one side has corrected, as the other brings them. `taken` is the first side's own intake."""
+    corrected, kept = Corrected(view), with_twins(view, intake) & taken
+    if not (replaced := corrected.among(withdrawn - with_twins(view, taken))):
+        return replaced
+    return with_twins(view, replaced & corrected.all_versions(corrected.all_versions(replaced) & kept))
 
 
 def _distinct(view: View, intake: Members, theirs: Members, recipe: Sequence[Stage]) -> Members:

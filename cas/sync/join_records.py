@@ -12,6 +12,7 @@ from cas.rights import erased_opt_outs, rules
 from cas.store import graph
 from cas.store.state import State, Verdict
 from cas.store.transaction import Transaction
+from cas.store.twins import all_twins, link_twins, with_twins, without_twins
 
 _UNSETTLED = ("unknown", "pending")
 _RIGHTS: tuple[Signal, ...] = ("robots", "tdm", "robots_now", "tdm_now", "claim", "grant", "dataset_license")
@@ -42,6 +43,8 @@ def settle(joined: Transaction, ours: Side, theirs: Side, jobs: Jobs) -> list[st
     )
     for side, own, others in ((ours, only_ours, only_theirs), (theirs, only_theirs, only_ours)):
         _hand_down(joined, side, own, others)
+    link_twins(joined, only_ours, only_theirs)
+    notices += _unite_twins(joined, ours, theirs)
     if only_ours and only_theirs:  # each side's evidence bears on the other's pages
         opt_outs.judge_arrivals(joined, only_ours | only_theirs, jobs)
     erased_opt_outs.update_findings(joined, only_ours | only_theirs)
@@ -63,17 +66,39 @@ def _unite_findings(joined: Transaction, ours: Side, theirs: Side) -> Iterator[s
             verdict: our_verdicts.get(verdict, Members()) | their_verdicts.get(verdict, Members())
             for verdict in our_verdicts | their_verdicts
         }
-        settled = union(of for (value, _), of in united.items() if value not in _UNSETTLED)
-        united = {verdict: of - settled if verdict[0] in _UNSETTLED else of for verdict, of in united.items()}
-        held = joined.verdicts(signal)
-        changed = union((held.get(verdict, Members()) & both) ^ of for verdict, of in united.items())
-        joined.record_finding(signal, {verdict: of & changed for verdict, of in united.items()})
-        rivals, seen = Members(), Members()
-        for of in joined.values(signal).values() if _decides(signal) else ():
-            rivals |= seen & of
-            seen |= of & both
-        if rivals:
-            yield f"{len(rivals):,} records differ on {signal}: both verdicts stand, the stricter decides"
+        joined.record_finding(signal, _news(joined, signal, united, both))
+        yield from _rivals(joined, signal, both)
+
+
+def _unite_twins(joined: Transaction, ours: Side, theirs: Side) -> Iterator[str]:
+    """Likewise, twins get each other's findings on rights. A rejection reaches them as other versions."""
+    twins = all_twins(joined) - joined.erased
+    for signal in _RIGHTS if twins else ():
+        judged = union(side.judged.get(signal, Members()) for side in (ours, theirs))
+        both = with_twins(joined, judged & twins) & twins
+        united = {verdict: with_twins(joined, of) & both for verdict, of in joined.verdicts(signal, both).items()}
+        news = graph.handed_down(joined, signal, _news(joined, signal, united, both))
+        unaffected = joined.found("merged") if signal == "grant" else Members()  # each parent would need the grant
+        joined.record_finding(signal, {verdict: of - unaffected for verdict, of in news.items()})
+        yield from _rivals(joined, signal, without_twins(joined, both)) if news else ()
+
+
+def _news(joined: Transaction, signal: Signal, united: dict[Verdict, Members], both: Members) -> dict[Verdict, Members]:
+    """All the verdicts of the records that lack any of theirs. One that is unsettled gives way to any other."""
+    settled = union(of for (value, _), of in united.items() if value not in _UNSETTLED)
+    united = {verdict: of - settled if verdict[0] in _UNSETTLED else of for verdict, of in united.items()}
+    held = joined.verdicts(signal)
+    changed = union((held.get(verdict, Members()) & both) ^ of for verdict, of in united.items())
+    return {verdict: of & changed for verdict, of in united.items()}
+
+
+def _rivals(joined: Transaction, signal: Signal, both: Members) -> Iterator[str]:
+    rivals, seen = Members(), Members()
+    for of in joined.values(signal).values() if _decides(signal) else ():
+        rivals |= seen & of
+        seen |= of & both
+    if rivals:
+        yield f"{len(rivals):,} records differ on {signal}: both verdicts stand, the stricter decides"
 
 
 def _hand_down(joined: Transaction, side: Side, own: Members, others: Members) -> None:

@@ -18,6 +18,7 @@ from cas.store import graph
 from cas.store.acts import act_of, commits_of, refuse_if_changed
 from cas.store.storage.disk import unique_name
 from cas.store.store import Store
+from cas.store.twins import with_twins
 from cas.store.view import View
 
 
@@ -48,14 +49,16 @@ def _named(view: View, held: refs.Hold, among: Members) -> Members:
 def protected(view: View, doomed: Members) -> dict[str, Members]:
     """The doomed records that each hold protects: those that it names, their descendants, and the ancestors of both.
 
-    Ancestors count because a record that stays needs its parents.
+    Ancestors count because a record that stays needs its parents. A twin stays too, since it is the same document.
     """
+
+    def line_of(members: Members) -> Members:
+        return graph.with_ancestors(view, graph.with_descendants(view, members))
+
     holds = list(_standing(view)) if doomed else []
     family = graph.with_ancestors(view, doomed) if holds else Members()
-    kept = {
-        name: graph.with_ancestors(view, graph.with_descendants(view, _named(view, held, family))) & doomed
-        for name, held in holds
-    }
+    lines = {name: line_of(graph.everywhere(view, _named(view, held, family))) for name, held in holds}
+    kept = {name: (line | line_of(with_twins(view, line) - line)) & doomed for name, line in lines.items()}
     return {name: members for name, members in kept.items() if members}
 
 

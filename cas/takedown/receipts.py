@@ -183,7 +183,7 @@ def _results(view: View, rule: refs.Rule, facts: refs.Tombstone, values: Sequenc
 def value_lines(content: Object) -> list[str]:
     lines = []
     for each in content["results"]:
-        held = count(each["documents"]) if each["documents"] else "no document matched"
+        held = count(each["documents"]) if each["documents"] else "no document matched at the time"
         held = "held once, and erased before this request" if each.get("erased_earlier") else held
         # If the id itself matched, one in another letter case is someone else's and is not disclosed.
         shows_near = each["near"] and not (content["kind"] == "subject" and each["documents"])

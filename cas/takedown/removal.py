@@ -153,7 +153,7 @@ def _plan(view: View, name: str, match: Match, erase: bool, erase_copies: bool) 
             for at, entry in view.records(some)
         ],
         values=match.results(view, settled),
-        in_place=_files_in_place(view, originals),
+        in_place=_files_in_place(view, documents.without_evidence(view, members)),
         remotes=remotes_of(view),
         contracts=len(selectors.named_by_hash(view, [match.selector], view.blobs)),
         without_subject=without_subject(view, match.kind),

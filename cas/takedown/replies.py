@@ -123,7 +123,9 @@ def reply_content(view: View, name: str, sender: Organisation, *, names: bool) -
 def _done(content: Object) -> str:
     total, erased, kept = content["documents"], content["erased_documents"], content["preserved_documents"]
     pending, request = content["pending_documents"], "the rest of your request" if content["lifted"] else "your request"
-    found = f"We held {count(total)} that {request} covers, counting copies."
+    # The figure for each value is that of the day on which the rule was made.
+    more = " and anything that reached us later" * (total > sum(each["documents"] for each in content["results"]))
+    found = f"We held {count(total)} that {request} covers, counting copies{more}."
     if content["lifted"] and erased:  # nothing tells which value an erased document had matched
         found = f"We held {count(total)} that {request} covers or that we had already erased, counting copies."
     if not total:

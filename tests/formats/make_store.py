@@ -159,8 +159,10 @@ def share(store):
     cas.push(store, "remote")
     other = cas.Store(cas.clone("remote", "other").store)
     cas.add(other, write_jsonl("theirs.jsonl", texts(1, "theirs")), license="MIT")
+    cas.add(other, write_jsonl("both.jsonl", texts(1, "both")), license="MIT")
     cas.push(other)
     cas.add(store, write_jsonl("ours.jsonl", texts(1, "ours")), license="MIT")
+    cas.add(store, write_jsonl("both.jsonl", [texts(1, "both")[0] | {"seen": "again"}]), license="MIT")
     cas.pull(store)
 
 

@@ -92,7 +92,7 @@ class Facts:
         self.erased |= {(doc, add) for doc, add, _ in self.added if doc in docs}
 
     def join(self, other, notices):
-        """A rule that one side lifted while the other extended it stands, and the join says so."""
+        """A rule that one side lifted while the other made it again stands, and the join says so."""
         other = deepcopy(other)
         for name in ("added", "erased", "opted_out", "approved", "rejected", "steps"):
             getattr(self, name).update(getattr(other, name))

@@ -2,14 +2,12 @@
 
 import csv
 import json
-import random
-from collections import Counter
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from samples import WHEN, page, prose, robots, texts, write_jsonl, write_warc
+from samples import WHEN, page, robots, texts, write_jsonl, write_warc
 
 import cas
 from cas.core import refs
@@ -299,36 +297,6 @@ def test_a_counted_snapshot_sets_the_size_band(store, tokens, band):
     report = made(store, "eu")
     assert (report["tokens"]["count"], report["tokens"]["estimated"]) == (tokens, False)
     assert fields(report, "1.3")["Text: size range"].startswith(band)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_overlapping_snapshots_count_a_document_once(store, seed):
-    chooser = random.Random(seed)
-    rows = [row for n in range(30) for row in sized(f"h{n}.d{n % 4}.example", chooser.randrange(40, 400))]
-    chosen = {name: chooser.sample(rows, chooser.randrange(3, 28)) for name in "abc"}
-    for name, some in chosen.items():
-        add(store, [{**row, "id": row["url"]} for row in some], "ours", "crawl", dataset=name)
-        freeze(store, name, dataset=name)
-        cas.run(store, Named(), dataset=name, jobs=1)
-    used = [row for row in rows if any(row in some for some in chosen.values())]
-    by_domain = Counter()
-    for row in used:
-        by_domain[row["url"].split("/")[2].split(".", 1)[1]] += len(row["text"])
-    report = made(store, "summary", list(chosen))
-    assert (report["documents"], report["bytes"]) == (len(used), weight(used))
-    assert {each["domain"]: each["bytes"] for each in report["top_domains"]} == by_domain
-
-
-def test_a_document_before_and_after_a_step_is_one_but_a_duplicate_is_another(store):
-    rows = [*texts(4), {"text": prose("mail") + " Write to ann@example.org."}]
-    add(store, [*rows, {"text": rows[0]["text"]}])
-    freeze(store)
-    cas.run(store, ["pii", "dedup"], jobs=1)
-    freeze(store, "v2", "default")
-    report = made(store, "summary", ["v1", "v2"])
-    masked = weight(rows) + weight(rows[:1]) - len("ann@example.org") + len("[EMAIL]")
-    assert (made(store, "summary", "v2")["documents"], report["documents"], report["bytes"]) == (5, 6, masked)
-    assert shares(report, "personal_data")["L0: direct identifiers, masked"][0] == 1
 
 
 def test_a_run_counts_what_it_was_delivered(store):

@@ -18,29 +18,6 @@ def shout(document):
     return document.text.upper()
 
 
-@pytest.fixture
-def pair(store, tmp_path):
-    add(store, "base")
-    cas.push(store, tmp_path / "remote")
-    return store, clone(tmp_path / "remote", tmp_path / "other")
-
-
-@pytest.fixture(params=["first pushes first", "second pushes first"])
-def meet(request, pair):
-    """Brings the pair to one head, in either order, and returns what the join said."""
-
-    def run():
-        early, late = pair if request.param.startswith("first") else pair[::-1]
-        cas.push(early)
-        result = cas.push(late, jobs=1)
-        cas.pull(early, jobs=1)
-        assert result.joined and head(early) == head(late)
-        assert_sound(*pair)
-        return " ".join(result.notices)
-
-    return run
-
-
 def withheld(store):
     return cas.status(store).withheld
 
@@ -145,11 +122,25 @@ def test_of_rival_terms_the_stricter_stand(pair, meet):
     assert (source["purposes"], source["retention_days"]) == (["research"], 30)
 
 
-def test_a_rule_that_one_side_lifts_and_the_other_extends_stands(pair, meet):
-    rule = cas.remove(pair[0], "domain", "site1.example", reason="asked").rule
+@pytest.mark.parametrize("erasing", [False, True])
+def test_a_rule_that_one_side_lifts_ends_though_it_met_documents_on_the_other(pair, meet, erasing):
+    rule = cas.remove(pair[0], "domain", "site1.example", reason="asked", erase=erasing).rule
     cas.push(pair[0])
     cas.pull(pair[1])
     cas.restore(pair[0], rule)
+    add(pair[0], "a")
+    add(pair[1], "b")
+    assert meet() == ""
+    assert cas.case(pair[0], rule).lifted and cas.status(pair[0]).eligible == (16 if erasing else 18)
+
+
+def test_a_rule_that_one_side_lifts_and_the_other_reinstates_stands(pair, meet):
+    rule = cas.remove(pair[0], "domain", "site1.example", reason="asked").rule
+    cas.push(pair[0])
+    cas.pull(pair[1])
+    for side in pair:
+        cas.restore(side, rule)
+    cas.reinstate(pair[1], rule)
     add(pair[1], "b")
     assert "the stricter lifted" in meet()
     assert withheld(pair[0]) == {"removed": 2}

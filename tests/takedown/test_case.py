@@ -1,9 +1,10 @@
 """Cases: what remains to do, the reply, and erasing who asked."""
 
+import re
 from pathlib import Path
 
 import pytest
-from samples import prose, write_jsonl
+from samples import prose, texts, write_jsonl
 
 import cas
 
@@ -177,3 +178,22 @@ def test_what_was_only_planned_is_not_said_to_be_read(store):
     assert sum("was read by 1 training run" in text for text in texts) == 1
     assert sum("planned for 1 training run, which by our records did not read it" in text for text in texts) == 2
     assert all("was set to deliver 1" in Path(each.receipt.page).read_text() for each in made)
+
+
+def test_a_reply_tells_what_matched_then_from_what_came_later(store):
+    cas.organisation(store, "Us", "us@example.org")
+    rule = cas.remove(store, "domain", "site2.example", reason="asked").rule
+    cas.add(store, write_jsonl("later.jsonl", texts(3)), license="MIT")
+    letter = cas.reply(store, rule).text
+    assert "site2.example: no document matched at the time" in letter
+    assert "We held 1 document that your request covers, counting copies and anything that reached us later" in letter
+
+
+def test_the_log_calls_nothing_erased_that_is_still_stored(store, prov):
+    rows = texts(3)
+    held, gone, copy = rows[0]["url"], rows[1]["url"], "https://mirror.example/"
+    cas.add(store, write_jsonl("rows.jsonl", [*rows, {"url": copy, "text": rows[1]["text"]}]), license="MIT")
+    cas.hold(store, "url", held, reason="A dispute")
+    cas.remove(store, "url", [held, gone], reason="asked", erase=True)
+    for url, verb in ((held, "withheld, and yet to be erased,"), (gone, "erased"), (copy, "removed")):
+        assert re.findall(r"\w[\w ,]*(?= by url rule)", prov("log", url, json=False)) == [verb]

@@ -39,10 +39,29 @@ def test_no_answer_claims_that_nothing_is_held(store, prov):
     assert cas.find(store, "source", "tickets").without_subject is None
 
 
-def test_metadata_is_searched_at_any_depth_and_not_by_its_keys(store):
+@pytest.mark.parametrize(
+    ("sought", "row"),
+    [
+        ("Zoë Müller", {"who": "Zoe\u0308 Mu\u0308ller"}),
+        ("Zoe\u0308 Mu\u0308ller", {"who": "Zoë\u00a0Müller"}),
+        ("Zoë Müller", {"who": '{"name": "Zo\\u00eb M\\u00fcller"}'}),
+        ("Zoë Müller", {"link": "https://x.example/?q=Zo%C3%AB+M%C3%BCller"}),
+        ("ann+x@example.org", {"link": "https://x.example/?e=ann+x%40example.org"}),
+        ("ann@example.org", {"likes": {"ann@example.org": True}}),
+        ("ann@example.org", {"id": "ann@example.org"}),
+        ("184213", {"number": 184213.0}),
+    ],
+)
+def test_metadata_is_found_however_it_was_written(store, sought, row):
+    cas.add(store, write_jsonl("t.jsonl", [{"text": "One", **row}, {"text": "Two"}]), license="MIT")
+    (hit,) = cas.find(store, "metadata", sought).records
+    assert cas.cat(store, hit.id) == b"One"
+
+
+def test_metadata_is_searched_at_any_depth_and_not_by_its_columns_names(store):
     rows = tickets("about", [{"people": ["x\nZoë  Ng."]}, {"Zoë Ng": 1}, {"n": 1842}, {"n": 18420}])
     cas.add(store, write_jsonl("t.jsonl", rows), license="MIT")
-    assert [cas.find(store, "metadata", each).total for each in ("zoë ng", "1842", "Zoë N")] == [1, 1, 0]
+    assert [cas.find(store, "metadata", each).total for each in ("zoë ng", "1842", "Zoë N", "about")] == [2, 1, 0, 0]
     with pytest.raises(cas.InputError, match="nothing to look for"):
         cas.find(store, "metadata", " ")
 
