@@ -6,6 +6,7 @@ Set PROV_EVERY_MOMENT=1 to try every such moment, and not only the middle of the
 import os
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, contextmanager
 from functools import partial
 
@@ -20,6 +21,7 @@ from cas.rights.giving_way import ATTEMPTS
 from cas.store.segment import Segment
 from cas.store.storage.disk import locked
 from cas.store.view import View
+from cas.sync import files
 from cas.takedown import removal
 
 HOST, WORD = "canary-host.test", "zanzibarcanary"
@@ -164,6 +166,7 @@ def at_each_moment(action):
         return call
 
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "ThreadPoolExecutor", lambda _: ThreadPoolExecutor(1))  # or moments could overlap
         patch.setattr(Segment, "__init__", announcing(Segment.__init__, "pack"))
         patch.setattr(View, "note", announcing(View.note, "note"))
         patch.setattr(cas.Store, "_locked", announcing(cas.Store._locked, "lock"))
@@ -197,8 +200,8 @@ def assert_obeyed(store, removed, erase):
     later = [name.split("/") for name, ref in view.refs.items() if ref.commit > made and not view.joined]
     for kind, name in (each for each in later if each[0] in ("snapshot", "export")):
         assert not view.members(kind, name) & view.members("rule", removed.rule)
-        files = [path.read_bytes().replace(b"\0", b"") for path in out.rglob("*") if path.is_file()]
-        assert not traces(store, WORD, objects=files) if erase else WORD.encode() not in b"".join(files)
+        written = [path.read_bytes().replace(b"\0", b"") for path in out.rglob("*") if path.is_file()]
+        assert not traces(store, WORD, objects=written) if erase else WORD.encode() not in b"".join(written)
     assert os.listdir(store.path / "staging") == ["lock"]
     assert_verifies(store)
     if erase:
