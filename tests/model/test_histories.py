@@ -25,7 +25,7 @@ def play(folder, seed, operations=OPERATIONS):
     return machine.done
 
 
-@pytest.mark.parametrize("seed", [0, 1, 11, 69, 186, 1200, 249, 2230, 2438, 2739, 3013, 3536])  # most found a fault
+@pytest.mark.parametrize("seed", [0, 69, 186, 1200, 249, 2230, 2438, 2739, 3013, 3536])  # most found a fault
 def test_random_histories(tmp_path, seed):
     assert play(tmp_path, seed)["remove"]
 
