@@ -33,6 +33,9 @@ class Tokenizer(TypedDict):
     width: Annotated[int, lambda width, _: width in (2, 4)]
 
 
+WholeTokenizer = Annotated[Tokenizer, lambda used, _: used["eos_id"] < min(256 ** used["width"], 2**31)]
+
+
 class TokenCounts(TypedDict):
     unique: Count
     repeated: Count
@@ -77,7 +80,7 @@ class Export(TypedDict):
     redistributable: NotRequired[bool]
     orders: NotRequired[dict[str, ObjectId[Order]]]  # by split
     held_out: NotRequired[dict[str, float]]
-    tokenizer: NotRequired[Tokenizer]
+    tokenizer: NotRequired[WholeTokenizer]
     tokens: NotRequired[TokenCounts]
     replaces: NotRequired[str]
     rank: NotRequired[Count]
@@ -135,7 +138,7 @@ class Plan(TypedDict):
     resumes: NotRequired[str]
     consumed: NotRequired[Count]  # the samples of Megatron's index that lie before its first step
     settings: Json  # the rest of what was asked for
-    tokenizer: NotRequired[Tokenizer]
+    tokenizer: NotRequired[WholeTokenizer]
     tokenizer_file: NotRequired[Annotated[ObjectId[Bytes], Needs(("tokenizer",))]]
 
 

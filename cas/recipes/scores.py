@@ -46,7 +46,7 @@ def put_scores(transaction: Transaction, columns: Mapping[str, tuple[Addresses, 
 
 def _addresses(view: View, chunk: refs.ScoreChunk) -> Addresses:
     """In the order of the stored set, which a join may have made different from that of the addresses."""
-    return np.concatenate([addresses_of(view.unpack([each])) for each in chunk["set"]])
+    return np.concatenate([addresses_of(view.unpack([each])) for each in chunk["set"]] or [addresses_of(Members())])
 
 
 def _values(view: View, chunk: refs.ScoreChunk, length: int) -> Numbers:

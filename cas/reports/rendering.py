@@ -151,7 +151,7 @@ def _as_table(chart: Chart) -> Table:
             bar.documents,
             share(bar.documents, chart.total),
             *([size(bar.bytes or 0)] if sized else []),
-            "█" * round(_BAR * bar.documents / (chart.total or 1)),
+            "█" * round(_BAR * min(bar.documents / (chart.total or 1), 1)),
         ]
         for bar in chart.bars
     ]

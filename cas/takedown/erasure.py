@@ -41,7 +41,7 @@ def pending(view: View) -> Members:
 
 def _body_keys(view: View, members: Members) -> bytes:
     def keys(some: Members) -> bytes:
-        records = (entry.record for _, entry in view.records(some))
+        records = (entry.record for _, entry in view.records(some) if "body" in entry.record)
         return b"".join([view.index_keys.body(record["body"]) for record in records if record.get("size")])
 
     return distinct_keys(in_shares(members, keys))

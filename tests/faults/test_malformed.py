@@ -269,3 +269,21 @@ def test_scores_with_no_chunk_or_with_one_twice(world):
     slot = next(each for each in world.slots if each.label.endswith("results.*.scores.columns.*"))
     chunks, query = at(world.history.held[slot.identity][1], slot.path), 'query "FROM documents" --dataset trial'
     assert [world.outcomes(slot, value, [query])[query] for value in ([], chunks * 2)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("label", "value", "command"),
+    [
+        ("fetch.body", MISSING, "remove"),
+        ("published.sections.*.blocks.*.*.*.documents", 2**62, "report datasheet --model"),
+        ("snapshot.tallies.withheld.mix", 2**62, "report datasheet mixed"),
+        ("results.*.scores.columns.*.*.set", [], "query"),
+        ("plan.tokenizer.eos_id", 2**62, "read"),
+        ("plan.tokenizer.eos_id", 2**16, "read"),
+    ],
+    ids=range(6),
+)
+def test_a_value_of_the_right_type_that_cannot_be_true(world, label, value, command):
+    slot = next(each for each in world.slots if each.label.endswith(label))
+    statuses = world.outcomes(slot, value, [each for each in world.commands if each.startswith(command)]).values()
+    assert statuses and set(statuses) <= {0, 1}
