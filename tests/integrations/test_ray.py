@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+import types
 from contextlib import nullcontext
 from functools import partial
 from importlib.util import find_spec
@@ -290,7 +291,9 @@ def test_short_tasks_share_a_call_and_long_ones_are_handed_back(address):
     assert [first for _, first in done[:6]] == [0, 1, 1, 1, 4, 5]
 
 
-def test_failures_come_back_as_our_errors(address, store, tmp_path):
+def test_failures_come_back_as_our_errors(address, store, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "only_here", only_here := types.ModuleType("only_here"))  # no worker can import it
+    exec("def step(task): return task", vars(only_here))
     Path("bad.jsonl").write_text('{"text": "fine"}\n{broken\n')
     write_jsonl("rows.jsonl", texts(8))
     cas.add(store, "rows.jsonl", license="MIT")
@@ -312,7 +315,7 @@ def test_failures_come_back_as_our_errors(address, store, tmp_path):
         with pytest.raises(cas.InputError, match=r"does not see .*elsewhere"):
             list(mapper(os.listdir, [tmp_path / "elsewhere"]))
         with pytest.raises(cas.InputError, match="cannot load the step"):
-            list(mapper(ids, [1]))
+            list(mapper(only_here.step, [1]))
         with socket.socket() as held, pytest.raises(cas.InputError, match="cannot be sent"):
             list(mapper(partial(print, held), [1]))
         with pytest.raises(pool.WorkerDiedError, match="died 4 times"):
